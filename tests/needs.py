@@ -1,0 +1,33 @@
+"""What some tests need from outside the package. Each helper skips, with the reason, when it is missing."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+CASES = Path(__file__).parent / "cases"
+RELEASES = ("3.4", "3.5", "3.6", "3.7", "3.8", "3.9")
+
+
+def triton_tests():
+    """The `test` folder of Triton 3.5.1."""
+    folder = os.environ.get("TRITON_TESTS")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("TRITON_TESTS does not name the test folder of Triton 3.5.1")
+    return Path(folder).resolve()
+
+
+def triton_wheel(release):
+    """The folder to put on a child's PYTHONPATH so that it imports this release of Triton."""
+    folder = Path(os.environ.get("TRITON_WHEELS", ".wheels"), release)
+    if not (folder / "triton").is_dir():
+        pytest.skip(f"Triton {release} is not under TRITON_WHEELS (run `make wheels`)")
+    return folder.resolve()
+
+
+def chromium():
+    path = shutil.which("chromium")
+    if path is None:
+        pytest.skip("chromium is not on PATH")
+    return path
