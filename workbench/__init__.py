@@ -1,0 +1,37 @@
+"""A Jupyter compiler workbench for Triton's GPU IR."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from workbench.errors import Error as Error
+
+if TYPE_CHECKING:
+    from workbench.ir.module import Module as Module
+    from workbench.ir.module import load as load
+    from workbench.ir.module import parse as parse
+    from workbench.passes.registry import compiler_pass as compiler_pass
+    from workbench.passes.step import Step as Step
+    from workbench.passes.trace import Trace as Trace
+
+# Each name is imported on first use, so that `workbench.runtime` works where MLIR is not installed.
+_HOMES = {
+    "Module": "ir.module",
+    "Step": "passes.step",
+    "Trace": "passes.trace",
+    "compiler_pass": "passes.registry",
+    "load": "ir.module",
+    "parse": "ir.module",
+}
+__all__ = ["Error", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'workbench' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"workbench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Triton's IR: modules, the handles that passes use, and its syntax."""

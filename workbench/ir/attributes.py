@@ -1,0 +1,60 @@
+"""Attributes are kept as MLIR spells them; these two functions turn the plain ones into Python and back."""
+
+from __future__ import annotations
+
+import json
+import re
+from functools import lru_cache
+from typing import Any
+
+UNIT = "unit"
+_INTEGER = re.compile(r"(-?\d+)(?: : (?:[su]?i\d+|index))?")
+_ARRAY = re.compile(r"array<i\d+(?:: (.*))?>|\[([-\d, :i]*)\]")
+_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
+
+
+class Attribute(str):
+    """MLIR text to be stored as it stands, where a plain `str` would become a string attribute."""
+
+
+@lru_cache(maxsize=4096)
+def decode(text: str) -> Any:
+    """An int, bool, str or tuple of ints; a unit attribute is True, and anything else stays MLIR text."""
+    if match := _INTEGER.fullmatch(text):
+        return int(match[1])
+    if text in (UNIT, "true", "false"):
+        return text != "false"
+    if text.startswith('"') and text.endswith('"'):
+        return _ESCAPE.sub(_unescape, text[1:-1].encode()).decode(errors="replace")
+    if match := _ARRAY.fullmatch(text):
+        items = (match[1] or match[2] or "").split(",")
+        return tuple(int(item.partition(":")[0]) for item in items if item.strip())
+    return Attribute(text)
+
+
+def encode(value: object) -> str:
+    """MLIR's spelling of a Python value. Integers are i32, as nearly all of Triton's are."""
+    if isinstance(value, Attribute):
+        return str.__str__(value)
+    if isinstance(value, bool):
+        return json.dumps(value)
+    if isinstance(value, int):
+        return f"{value} : {'i32' if -(2**31) <= value < 2**31 else 'i64'}"
+    if isinstance(value, str):
+        return quote(value)
+    if isinstance(value, tuple | list) and all(isinstance(item, int) for item in value):
+        return f"array<i32: {', '.join(map(str, value))}>" if value else "array<i32>"
+    raise TypeError(f"{value!r} is not an int, bool, str, sequence of ints or Attribute")
+
+
+def quote(text: str) -> str:
+    """An MLIR string literal."""
+    characters = (
+        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}" for byte in text.encode()
+    )
+    return f'"{"".join(characters)}"'
+
+
+def _unescape(match: re.Match[bytes]) -> bytes:
+    code = match[1]
+    return bytes.fromhex(code.decode()) if len(code) == 2 else {b"n": b"\n", b"t": b"\t"}.get(code, code)

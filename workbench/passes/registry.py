@@ -1,0 +1,104 @@
+"""Passes by name, and their options."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import inspect
+import re
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from workbench.errors import Error
+
+if TYPE_CHECKING:
+    from workbench.ir.graph import Graph
+    from workbench.passes.step import Step
+
+#: The module of each pass that we ship, imported when the pass is first named.
+BUILT_IN = {
+    "lower-to-llvm": "workbench.passes.lowering.lower_to_llvm",
+}
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A generator function of a graph. Its other parameters, with their defaults, are its options."""
+
+    name: str
+    function: Callable[..., Iterator[Step]]
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def __call__(self, graph: Graph, **options: Any) -> Generator[Step, None, Any]:
+        """Its steps, so that one pass can `yield from` another."""
+        return self.function(graph, **(self.options | options))  # type: ignore[return-value]
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        parameters = list(inspect.signature(self.function).parameters.values())[1:]
+        return {parameter.name: parameter.default for parameter in parameters}
+
+    def with_options(self, **options: Any) -> Pass:
+        """The same pass with options set. Text is converted to the type of the option's default."""
+        defaults = self.defaults
+        chosen = dict(self.options)
+        for spelt, value in options.items():
+            key = spelt.replace("-", "_")
+            if key not in defaults:
+                known = ", ".join(name.replace("_", "-") for name in defaults) or "none"
+                raise Error(f"pass '{self.name}' has no option '{spelt}' (its options: {known})")
+            chosen[key] = self._convert(spelt, value, defaults[key]) if isinstance(value, str) else value
+        return replace(self, options=chosen)
+
+    def _convert(self, option: str, text: str, default: object) -> object:
+        if isinstance(default, bool):
+            if text.lower() not in ("true", "false", "1", "0", ""):
+                raise Error(f"option '{option}' of '{self.name}' is true or false, not '{text}'")
+            return text.lower() not in ("false", "0")
+        if isinstance(default, int | float):
+            try:
+                return type(default)(text)
+            except ValueError:
+                raise Error(f"option '{option}' of '{self.name}' is a number, not '{text}'") from None
+        return text
+
+
+PassLike = Pass | str
+_registered: dict[str, Pass] = {}
+
+
+def compiler_pass(function: Callable[..., Iterator[Step]]) -> Pass:
+    """Make a generator a pass, named after it with dashes. Defining it again replaces it."""
+    name = function.__name__.replace("_", "-")
+    if not inspect.isgeneratorfunction(function):
+        raise Error(f"pass '{name}' must be a generator: yield a Step for each decision")
+    if name in BUILT_IN and function.__module__ != BUILT_IN[name]:
+        raise Error(f"'{name}' is one of workbench's own passes: give yours another name")
+    _registered[name] = Pass(name, function)
+    return _registered[name]
+
+
+def pass_names() -> list[str]:
+    return sorted({*BUILT_IN, *_registered})
+
+
+def find_pass(wanted: PassLike) -> Pass:
+    """The pass that `name` or `name=option=value,option=value` asks for."""
+    if isinstance(wanted, Pass):
+        return wanted
+    if not isinstance(wanted, str):
+        raise Error(f"{wanted!r} is not a pass: give a name, or a generator decorated with @wb.compiler_pass")
+    name, _, options = wanted.strip().partition("=")
+    if name in BUILT_IN:
+        importlib.import_module(BUILT_IN[name])
+    if name not in _registered:
+        close = difflib.get_close_matches(name, pass_names(), n=1)
+        hint = f"did you mean '{close[0]}'?" if close else f"the passes are {', '.join(pass_names())}"
+        raise Error(f"unknown pass '{name}': {hint}")
+    pairs = (item.partition("=") for item in re.split(r"[,\s]+", options) if item)
+    return (
+        _registered[name].with_options(**{key: value for key, _, value in pairs})
+        if options
+        else _registered[name]
+    )
