@@ -1,0 +1,1 @@
+"""Workbench against its peers, side by side. Run `python -m benchmarks`."""

@@ -1,0 +1,1 @@
+"""Histories that Triton itself wrote: dump logs, cache folders and live kernels."""

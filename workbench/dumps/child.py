@@ -1,0 +1,130 @@
+"""The script that runs Triton. It is started by `jobs.run_jobs` and never imported.
+
+It reads a list of jobs as JSON and forks for each, because Triton aborts the process on some input. A job's
+folder gets one file for each stage, `log` with all that Triton printed, and `error` if it failed.
+"""
+
+import importlib.util
+import inspect
+import json
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import triton
+from triton._C.libtriton import ir
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource, code_generator, make_backend
+
+Job = dict[str, Any]
+
+
+def load_kernel(job: Job) -> Any:
+    spec = importlib.util.spec_from_file_location("workbench_kernel", job["file"])
+    assert spec and spec.loader
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return getattr(module, job["function"])
+
+
+def gpu_target(name: str) -> GPUTarget:
+    backend, arch = name.split(":")
+    if backend == "cuda":
+        return GPUTarget("cuda", int(arch), 32)
+    return GPUTarget("hip", arch, 64 if arch.startswith("gfx9") else 32)
+
+
+def describe(kernel: Any, job: Job) -> ASTSource:
+    """The kernel with its argument types, constants and hints, as Triton's launcher would state them."""
+    signature, hints = {}, {}
+    for index, name in enumerate(kernel.arg_names):
+        kind, _, divisor = job["signature"].get(name, "constexpr").partition(":")
+        signature[name] = kind
+        facts = [["tt.divisibility", int(divisor)]] if divisor else []
+        if job["small_buffers"] and kind.startswith("*"):
+            facts.append(["tt.pointer_range", 32])
+        if facts:
+            hints[index,] = facts
+    source_class = ASTSource
+    if type(kernel).__name__ == "GluonJITFunction":
+        from triton.experimental.gluon._runtime import GluonASTSource as source_class
+    return source_class(kernel, signature, getattr(kernel, "captured_constants", job["constants"]), hints)
+
+
+def use_bare_file_names() -> None:
+    """Make locations name `kernels.py`, not the folder that it happens to lie in."""
+    start = code_generator.CodeGenerator.__init__
+
+    def start_bare(*arguments: Any, file_name: str, **options: Any) -> None:
+        start(*arguments, file_name=Path(file_name).name, **options)
+
+    code_generator.CodeGenerator.__init__ = start_bare
+
+
+def stages(job: Job) -> Iterator[tuple[str, Any]]:
+    """Compile one stage at a time, past Triton's cache, which would skip the passes that we came to see."""
+    source = describe(load_kernel(job), job)
+    target = gpu_target(job["target"])
+    backend = make_backend(target)
+    options = backend.parse_options(job["options"])
+    context = ir.context()
+    ir.load_dialects(context)
+    backend.load_dialects(context)
+    arguments = [options, backend.get_codegen_implementation(options), backend.get_module_map(), context]
+    if "target" in inspect.signature(source.make_ir).parameters:  # from release 3.5
+        arguments.insert(0, target)
+    module = source.make_ir(*arguments)
+    yield "source", module
+
+    pipeline: dict[str, Any] = {}
+    backend.add_stages(pipeline, options, source.language)
+    metadata = {"target": target, **vars(options)}
+    for name, stage in pipeline.items():
+        module = stage(module, metadata)
+        yield name, module
+
+
+def compile_job(job: Job, folder: Path) -> None:
+    signal.alarm(job["timeout"])
+    log = os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    os.dup2(log, sys.stderr.fileno())
+    os.environ.update(job["environment"])
+    if job["bare_file_names"]:
+        use_bare_file_names()
+    try:
+        for name, module in stages(job):
+            (folder / name).write_text(str(module), "utf-8")
+            if name == job["last_stage"]:
+                return
+    except Exception as error:
+        (folder / "error").write_text(explain(error), "utf-8")
+
+
+def explain(error: BaseException) -> str:
+    """The error and its causes: Triton wraps a fault inside a called function once for each call."""
+    message = "".join(traceback.format_exception_only(error))
+    return message + explain(error.__cause__) if error.__cause__ else message
+
+
+def main() -> None:
+    for job in json.load(sys.stdin):
+        folder = Path(job["folder"])
+        (folder / "version").write_text(triton.__version__)
+        if (worker := os.fork()) == 0:
+            compile_job(job, folder)
+            sys.stderr.flush()
+            os._exit(0)
+        code = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+        if code == -signal.SIGALRM:
+            (folder / "error").write_text(f"Triton did not finish in {job['timeout']} s")
+        elif code:
+            cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+            (folder / "error").write_text(f"Triton crashed ({cause})")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""Compile kernels with Triton, which always runs in a child process (`child.py`)."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import Error
+
+CHILD = Path(__file__).with_name("child.py")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One kernel to compile. In `signature`, a type such as `*fp32:16` also promises a multiple of 16."""
+
+    file: str
+    function: str
+    signature: Mapping[str, str]
+    constants: Mapping[str, Any]
+    target: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
+    last_stage: str = "ttgir"
+    small_buffers: bool = False  # every array is under 2 GB, which lets AMD use buffer instructions
+    bare_file_names: bool = False
+    timeout: int = 300
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The text of each stage that was reached, what Triton printed, and why it failed, if it did."""
+
+    version: str
+    stages: dict[str, str]
+    log: str
+    error: str | None
+
+
+def run_jobs(jobs: Sequence[Job], wheel: Path | None = None) -> list[Outcome]:
+    """Run the jobs in one child. `wheel` is a folder to import Triton from, in place of the installed one."""
+    search_path = [str(wheel)] if wheel else sys.path
+    with tempfile.TemporaryDirectory(prefix="workbench-") as scratch:
+        folders = [Path(tempfile.mkdtemp(dir=scratch)) for _ in jobs]
+        requests = [asdict(job) | {"folder": str(folder)} for job, folder in zip(jobs, folders, strict=True)]
+        child = subprocess.run(
+            [sys.executable, "-P", str(CHILD)],
+            input=json.dumps(requests),
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(search_path)},
+            capture_output=True,
+            text=True,
+        )
+        if child.returncode:
+            raise Error(f"Triton did not start:\n{child.stderr[-2000:]}")
+        return [_read_outcome(folder) for folder in folders]
+
+
+def _read_outcome(folder: Path) -> Outcome:
+    files = {path.name: path.read_text("utf-8", "replace") for path in folder.iterdir()}
+    version, log, error = files.pop("version"), files.pop("log", ""), files.pop("error", None)
+    return Outcome(version, files, log, error)
