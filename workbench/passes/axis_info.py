@@ -1,0 +1,217 @@
+"""Alignment, contiguity and constancy of every value, from which loads and stores get their width.
+
+The rules of single ops are in `axis_rules`. Here they run to a fixed point: a value that several others flow
+into (a loop's argument, a branch's result, a callee's parameter) starts as the first to arrive, and weakens.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from workbench.ir.graph import Graph, Op, Value
+from workbench.ir.types import TensorType, Type, tensor
+from workbench.passes import control_flow
+from workbench.passes.axis_rules import (
+    RULES,
+    AxisInfo,
+    either,
+    elementwise,
+    offset_by,
+    power_of_two_in,
+    step_of,
+    uniform,
+    unknown,
+)
+
+__all__ = ["AxisInfo", "AxisInfos", "VectorWidth", "analyse"]
+
+_HINTS = ("tt.contiguity", "tt.divisibility", "tt.constancy")
+_HINT = re.compile(r'(tt\.\w+)"? = (dense<[^>]*>|-?\d+)')
+_DICTIONARY = re.compile(r'\{(?:[^{}"]|"[^"]*"|\{[^{}]*\})*\}')
+_SIGNED_DIVISIONS = ("arith.divsi", "arith.remsi")
+
+
+class VectorWidth(NamedTuple):
+    """How many elements one access may move, and a sentence that says what allows no more."""
+
+    elements: int
+    why: str
+
+
+class AxisInfos(dict[Value, AxisInfo]):
+    """The result of the analysis. Any value may be looked up: of some, nothing is known."""
+
+    def __missing__(self, value: Value) -> AxisInfo:
+        return unknown(value.type)
+
+    def addresses(self, pointer: Value, offsets: Value | None = None) -> AxisInfo:
+        """What is known of pointers, or of one pointer and the tensor of offsets of a buffer op."""
+        if offsets is None or not isinstance(offsets.type, TensorType):
+            return self[pointer]
+        base = uniform(tensor(offsets.type.shape, pointer.type), self[pointer].divisibility[0])
+        return offset_by(base, self[offsets], step_of(pointer.type))
+
+    def vector_width(
+        self, pointer: Value, dim: int, mask: Value | None = None, offsets: Value | None = None
+    ) -> VectorWidth:
+        """The longest runs along `dim` that are adjacent in memory, aligned to their size and masked alike.
+
+        The layout and the hardware's widest access limit it further; that is left to the caller.
+        """
+        info, size = self.addresses(pointer, offsets), step_of(pointer.type)
+        run, alignment = info.contiguity[dim], info.divisibility[dim]
+        if run == 1:
+            return VectorWidth(1, f"the addresses are not known to be consecutive along dimension {dim}")
+        width = VectorWidth(run, f"the addresses are consecutive in runs of {run} along dimension {dim}")
+        if alignment < run * size:
+            why = f"the addresses are only known to be aligned to {max(alignment, size)} bytes"
+            if alignment <= size:
+                why += " (no alignment is known: the pointer, a stride or an offset lacks tt.divisibility)"
+            width = VectorWidth(max(1, alignment // size), why)
+        if mask is not None and isinstance(mask.type, TensorType):
+            same = self[mask].constancy[dim]
+            if same < width.elements:
+                how = f"every {same} elements" if same > 1 else "from one element to the next"
+                return VectorWidth(same, f"the mask may change {how}")
+        return width
+
+
+def analyse(graph: Graph, *, assume_non_negative: bool = False) -> AxisInfos:
+    """With `assume_non_negative`, signed divisions are taken to have no negative dividend, as Triton does."""
+    return _Solver(graph, assume_non_negative).solve()
+
+
+class _Solver:
+    def __init__(self, graph: Graph, assume_non_negative: bool) -> None:
+        self.assume_non_negative = assume_non_negative
+        self.ops = graph.ops()
+        self.position = {op: position for position, op in enumerate(self.ops)}
+        self.pending = bytearray(b"\1" * len(self.ops))
+        self.earliest = 0
+        self.infos = AxisInfos()
+        self.targets: dict[Value, list[Value]] = defaultdict(list)
+        self.merges: set[Value] = set()
+        self.hints: dict[Value, Mapping[str, str]] = {}
+        self.assumed: set[Value] = set()
+        self._connect()
+
+    def _connect(self) -> None:
+        functions = {op.attr("sym_name"): op for op in self.ops if op.name == "tt.func"}
+        flows = control_flow.flows(self.ops)
+        for op in self.ops:
+            if op.name == "tt.call" and (callee := control_flow.callee_of(op, functions)):
+                flows += control_flow.call_flows(op, callee)
+            elif op.name == "llvm.intr.assume":
+                self._assume(op)
+            if op.attrs and len(op.results) == 1 and not op.attrs.keys().isdisjoint(_HINTS):
+                self.hints[op.result] = op.attrs
+        for flow in flows:
+            self.targets[flow.source].append(flow.target)
+            self.merges.add(flow.target)
+        for function in functions.values():
+            dictionaries = _DICTIONARY.findall(function.attrs.get("arg_attrs", ""))
+            if dictionaries and function.regions[0]:
+                for argument, text in zip(function.body.arguments, dictionaries, strict=False):
+                    self.hints[argument] = dict(_HINT.findall(text))
+
+    def _assume(self, op: Op) -> None:
+        """`tl.assume(x >= 0)` holds of x itself if every execution that defines x reaches it."""
+        test = op.operands[0].defining_op
+        if test is None or test.name != "arith.cmpi" or test.attr("predicate") not in (4, 5):  # sgt, sge
+            return
+        value, bound = test.operands[0], control_flow.constant_of(test.operands[1])
+        if bound is not None and bound >= 0 and value.block is op.block:
+            self.assumed.add(value)
+
+    def solve(self) -> AxisInfos:
+        """Always take the earliest pending op, so that a loop settles before what follows it is visited."""
+        while (position := self.pending.find(1, self.earliest)) >= 0:
+            self.pending[position], self.earliest = 0, position
+            op = self.ops[position]
+            if op.regions:
+                self._enter(op)
+            if op.results and op.results[0] not in self.merges:
+                self._evaluate(op)
+        return self.infos
+
+    def _evaluate(self, op: Op) -> None:
+        name = op.name
+        rule = RULES.get(name) or (elementwise if name.startswith(("arith.", "math.")) else None)
+        if rule is None:
+            for result in op.results:
+                self._set(result, unknown(result.type))
+            return
+        operands = [self.infos.get(value) for value in op.operands]
+        if None in operands:
+            return  # Not reached yet: the operand's arrival brings the op back.
+        if self.assume_non_negative and name in _SIGNED_DIVISIONS:
+            operands[0] = self.infos[op.operands[0]]._replace(non_negative=True)
+        info = rule(op, *operands)
+        for result in op.results:
+            self._set(result, info)
+
+    def _enter(self, op: Op) -> None:
+        """Start the block arguments that come from outside the IR, and a loop's counter."""
+        if op.name == "scf.for":
+            lower, step = self.infos.get(op.operands[0]), self.infos.get(op.operands[2])
+            if lower and step:
+                counter = op.body.arguments[0]
+                divisor = min(lower.divisibility[0], step.divisibility[0])
+                self._set(counter, uniform(counter.type, divisor, None, lower.non_negative))
+            return
+        launched = op.attr("sym_visibility") == "public"
+        for block in (block for region in op.regions for block in region):
+            jumps = block.terminator.successors if block.ops else ()
+            if jumps and block.terminator.name not in control_flow.FORWARDING_OPS:
+                for argument in (argument for successor in jumps for argument in successor.arguments):
+                    self._set(argument, unknown(argument.type))
+            for argument in block.arguments:
+                if argument not in self.merges or (launched and block is op.body):
+                    self._set(argument, unknown(argument.type))
+
+    def _set(self, first: Value, first_info: AxisInfo) -> None:
+        arrivals = [(first, first_info)]
+        while arrivals:
+            value, info = arrivals.pop()
+            if value in self.hints:
+                info = _hinted(info, self.hints[value], value.type)
+            if value in self.assumed:
+                info = info._replace(non_negative=True)
+            old = self.infos.get(value)
+            if old is not None and value in self.merges:
+                info = either(old, info, step_of(value.type))
+            if info == old:
+                continue
+            self.infos[value] = info
+            for user in value.users:
+                position = self.position[user]
+                self.pending[position] = 1
+                if position < self.earliest:
+                    self.earliest = position
+            if value in self.targets:
+                arrivals += [(target, info) for target in self.targets[value]]
+
+
+def _hinted(info: AxisInfo, attrs: Mapping[str, str], type_: Type) -> AxisInfo:
+    """Apply the promises of `tl.max_contiguous`, `tl.multiple_of` and `tl.max_constancy`."""
+    sizes = uniform(type_).constancy
+    contiguity, divisibility, constancy = (_figures(attrs.get(name, ""), len(sizes)) for name in _HINTS)
+    if contiguity:
+        contiguity = tuple(map(min, contiguity, sizes))
+        info = info._replace(contiguity=contiguity, divisibility=info.divisors(contiguity, step_of(type_)))
+    if divisibility:
+        info = info._replace(divisibility=tuple(map(max, divisibility, info.divisibility)))
+    if constancy:
+        info = info._replace(constancy=tuple(map(min, constancy, sizes)))
+    return info
+
+
+def _figures(text: str, rank: int) -> tuple[int, ...]:
+    """A hint gives one number for each dimension, or one for all."""
+    numbers = [int(number) for number in re.findall(r"-?\d+", text.partition(":")[0])]
+    if len(numbers) not in (1, rank) or min(numbers) < 1:
+        return ()
+    return tuple(map(power_of_two_in, numbers * (rank // len(numbers))))

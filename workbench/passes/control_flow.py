@@ -1,0 +1,120 @@
+"""How values travel through loops, branches and calls, and what is known of a loop before it runs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from workbench.ir.graph import Op, Value
+from workbench.ir.types import ScalarType, element_of
+
+#: The ops that hand values on unchanged, other than calls and returns.
+FORWARDING_OPS = frozenset(
+    {
+        *("scf.for", "scf.while", "scf.yield", "scf.condition", "cf.br", "cf.cond_br"),
+        *("ttg.warp_specialize", "ttg.warp_specialize.partitions", "ttg.warp_yield"),
+    }
+)
+_INTEGER = re.compile(r"(?:dense<)?(-?\d+|true|false)>?(?: : .*)?")
+
+
+class Flow(NamedTuple):
+    """Operand `position` of `op`, which is `source`, becomes `target`; `carried` if in the next iteration."""
+
+    op: Op
+    position: int
+    source: Value
+    target: Value
+    carried: bool = False
+
+
+def flows_of(op: Op) -> list[Flow]:
+    """Where the operands of a loop, a branch or a terminator go. Any other op has no flows."""
+    operands = op.operands
+    return [
+        Flow(op, position, operands[position], target, carried)
+        for first, targets, carried in (_receivers(op) if op.name in FORWARDING_OPS else ())
+        for position, target in zip(range(first, len(operands)), targets, strict=False)
+    ]
+
+
+def _receivers(op: Op) -> Iterator[tuple[int, Sequence[Value], bool]]:
+    """Each run of operands: its first position, the values that receive it, and whether it loops back."""
+    parent = op.block.parent
+    match op.name, parent.name:
+        case "scf.for", _:
+            yield 3, op.body.arguments[1:], False
+            yield 3, op.results, False  # when the loop runs no iteration
+        case "scf.while", _:
+            yield 0, op.body.arguments, False
+        case "scf.condition", _:
+            yield 1, parent.regions[1][0].arguments, False
+            yield 1, parent.results, False
+        case "scf.yield", "scf.for":
+            yield 0, parent.body.arguments[1:], True
+            yield 0, parent.results, False
+        case "scf.yield", "scf.while":
+            yield 0, parent.body.arguments, True
+        case (("scf.yield" | "ttg.warp_yield"), _):
+            yield 0, parent.results, False
+        case (("cf.br" | "cf.cond_br"), _):
+            first = int(op.name == "cf.cond_br")
+            for block in op.successors:
+                yield first, block.arguments, False
+                first += len(block.arguments)
+        case (("ttg.warp_specialize" | "ttg.warp_specialize.partitions"), _):
+            # The captures are operands of the outer op in older releases, and of the inner one in newer.
+            partitions = op.regions[1][0].terminator if op.name == "ttg.warp_specialize" else op
+            for region in partitions.regions:
+                yield 0, region[0].arguments, False
+
+
+def flows(ops: Iterable[Op]) -> list[Flow]:
+    """Every flow among these ops, such as `function.walk()`."""
+    return [flow for op in ops if op.name in FORWARDING_OPS for flow in flows_of(op)]
+
+
+def call_flows(call: Op, function: Op) -> list[Flow]:
+    """From a call's operands to the function's arguments, and from each of its returns to the results."""
+    if not function.regions[0]:
+        return []
+    returns = [block.terminator for block in function.regions[0] if block.terminator.name == "tt.return"]
+    pairs = [(call, function.body.arguments), *((op, call.results) for op in returns)]
+    return [
+        Flow(op, position, source, target)
+        for op, targets in pairs
+        for position, (source, target) in enumerate(zip(op.operands, targets, strict=False))
+    ]
+
+
+def callee_of(call: Op, functions: Mapping[str, Op]) -> Op | None:
+    """The function that a `tt.call` names, among functions by their `sym_name`."""
+    return functions.get(call.attrs.get("callee", "").removeprefix("@").strip('"'))
+
+
+def wrap(number: int, bits: int) -> int:
+    """An integer as this many bits hold it: signed, but for one bit, which is 0 or 1."""
+    half = 1 << (bits - 1)
+    return number & 1 if bits == 1 else (number + half) % (2 * half) - half
+
+
+def constant_of(value: Value) -> int | None:
+    """The integer of an `arith.constant`, or of every element of one."""
+    op, element = value.defining_op, element_of(value.type)
+    if op is None or op.name != "arith.constant" or not isinstance(element, ScalarType) or element.is_float:
+        return None
+    match = _INTEGER.fullmatch(op.attrs.get("value", ""))
+    if match is None:
+        return None
+    return wrap(int({"true": "1", "false": "0"}.get(match[1], match[1])), element.bits)
+
+
+def trip_count(loop: Op) -> int | None:
+    """How often an `scf.for` runs, if its bounds and its step are constants."""
+    lower, upper, step = map(constant_of, loop.operands[:3])
+    if lower is None or upper is None or step is None or step <= 0:
+        return None
+    if "unsignedCmp" in loop.attrs and min(lower, upper) < 0:
+        return None
+    return max(0, -((lower - upper) // step))
