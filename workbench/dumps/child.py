@@ -51,7 +51,7 @@ def describe(kernel: Any, job: Job) -> ASTSource:
             hints[index,] = facts
     source_class = ASTSource
     if type(kernel).__name__ == "GluonJITFunction":
-        from triton.experimental.gluon._runtime import GluonASTSource as source_class
+        source_class = importlib.import_module("triton.experimental.gluon._runtime").GluonASTSource
     return source_class(kernel, signature, getattr(kernel, "captured_constants", job["constants"]), hints)
 
 
