@@ -1,0 +1,65 @@
+"""Encodings, their linear layouts, conversions and banks. Pure Python: nothing here knows MLIR."""
+
+from workbench.layouts.cga import ONE_CTA, Cga
+from workbench.layouts.encodings import (
+    AmdMfma,
+    AmdWmma,
+    Auto,
+    Blocked,
+    Distributed,
+    DotOperand,
+    Encoding,
+    GenericLinear,
+    Linear,
+    NvidiaMma,
+    NvmmaShared,
+    Opaque,
+    PaddedShared,
+    RotatingShared,
+    Shared,
+    SharedLinear,
+    Slice,
+    SwizzledShared,
+    TensorMemory,
+    TensorMemoryScales,
+    default_blocked,
+)
+from workbench.layouts.linear import LinearLayout
+from workbench.layouts.meaning import buffer_shape, linear_encoding, linear_layout, rank_of, shape_per_cta
+from workbench.layouts.parsing import parse_encoding, releases_of
+from workbench.layouts.spelling import RELEASES
+
+__all__ = [
+    "ONE_CTA",
+    "RELEASES",
+    "AmdMfma",
+    "AmdWmma",
+    "Auto",
+    "Blocked",
+    "Cga",
+    "Distributed",
+    "DotOperand",
+    "Encoding",
+    "GenericLinear",
+    "Linear",
+    "LinearLayout",
+    "NvidiaMma",
+    "NvmmaShared",
+    "Opaque",
+    "PaddedShared",
+    "RotatingShared",
+    "Shared",
+    "SharedLinear",
+    "Slice",
+    "SwizzledShared",
+    "TensorMemory",
+    "TensorMemoryScales",
+    "buffer_shape",
+    "default_blocked",
+    "linear_encoding",
+    "linear_layout",
+    "parse_encoding",
+    "rank_of",
+    "releases_of",
+    "shape_per_cta",
+]

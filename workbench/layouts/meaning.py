@@ -1,0 +1,82 @@
+"""What an encoding means for a given shape."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from workbench.errors import Error
+from workbench.layouts import encodings as e
+from workbench.layouts.cga import ONE_CTA
+from workbench.layouts.gf2 import is_power_of_two, log2
+from workbench.layouts.linear import LinearLayout
+from workbench.layouts.memory import memory_layout, memory_rank
+from workbench.layouts.registers import INPUTS, register_layout
+from workbench.layouts.tiling import piece_of
+
+_MAX_BITS = 62
+
+
+def linear_layout(encoding: e.Encoding, shape: Sequence[int]) -> LinearLayout:
+    """The layout of `shape` under `encoding`, with the outputs dim0, dim1...
+
+    The inputs are register, lane, warp and block for a tensor; offset and block for shared memory (before any
+    padding); row, col and block for tensor memory. A buffer's leading dimensions, beyond the encoding's
+    rank, only count copies of it: see `buffer_shape`.
+    """
+    return _linear_layout(encoding, tuple(shape))
+
+
+@lru_cache(maxsize=16384)
+def _linear_layout(encoding: e.Encoding, shape: e.Sizes) -> LinearLayout:
+    if not isinstance(encoding, e.Encoding):
+        raise Error(f"a tensor of shape {shape_text(shape)} has no layout, since it has no encoding")
+    if isinstance(encoding, e.Auto | e.Opaque):
+        return memory_layout(encoding, shape)
+    try:
+        rank = rank_of(encoding)
+        if rank != len(shape):
+            raise Error(f"the encoding has rank {rank} and the shape has rank {len(shape)}")
+        for size in shape:
+            if not is_power_of_two(size):
+                raise Error(f"{size} is not a power of two")
+        if sum(map(log2, shape)) > _MAX_BITS:
+            raise Error(f"it has more than 2^{_MAX_BITS} elements")
+        build = register_layout if isinstance(encoding, e.Distributed) else memory_layout
+        return build(encoding, shape)
+    except Error as error:
+        raise Error(
+            f"#{encoding.attribute} cannot lay out the shape {shape_text(shape)}: {error.cause}"
+        ) from None
+
+
+def rank_of(encoding: e.Encoding) -> int | None:
+    """The number of dimensions that the encoding describes, or None if that is not known."""
+    return encoding.rank if isinstance(encoding, e.Distributed) else memory_rank(encoding)
+
+
+def buffer_shape(encoding: e.Encoding, shape: Sequence[int]) -> e.Sizes:
+    """The shape of one buffer of a memory descriptor: leading dimensions count the stages of a pipeline."""
+    rank = rank_of(encoding)
+    return tuple(shape[-rank:] if rank else shape)
+
+
+def shape_per_cta(encoding: e.Encoding | None, shape: Sequence[int]) -> e.Sizes:
+    """The part of `shape` that one CTA holds."""
+    if isinstance(encoding, e.Distributed):
+        layout = linear_layout(encoding, shape)
+        return tuple(size // layout.count_along("block", dim) for dim, size in enumerate(shape))
+    if isinstance(encoding, e.SharedLinear | e.PaddedShared) and encoding.block:
+        splits = [1 << sum(map(bool, steps)) for steps in zip(*encoding.block, strict=True)]
+        splits = ([1] * len(shape) + splits)[-len(shape) :]
+        return tuple(max(1, size // split) for size, split in zip(shape, splits, strict=True))
+    return piece_of(shape, getattr(encoding, "cga", ONE_CTA))
+
+
+def linear_encoding(layout: LinearLayout) -> e.Linear:
+    """The `#ttg.linear` encoding of a register layout."""
+    return e.Linear(*(layout.bases[name] for name in INPUTS))
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape)) or "()"

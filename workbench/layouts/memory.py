@@ -1,0 +1,139 @@
+"""The linear layout of each encoding of a buffer, in shared memory or in tensor memory."""
+
+from __future__ import annotations
+
+from workbench.errors import Error
+from workbench.layouts import encodings as e
+from workbench.layouts.linear import LinearLayout
+from workbench.layouts.tiling import Tiling
+
+OFFSET, ROW, COLUMN = "offset", "row", "col"
+
+_TMA_BOX = 256
+"""The longest side of the box that one TMA instruction copies."""
+
+
+def memory_layout(encoding: e.Encoding, shape: e.Sizes) -> LinearLayout:
+    match encoding:
+        case e.SwizzledShared() | e.RotatingShared():
+            return _swizzled(encoding, shape)
+        case e.NvmmaShared():
+            return _nvmma(encoding, shape)
+        case e.PaddedShared(offset=None):
+            return _swizzled(e.SwizzledShared(1, 1, 1, encoding.order, encoding.cga), shape)
+        case e.PaddedShared() | e.SharedLinear():
+            return _given(encoding, shape)
+        case e.TensorMemory():
+            return _tensor_memory(encoding, shape)
+        case e.TensorMemoryScales():
+            return _tensor_memory_scales(encoding, shape)
+        case e.Auto():
+            raise Error("#gluon.auto_encoding has no layout yet: run resolve-auto-encodings first")
+    raise Error(f"the layout of {encoding} is not known")
+
+
+def memory_rank(encoding: e.Encoding) -> int | None:
+    """The number of dimensions that the encoding describes, or None if it serves any."""
+    match encoding:
+        case e.SwizzledShared() | e.RotatingShared() | e.PaddedShared():
+            return len(encoding.order)
+        case e.NvmmaShared():
+            return encoding.rank
+        case e.SharedLinear():
+            return len((encoding.offset + encoding.block)[0])
+        case e.TensorMemory() | e.TensorMemoryScales():
+            return 2
+    return None
+
+
+def _swizzled(shared: e.SwizzledShared | e.RotatingShared, shape: e.Sizes) -> LinearLayout:
+    e.check_powers("vec, perPhase and maxPhase", (shared.vec, shared.per_phase, shared.max_phase))
+    tile = Tiling([OFFSET], shape, shared.cga)
+    tile.fill(OFFSET, shared.order[:1])
+    if len(shape) > 1:
+        column, row = shared.order[:2]
+        while (distance := tile.covered[row]) < tile.piece[row]:
+            phase = distance // shared.per_phase
+            if isinstance(shared, e.RotatingShared):
+                phase ^= phase // shared.max_phase
+            tile.grow(OFFSET, row, 2)
+            tile.masks[OFFSET][-1] ^= tile.step(column, shared.vec * (phase % shared.max_phase))
+    tile.fill(OFFSET, shared.order)
+    return tile.finish()
+
+
+def _nvmma(shared: e.NvmmaShared, shape: e.Sizes) -> LinearLayout:
+    """Boxes as TMA copies them. A box is a stack of rows, each as wide as the swizzle."""
+    swizzle, bits = shared.swizzling_byte_width, shared.element_bit_width
+    if swizzle not in (0, 32, 64, 128):
+        raise Error(f"swizzlingByteWidth is {swizzle}; it must be 0, 32, 64 or 128")
+    if bits not in (8, 16, 32, 64):
+        raise Error(f"elementBitWidth is {bits}; it must be 8, 16, 32 or 64")
+    tile = Tiling([OFFSET], shape, shared.cga)
+    dims = list(range(len(shape)))
+    column, *rows = dims if shared.transposed else dims[::-1]
+    box = [min(size, _TMA_BOX) for size in tile.piece]
+    if swizzle == 0 or not rows:
+        tile.spread(OFFSET, box, [column, *rows])
+        tile.fill(OFFSET, dims)
+        return tile.finish()
+
+    slots, vector = 8 * swizzle // bits, 128 // bits
+
+    def column_of(slot: int) -> int:
+        """Padded fp4 leaves the second half of every 16 bytes unused."""
+        return slot // 16 * 8 + slot % 8 if shared.fp4_padded else slot
+
+    if tile.piece[column] < column_of(slots):
+        raise Error(
+            f"a {swizzle}-byte swizzle needs {column_of(slots)} elements along dimension {column} "
+            f"in each CTA, but there are {tile.piece[column]}"
+        )
+    tile.masks[OFFSET] += [tile.step(column, column_of(slot)) for (slot,) in e.steps_along(0, 1, slots)]
+    tile.covered[column] = column_of(slots)
+    first_row = len(tile.masks[OFFSET])
+    tile.spread(OFFSET, box, rows)
+    if len(tile.masks[OFFSET]) < first_row + 3:
+        raise Error("a swizzled nvmma_shared buffer needs at least 8 rows in each CTA")
+    for bit in range(3):
+        phase = (1 << bit) * swizzle // 128
+        tile.masks[OFFSET][first_row + bit] ^= tile.step(column, column_of(vector * phase))
+    tile.fill(OFFSET, dims)
+    return tile.finish()
+
+
+def _given(shared: e.PaddedShared | e.SharedLinear, shape: e.Sizes) -> LinearLayout:
+    offset = shared.offset or ()
+    written = e.reach((*offset, *shared.block, (0,) * len(shape)))
+    if written != shape:
+        raise Error(f"its bases describe the shape {'x'.join(map(str, written))}")
+    return LinearLayout.from_bases({OFFSET: offset, "block": shared.block}, shape)
+
+
+def _tensor_memory(memory: e.TensorMemory, shape: e.Sizes) -> LinearLayout:
+    """Tensor memory has 128 rows, a quarter of them for each of four warps."""
+    if memory.block_m not in (64, 128):
+        raise Error(f"blockM is {memory.block_m}; it must be 64 or 128")
+    e.check_powers("blockN and colStride", (memory.block_n, memory.col_stride or 1))
+    tile = Tiling([ROW, COLUMN], shape, memory.cga)
+    tile.copy(COLUMN, memory.col_stride or 1)
+    tile.grow(COLUMN, 1, min(memory.block_n, tile.piece[1]))
+    if memory.block_m == 128:
+        tile.grow(ROW, 0, 128)
+    else:
+        tile.grow(ROW, 0, 64)
+        tile.grow(ROW, 0 if tile.piece[0] > 64 else 1, 2)
+        tile.masks[ROW].insert(4, tile.masks[ROW].pop())
+    tile.fill(COLUMN, (0, 1))
+    return tile.finish()
+
+
+def _tensor_memory_scales(scales: e.TensorMemoryScales, shape: e.Sizes) -> LinearLayout:
+    """Blocks of 32 rows by 4 scales, copied to the rows of all four warps."""
+    tile = Tiling([ROW, COLUMN], shape, scales.cga)
+    tile.grow(ROW, 0, 32)
+    tile.copy(ROW, 4)
+    tile.grow(COLUMN, 1, 4)
+    tile.grow(COLUMN, 0, 2)
+    tile.fill(COLUMN, (0, 1))
+    return tile.finish()

@@ -1,0 +1,82 @@
+"""Builds the layout of an encoding by laying one run of bits after another over a shape."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from workbench.errors import Error
+from workbench.layouts.cga import Cga
+from workbench.layouts.gf2 import is_power_of_two, log2
+from workbench.layouts.linear import LinearLayout, tensor_dims
+
+
+class Tiling:
+    """A layout in the making: a tile that grows until it covers one CTA's piece of the shape.
+
+    A step that leaves the piece becomes a zero basis, so a tile larger than the tensor holds copies.
+    """
+
+    def __init__(self, inputs: Sequence[str], shape: Sequence[int], cga: Cga) -> None:
+        self.shape = shape
+        self.cga = cga
+        self.piece = piece_of(shape, cga)
+        self.covered = [1] * len(shape)
+        """The tile's size so far."""
+        self.masks: dict[str, list[int]] = {name: [] for name in inputs}
+        self._shifts = [0]
+        for size in shape:
+            self._shifts.append(self._shifts[-1] + log2(size))
+
+    def step(self, dim: int, distance: int) -> int:
+        """The mask that moves `distance` along `dim`, wrapped round the piece."""
+        return distance % self.piece[dim] << self._shifts[dim]
+
+    def grow(self, input: str, dim: int, factor: int) -> None:
+        """Let more bits of `input` make the tile `factor` times as long along `dim`."""
+        if not is_power_of_two(factor):
+            raise Error(f"the tile repeats {factor} times along dimension {dim}, which is not a power of two")
+        masks, end = self.masks[input], self.covered[dim] * factor
+        while self.covered[dim] < end:
+            masks.append(self.step(dim, self.covered[dim]))
+            self.covered[dim] *= 2
+
+    def copy(self, input: str, factor: int) -> None:
+        """Let more bits of `input` hold `factor` copies."""
+        self.masks[input] += [0] * log2(factor)
+
+    def spread(
+        self, input: str, factors: Sequence[int], order: Iterable[int], copied: int | None = None
+    ) -> None:
+        """Grow along each dimension in turn, but hold copies instead along the dimension `copied`."""
+        for dim in order:
+            if dim == copied:
+                self.copy(input, factors[dim])
+            else:
+                self.grow(input, dim, factors[dim])
+
+    def fill(self, input: str, order: Iterable[int]) -> None:
+        """Repeat the tile along each dimension in turn until it covers the piece there."""
+        for dim in order:
+            if self.covered[dim] < self.piece[dim]:
+                self.grow(input, dim, self.piece[dim] // self.covered[dim])
+
+    def finish(self) -> LinearLayout:
+        masks = {name: tuple(each) for name, each in self.masks.items()}
+        masks["block"] = tuple(
+            sum(
+                count * piece % size << shift
+                for count, piece, size, shift in zip(
+                    basis, self.piece, self.shape, self._shifts, strict=False
+                )
+            )
+            for basis in self.cga.bases
+        )
+        return LinearLayout(masks, tensor_dims(self.shape))
+
+
+def piece_of(shape: Sequence[int], cga: Cga) -> tuple[int, ...]:
+    """The shape that one CTA holds. Leading dimensions that the cluster does not describe stay whole."""
+    if not cga:
+        return tuple(shape)
+    splits = ((1,) * len(shape) + cga.splits(len(shape)))[-len(shape) :]
+    return tuple(max(1, size // split) for size, split in zip(shape, splits, strict=False))
