@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 from workbench.errors import Error as Error
 
 if TYPE_CHECKING:
+    from workbench.catalog import example as example
+    from workbench.catalog import example_path as example_path
+    from workbench.catalog import examples as examples
     from workbench.ir.module import Module as Module
     from workbench.ir.module import load as load
     from workbench.ir.module import parse as parse
@@ -21,6 +24,9 @@ _HOMES = {
     "Step": "passes.step",
     "Trace": "passes.trace",
     "compiler_pass": "passes.registry",
+    "example": "catalog",
+    "example_path": "catalog",
+    "examples": "catalog",
     "load": "ir.module",
     "parse": "ir.module",
 }

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from workbench.catalog import FOLDER as EXAMPLES
+
 SOURCES = Path(__file__).with_name("sources")
 
 
@@ -42,7 +44,7 @@ class Case:
     """A kernel of `sources/` with its types and constants. `:16` after a type promises a multiple of 16."""
 
     name: str
-    source: str  # "file.function"
+    source: str  # "file.function", or "examples.function" for one that ships with the package
     signature: dict[str, str]
     maker: Callable[["Case", np.random.Generator, int], Launch]
     size: int  # a small, ragged default: elements, or a matrix's side, or a sequence's length
@@ -53,7 +55,8 @@ class Case:
 
     @property
     def file(self) -> Path:
-        return SOURCES / f"{self.source.partition('.')[0]}.py"
+        group = self.source.partition(".")[0]
+        return EXAMPLES / f"{self.function}.py" if group == "examples" else SOURCES / f"{group}.py"
 
     @property
     def function(self) -> str:

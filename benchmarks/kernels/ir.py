@@ -9,11 +9,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.harness import ROOT, wheel
 from benchmarks.kernels.case import Case
 from benchmarks.kernels.table import CASES
 from workbench.dumps.jobs import Job, run_jobs
 
-CACHE = Path(__file__).parents[2] / "build" / "kernels"
+CACHE = ROOT / "build" / "kernels"
 RELEASES = ("3.5", "3.9", "3.4", "3.6", "3.7", "3.8")
 TARGETS = {
     "sm80": "cuda:80",
@@ -33,10 +34,6 @@ STAGES = (
 
 class Unsupported(Exception):
     """This release of Triton does not compile this kernel for this target."""
-
-
-def wheel(release: str) -> Path:
-    return Path(os.environ.get("TRITON_WHEELS", ".wheels"), release).resolve()
 
 
 def job_for(case: Case, target: str) -> Job:

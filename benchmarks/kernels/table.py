@@ -31,8 +31,8 @@ MAP = "x,out=*fp32:16 n=i32:16"
 ROWS = "x,out=*fp32:16 columns=i32:16"
 UNMASKED = "x,out=*fp32:16"
 
-_case("add", "streaming.add", "x,y,out=*fp32:16 n=i32:16", 5008, {"BLOCK": 1024})
-_case("add_unaligned", "streaming.add", "x,y,out=*fp32 n=i32", 5003, {"BLOCK": 512})
+_case("add", "examples.add", "x,y,out=*fp32:16 n=i32:16", 5008, {"BLOCK": 1024})
+_case("add_unaligned", "examples.add", "x,y,out=*fp32 n=i32", 5003, {"BLOCK": 512})
 _case("dropout", "streaming.dropout", f"{MAP} rate=fp32 seed=i32", 3024, {"BLOCK": 512})
 _case("library_math", "streaming.library_math", MAP, 2000, {"BLOCK": 512})
 _case("builtin_math", "streaming.builtin_math", MAP, 2000, {"BLOCK": 512})
@@ -43,7 +43,7 @@ _case(
     3024,
     {"BLOCK": 1024},
 )
-_case("transpose", "streaming.transpose", "x,out=*fp32:16 rows,columns=i32:16", 17000, {"BLOCK": 64})
+_case("transpose", "examples.transpose", "x,out=*fp32:16 rows,columns=i32:16", 17000, {"BLOCK": 64})
 _case(
     "gather",
     "streaming.gather",
@@ -74,10 +74,10 @@ _case("collatz", "control.collatz", "x,out=*i32:16 n=i32", 700, {"BLOCK": 256})
 _case("branches", "control.branches", f"{UNMASKED} skipped=i32", 2500, {"BLOCK": 512})
 _case("noinline_call", "control.noinline_call", "x,out,means=*fp32:16", 1500, {"BLOCK": 512})
 
-_case("histogram", "reductions.histogram", "x,counts=*i32:16 n=i32:16", 10000, {"BINS": 64, "BLOCK": 1024})
+_case("histogram", "examples.histogram", "x,counts=*i32:16 n=i32:16", 10000, {"BINS": 64, "BLOCK": 1024})
 _case(
     "histogram_bytes",
-    "reductions.histogram",
+    "examples.histogram",
     "x=*u8:16 counts=*i32:16 n=i32:16",
     20000,
     {"BINS": 256, "BLOCK": 2048},
@@ -90,7 +90,7 @@ _case(
     11000,
     {"ROWS": 32, "COLUMNS": 64},
 )
-_case("softmax", "reductions.softmax", ROWS, 5000, {"BLOCK": 1024})
+_case("softmax", "examples.softmax", ROWS, 5000, {"BLOCK": 1024})
 _case(
     "layer_norm",
     "reductions.layer_norm",
@@ -156,5 +156,5 @@ _case(
 )
 
 HEADS = "q,k,v,out=*fp16:16 length=i32:16 scale=fp32"
-_case("attention", "dots.attention", HEADS, 208, {"BM": 128, "BN": 64, "WIDTH": 64, "CAUSAL": False})
-_case("attention_causal", "dots.attention", HEADS, 144, {"BM": 64, "BN": 32, "WIDTH": 64, "CAUSAL": True})
+_case("attention", "examples.attention", HEADS, 208, {"BM": 128, "BN": 64, "WIDTH": 64, "CAUSAL": False})
+_case("attention_causal", "examples.attention", HEADS, 144, {"BM": 64, "BN": 32, "WIDTH": 64, "CAUSAL": True})

@@ -1,18 +1,7 @@
-"""Kernels that combine elements: histograms, reductions, scans and a sort."""
+"""Kernels that combine elements: reductions, scans and a sort."""
 
 import triton
 import triton.language as tl
-
-
-@triton.jit
-def histogram(x, counts, n, BINS: tl.constexpr, BLOCK: tl.constexpr):
-    total = tl.zeros((BINS,), tl.int32)
-    for start in range(tl.program_id(0) * BLOCK, n, tl.num_programs(0) * BLOCK):
-        index = start + tl.arange(0, BLOCK)
-        inside = index < n
-        values = tl.load(x + index, mask=inside).to(tl.int32)
-        total += tl.histogram(values, BINS, mask=inside)
-    tl.atomic_add(counts + tl.arange(0, BINS), total, sem="relaxed")
 
 
 @triton.jit
@@ -35,15 +24,6 @@ def column_max(x, out, rows, columns, ROWS: tl.constexpr, COLUMNS: tl.constexpr)
         tile = tl.load(x + row * columns + column[None, :], mask=inside, other=float("-inf"))
         peak = tl.maximum(peak, tl.max(tile, axis=0))
     tl.store(out + column, peak, mask=column < columns)
-
-
-@triton.jit
-def softmax(x, out, columns, BLOCK: tl.constexpr):
-    column = tl.arange(0, BLOCK)
-    index = tl.program_id(0) * columns + column
-    scores = tl.load(x + index, mask=column < columns, other=float("-inf"))
-    weights = tl.exp(scores - tl.max(scores))
-    tl.store(out + index, weights / tl.sum(weights), mask=column < columns)
 
 
 @triton.jit

@@ -6,14 +6,6 @@ from triton.language.extra import libdevice
 
 
 @triton.jit
-def add(x, y, out, n, BLOCK: tl.constexpr):
-    index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    inside = index < n
-    total = tl.load(x + index, mask=inside) + tl.load(y + index, mask=inside)
-    tl.store(out + index, total, mask=inside)
-
-
-@triton.jit
 def dropout(x, out, n, rate, seed, BLOCK: tl.constexpr):
     index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     inside = index < n
@@ -52,15 +44,6 @@ def casts(x, halves, brains, quarters, wholes, n, BLOCK: tl.constexpr):
     tl.store(brains + index, value.to(tl.bfloat16), mask=inside)
     tl.store(quarters + index, value.to(tl.float8e5), mask=inside)
     tl.store(wholes + index, (value * 10).to(tl.int8), mask=inside)
-
-
-@triton.jit
-def transpose(x, out, rows, columns, BLOCK: tl.constexpr):
-    row = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    column = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
-    inside = (row[:, None] < rows) & (column[None, :] < columns)
-    tile = tl.load(x + row[:, None] * columns + column[None, :], mask=inside)
-    tl.store(out + column[:, None] * rows + row[None, :], tl.trans(tile), mask=tl.trans(inside))
 
 
 @triton.jit
