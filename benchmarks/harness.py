@@ -57,7 +57,7 @@ def clock() -> float:
 def seconds(
     work: Callable[[], T], check: Callable[[T], object], *, runs: int = 7, budget: float = 2
 ) -> float:
-    """Run once and check the result (`check` raises, or returns False); then give the best of several runs."""
+    """Check one run's result (`check` raises, or returns False), then give the best of several runs."""
     if check(work()) is False:
         raise AssertionError("the result is wrong, so it is not timed")
     times: list[float] = []
