@@ -293,6 +293,20 @@ class LinearLayout:
         along = self.dim_mask(dim)
         return 1 << sum(1 for mask in self.masks[input] if mask & along)
 
+    @cached_property
+    def leading_tile(self) -> tuple[int, ...]:
+        """The block of neighbours that the first registers hold, filled dimension by dimension in `order`."""
+        tile, masks = [1] * len(self.outputs), list(self.masks["register"])
+        for dim in self.order:
+            tile[dim] = LinearLayout({"register": tuple(masks)}, self.outputs).run_length(dim)
+            del masks[: log2(tile[dim])]
+        return tuple(tile)
+
+    @cached_property
+    def shape_per_block(self) -> tuple[int, ...]:
+        """The shape of the part that one block (CTA) holds."""
+        return tuple(size // self.count_along("block", dim) for dim, size in enumerate(self.shape))
+
     def _first_holder(self, mask: int) -> int:
         index = self.span.solve(mask)
         if index is None:

@@ -64,8 +64,7 @@ def buffer_shape(encoding: e.Encoding, shape: Sequence[int]) -> e.Sizes:
 def shape_per_cta(encoding: e.Encoding | None, shape: Sequence[int]) -> e.Sizes:
     """The part of `shape` that one CTA holds."""
     if isinstance(encoding, e.Distributed):
-        layout = linear_layout(encoding, shape)
-        return tuple(size // layout.count_along("block", dim) for dim, size in enumerate(shape))
+        return linear_layout(encoding, shape).shape_per_block
     if isinstance(encoding, e.SharedLinear | e.PaddedShared) and encoding.block:
         splits = [1 << sum(map(bool, steps)) for steps in zip(*encoding.block, strict=True)]
         splits = ([1] * len(shape) + splits)[-len(shape) :]

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 #: The module of each pass that we ship, imported when the pass is first named.
 BUILT_IN = {
+    "allocate-shared-memory": "workbench.passes.allocation.allocate_shared_memory",
     "lower-to-llvm": "workbench.passes.lowering.lower_to_llvm",
 }
 

@@ -1,0 +1,183 @@
+"""Gives every buffer in shared memory an offset, and the module its total."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from workbench.errors import Error
+from workbench.ir.graph import Graph, Op
+from workbench.passes.allocation.buffers import (
+    OFFSET,
+    TOTAL,
+    Buffer,
+    Frame,
+    bytes_of,
+    frames_of,
+    live_at_peak,
+)
+from workbench.passes.allocation.derivation import derivation
+from workbench.passes.allocation.limits import Overflow, shared_memory_limit
+from workbench.passes.allocation.offsets import place_like_triton
+from workbench.passes.allocation.sizes import conversion_of
+from workbench.passes.allocation.tight import pack_tightly
+from workbench.passes.registry import compiler_pass
+from workbench.passes.step import Step
+
+
+@compiler_pass
+def allocate_shared_memory(graph: Graph, pack: str = "triton", target: str = "") -> Iterator[Step]:
+    """Size each buffer, find when it is live, and place it so that no two live buffers overlap.
+
+    `pack=triton` gives the offsets of Triton's AMD pass, and `pack=tight` searches for better ones.
+    `target` replaces the module's `ttg.target` as the GPU whose limit applies.
+    """
+    if pack not in ("triton", "tight"):
+        raise Error(f"option 'pack' of 'allocate-shared-memory' is triton or tight, not '{pack}'")
+    if target not in ("", "cpu") and shared_memory_limit(target) is None:
+        raise Error(
+            f"the shared memory of '{target}' is not known: name a target such as cuda:90 or hip:gfx942"
+        )
+    target = target or graph.target or ""
+    limit = shared_memory_limit(target)
+
+    frames = []
+    for frame in frames_of(graph):
+        frames.append(frame)
+        yield from _explain_sizes(frame)
+        yield from _explain_lifetimes(frame)
+        yield from _place(frame, pack, limit)
+
+    largest = max(frames, key=lambda frame: frame.total, default=None)
+    total = largest.total if largest else 0
+    graph.root.set_attr(TOTAL, total)
+    why = "The highest end of any buffer." if total else "No op needs shared memory."
+    yield Step("total", why, [graph.root], decision=f"{TOTAL} = {total:,}", total=total, limit=limit)
+    if largest and limit is not None and total > limit:
+        yield _over_limit(Overflow(largest, target, limit))
+
+
+def _explain_sizes(frame: Frame) -> Iterator[Step]:
+    for op, size in frame.sizes.items():
+        if op.name == "ttg.convert_layout":
+            cost = conversion_of(op)
+            decision = "needs shared memory" if cost.needs_shared_memory else "needs no shared memory"
+            yield Step(
+                "conversion", cost.why, [op], op.results, decision, kind=cost.kind, **_both_schemes(op)
+            )
+            if cost.needs_shared_memory:
+                for reason in derivation(cost):
+                    yield Step(reason.rule, reason.why, [op], op.results, reason.decision, **reason.facts)
+            elif not size.bytes:
+                continue
+        yield Step("size", size.why, [op], op.results, f"{size.bytes:,} bytes", bytes=size.bytes)
+
+
+def _explain_lifetimes(frame: Frame) -> Iterator[Step]:
+    """Scratch lives for its op alone; an allocation takes a step to explain."""
+    for buffer in frame.buffers:
+        if buffer.last is None:
+            continue
+        final = frame.ops[buffer.end - 1]
+        alias = "" if buffer.last is buffer.op.result else f" as {buffer.last!r}"
+        if final is buffer.op:
+            why = "Nothing uses it."
+        else:
+            where = "inside" if final.regions and buffer.last not in final.operands else "by"
+            line = f" on line {final.place.line}" if final.place else ""
+            why = f"It is last needed{alias} {where} {final.name}{line}."
+        if frame.ops[buffer.start] is not buffer.op:
+            why += " A loop carries it round, so it is live before its own op too."
+        values = dict.fromkeys((buffer.op.result, buffer.last))
+        decision = f"live from time {buffer.start} to {buffer.end}"
+        yield Step("lifetime", why, [buffer.op, final], values, decision, lifetime=(buffer.start, buffer.end))
+
+
+def _place(frame: Frame, pack: str, limit: int | None) -> Iterator[Step]:
+    buffers = frame.buffers
+    placed = {buffer.op for buffer in buffers}
+    for op in frame.ops:
+        if OFFSET in op.attrs and op not in placed:
+            op.set_attr(OFFSET, None)
+            yield Step(
+                "stale-offset",
+                "It has an offset from an earlier run, but no buffer.",
+                [op],
+                decision="drop it",
+            )
+    if not buffers:
+        return
+
+    yield from place_like_triton(buffers)
+    live = live_at_peak(buffers)
+    peak, triton_total = bytes_of(live), frame.total
+    tight = pack_tightly(buffers, peak)
+    tight_total = max(offset + buffer.size for buffer, offset in tight.items())
+    if pack == "tight":
+        for buffer, offset in tight.items():
+            if offset != buffer.offset:
+                why = (
+                    "This is the lowest offset that is free for its whole life; "
+                    f"Triton has it at {buffer.offset:,}."
+                )
+                buffer.offset = offset
+                yield Step("tighten", why, [buffer.op], decision=f"move to {offset:,}", offset=offset)
+
+    totals: dict[str, Any] = {
+        "triton_total": triton_total,
+        "tight_total": tight_total,
+        "peak_live": peak,
+        "limit": limit,
+    }
+    for buffer in buffers:
+        buffer.op.set_attr(OFFSET, buffer.offset)
+        why = f"It takes bytes {buffer.offset:,} to {buffer.top:,}, from time {buffer.start} to {buffer.end}."
+        decision = f"{OFFSET} = {buffer.offset:,}"
+        yield Step("buffer", why, [buffer.op], buffer.op.results, decision, **_row(buffer, frame), **totals)
+    yield Step(
+        "function-total",
+        f"Triton's placement takes {triton_total:,} bytes and the tight one {tight_total:,}. "
+        f"At most {peak:,} are live at once.",
+        [frame.function],
+        decision=f"{frame.total:,} bytes",
+        function=frame.function.attr("sym_name"),
+        total=frame.total,
+        live_at_peak=tuple(buffer.op.id for buffer in live),
+        **totals,
+    )
+
+
+def _row(buffer: Buffer, frame: Frame) -> dict[str, Any]:
+    """What the table and the memory map show of a buffer."""
+    op, source = buffer.op, buffer.op.source
+    first, last = frame.ops[buffer.start], frame.ops[buffer.end - 1]
+    return {
+        "function": frame.function.attr("sym_name"),
+        "source": f"{source.file}:{source.line}" if source else None,
+        "kind": buffer.kind,
+        "bytes": buffer.size,
+        "offset": buffer.offset,
+        "alignment": buffer.alignment,
+        "lifetime": (buffer.start, buffer.end),
+        "live_ops": (first.id, last.id),
+        **(_both_schemes(op) if op.name == "ttg.convert_layout" else {}),
+    }
+
+
+def _both_schemes(op: Op) -> dict[str, Any]:
+    cost = conversion_of(op)
+    return {"swizzled_bytes": cost.scratch_bytes(), "padded_bytes": cost.scratch_bytes(padded=True)}
+
+
+def _over_limit(overflow: Overflow) -> Step:
+    sentences = [overflow.cause, *overflow.listing(), *overflow.advice]
+    return Step(
+        "over-limit",
+        " ".join(f"{sentence[0].upper()}{sentence[1:]}." for sentence in sentences),
+        [buffer.op for buffer in overflow.live],
+        decision=f"{overflow.excess:,} bytes too many",
+        total=overflow.frame.total,
+        limit=overflow.limit,
+        excess=overflow.excess,
+        advice=overflow.advice,
+    )
