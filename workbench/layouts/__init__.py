@@ -25,7 +25,14 @@ from workbench.layouts.encodings import (
     default_blocked,
 )
 from workbench.layouts.linear import LinearLayout
-from workbench.layouts.meaning import buffer_shape, linear_encoding, linear_layout, rank_of, shape_per_cta
+from workbench.layouts.meaning import (
+    buffer_shape,
+    check_tensor,
+    linear_encoding,
+    linear_layout,
+    rank_of,
+    shape_per_cta,
+)
 from workbench.layouts.parsing import parse_encoding, releases_of
 from workbench.layouts.spelling import RELEASES
 
@@ -55,6 +62,7 @@ __all__ = [
     "TensorMemory",
     "TensorMemoryScales",
     "buffer_shape",
+    "check_tensor",
     "default_blocked",
     "linear_encoding",
     "linear_layout",

@@ -50,6 +50,31 @@ def _linear_layout(encoding: e.Encoding, shape: e.Sizes) -> LinearLayout:
         ) from None
 
 
+def check_tensor(
+    encoding: e.Encoding, shape: Sequence[int], num_warps: int, warp_size: int, num_ctas: int
+) -> None:
+    """Raise unless a tensor of `shape` can have this encoding in a module with these numbers."""
+    if isinstance(_root(encoding), e.Auto | e.Opaque):
+        return
+    if not isinstance(encoding, e.Distributed):
+        raise Error(f"#{encoding.attribute} lays out memory, so a tensor cannot have it")
+    inputs = linear_layout(encoding, shape).inputs
+    wanted = (
+        ("lane", "threads per warp", warp_size),
+        ("warp", "warps", num_warps),
+        ("block", "CTAs", num_ctas),
+    )
+    for input, what, count in wanted:
+        if inputs[input] != count:
+            raise Error(f"#{encoding.attribute} is for {inputs[input]} {what}, but there are {count} here")
+
+
+def _root(encoding: e.Encoding) -> e.Encoding:
+    while isinstance(encoding, e.Slice | e.DotOperand):
+        encoding = encoding.parent
+    return encoding
+
+
 def rank_of(encoding: e.Encoding) -> int | None:
     """The number of dimensions that the encoding describes, or None if that is not known."""
     return encoding.rank if isinstance(encoding, e.Distributed) else memory_rank(encoding)
