@@ -9,8 +9,10 @@ from typing import Any
 
 UNIT = "unit"
 _INTEGER = re.compile(r"(-?\d+)(?: : (?:[su]?i\d+|index))?")
-_ARRAY = re.compile(r"array<i\d+(?:: (.*))?>|\[([-\d, :i]*)\]")
+_ARRAY = re.compile(r"array<i\d+(?:: ([-\d, ]*))?>|\[((?:-?\d+(?: : i\d+)?(?:, ?)?)*+)\]")
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
+_SPELLINGS = [chr(byte) if 32 <= byte < 127 and chr(byte) != '"' else f"\\{byte:02X}" for byte in range(256)]
+_SPELLINGS[ord("\\")] = "\\\\"
 
 
 class Attribute(str):
@@ -25,7 +27,7 @@ def decode(text: str) -> Any:
     if text in (UNIT, "true", "false"):
         return text != "false"
     if text.startswith('"') and text.endswith('"'):
-        return _ESCAPE.sub(_unescape, text[1:-1].encode()).decode(errors="replace")
+        return unquote(text).decode(errors="replace")
     if match := _ARRAY.fullmatch(text):
         items = (match[1] or match[2] or "").split(",")
         return tuple(int(item.partition(":")[0]) for item in items if item.strip())
@@ -47,12 +49,14 @@ def encode(value: object) -> str:
     raise TypeError(f"{value!r} is not an int, bool, str, sequence of ints or Attribute")
 
 
-def quote(text: str) -> str:
+def quote(text: str | bytes) -> str:
     """An MLIR string literal."""
-    characters = (
-        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}" for byte in text.encode()
-    )
-    return f'"{"".join(characters)}"'
+    data = text if isinstance(text, bytes) else text.encode(errors="replace")
+    return f'"{"".join(_SPELLINGS[byte] for byte in data)}"'
+
+
+def unquote(literal: str) -> bytes:
+    return _ESCAPE.sub(_unescape, literal[1:-1].encode(errors="replace"))
 
 
 def _unescape(match: re.Match[bytes]) -> bytes:

@@ -121,12 +121,12 @@ class Redefine(NamedTuple):
     values: tuple[Definition, ...]
 
     def apply(self, graph: Graph) -> Edit:
-        from workbench.ir.graph import Op, _own
+        from workbench.ir.graph import Op, own
 
         owner = graph._nodes[self.owner]
         slot = "_results" if isinstance(owner, Op) else "_arguments"
         old = getattr(owner, slot)
-        new = _own(owner, [graph._nodes.get(value.id) or value.make() for value in self.values])
+        new = own(owner, [graph._nodes.get(value.id) or value.make() for value in self.values])
         setattr(owner, slot, new)
         for value in (*old, *new):
             value._mark(value not in new)

@@ -118,7 +118,7 @@ class Block:
         self._graph = graph
         self._id = id_
         self._name = name
-        self._arguments = _own(self, arguments)
+        self._arguments = own(self, arguments)
         self._first: Op | None = None
         self._last: Op | None = None
         self._numbered = False
@@ -237,7 +237,7 @@ class Op:
         self._id = id_
         self._name = name
         self._operands = tuple(operands)
-        self._results = _own(self, results)
+        self._results = own(self, results)
         self._attrs = attrs if type(attrs) is MappingProxyType else MappingProxyType(attrs)
         self._regions = regions
         self._successors: tuple[Block, ...] = ()
@@ -490,7 +490,7 @@ class ErasedValue(_Erased, Value):
     __slots__ = ()
 
 
-def _own(owner: Op | Block, values: Sequence[Value]) -> tuple[Value, ...]:
+def own(owner: Op | Block, values: Sequence[Value]) -> tuple[Value, ...]:
     nodes = owner._graph._nodes
     for index, value in enumerate(values):
         value._owner, value._index = owner, index

@@ -7,7 +7,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from workbench.display import Shown
+from workbench.errors import Error, Place
+from workbench.ir.checks import check_graph
 from workbench.ir.graph import Graph
+from workbench.ir.syntax import Printer, Syntax, print_graph, read, row_of, source, upstream
 
 if TYPE_CHECKING:
     from workbench.passes.registry import PassLike
@@ -21,18 +24,50 @@ class Module(Shown):
         graph.frozen = True
         self.graph = graph
 
-    @classmethod
-    def from_llvm_dialect(cls, text: str, file: str) -> Module:
+    @staticmethod
+    def from_llvm_dialect(text: str, file: str) -> Module:
         """A module that MLIR reads and prints unaided. Its graph is built only if someone asks for it."""
-        raise NotImplementedError
+        return _LLVMModule(text, file)
+
+    @property
+    def release(self) -> str:
+        """The release of Triton in whose syntax it prints: the one given, or else a guess."""
+        return self._syntax.release
+
+    @property
+    def possible_releases(self) -> tuple[str, ...]:
+        """All the releases that its text fits."""
+        return self._syntax.candidates
+
+    @property
+    def release_note(self) -> str:
+        """The release in words, such as `Triton 3.5 (guessed; the text fits 3.5 to 3.7)`."""
+        first, *others = self.possible_releases
+        fits = f"; the text fits {first} to {others[-1]}" if others else ""
+        return f"Triton {self.release}" + (f" (guessed{fits})" if self._syntax.guessed else "")
 
     @cached_property
     def mlir(self) -> Any:
-        """The verified `mlir.ir.Module`."""
-        raise NotImplementedError
+        """The verified `mlir.ir.Module`. Triton's ops are in generic form there."""
+        lines = list(Printer(self.graph, inner=True).walk(self.graph.root))
+        try:
+            return upstream.parse_module("\n".join(text for _, _, text in lines))
+        except upstream.Refusal as refusal:
+            op = lines[refusal.line - 1][0] if 0 < refusal.line <= len(lines) else self.graph.root
+            raise op.error(f"is refused by MLIR: {refusal.message}") from None
 
     def verify(self) -> None:
-        """Run our checks and MLIR's on the whole module; raises `Error`."""
+        """Check the whole module; raises `Error`. MLIR is asked about whatever has no row in our table."""
+        check_graph(self.graph)
+        ops = self.graph.root.walk()
+        if self._syntax.needs_mlir or any(
+            not row_of(op).known and upstream.is_upstream(op.name) for op in ops
+        ):
+            self.mlir  # noqa: B018
+
+    def text(self, *, locations: bool = True, generic: bool | None = None) -> str:
+        """The module in the syntax that it came in, unless `generic` says otherwise."""
+        return print_graph(self.graph, locations=locations, generic=generic)
 
     def run(self, *passes: PassLike) -> Trace:
         """Run passes on a copy. Each is a name, `name=option=value,...`, or a function."""
@@ -40,10 +75,53 @@ class Module(Shown):
 
         return run_passes(self, passes)
 
+    @property
+    def _syntax(self) -> Syntax:
+        return self.graph.syntax or Syntax()
 
-def parse(text: str, *, release: str | None = None, file: str = "<string>") -> Module:
-    raise NotImplementedError
+    def __str__(self) -> str:
+        return self.text()
+
+    def __repr__(self) -> str:
+        return f"<Module of {len(self.graph.ops())} ops from {self.graph.file}, {self.release_note}>"
+
+
+class _LLVMModule(Module):
+    def __init__(self, text: str, file: str) -> None:
+        self._text = text
+        self._file = file
+
+    @cached_property
+    def graph(self) -> Graph:  # type: ignore[override]
+        graph = read(self.text(generic=True), self._file)
+        graph.syntax.generic, graph.frozen = False, True
+        return graph
+
+    @cached_property
+    def mlir(self) -> Any:
+        try:
+            return upstream.parse_module(self._text)
+        except upstream.Refusal as refusal:
+            line = self._text.split("\n")[refusal.line - 1].strip()
+            cause = f"MLIR refuses the lowered code: {refusal.message}\n  {line}"
+            raise Error(cause, Place(self._file)) from None
+
+    def verify(self) -> None:
+        self.mlir  # noqa: B018
+
+    def text(self, *, locations: bool = True, generic: bool | None = None) -> str:
+        return self.mlir.operation.get_asm(print_generic_op_form=bool(generic), assume_verified=True)
+
+
+def parse(text: str, *, release: str | None = None, file: str = "<string>", line: int = 1) -> Module:
+    """Read and check IR of any release from 3.4 to 3.9. Errors name `file`, and count from `line`."""
+    if not isinstance(text, str):
+        raise Error(f"wb.parse takes the IR as a str, not {type(text).__name__}; wb.load takes a path")
+    module = Module(read(text, file, release, line))
+    module.verify()
+    return module
 
 
 def load(path: str | os.PathLike[str], *, release: str | None = None) -> Module:
-    raise NotImplementedError
+    """Read and check a file of IR."""
+    return parse(source.read_file(path), release=release, file=os.fspath(path))

@@ -153,4 +153,5 @@ def _dims(shape: Sequence[int], element: Type) -> str:
 
 I1, I8, I16, I32, I64 = (named(f"i{bits}") for bits in (1, 8, 16, 32, 64))
 F16, BF16, F32, F64 = map(named, ("f16", "bf16", "f32", "f64"))
+INDEX = named("index")
 TOKEN = named("!ttg.async.token")

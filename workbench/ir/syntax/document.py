@@ -1,0 +1,113 @@
+"""Reads a whole text: its sections, their aliases, and the module round their ops."""
+
+from __future__ import annotations
+
+import gc
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from workbench.errors import Error, Place
+from workbench.ir.graph import Block, Graph, Op
+from workbench.ir.syntax import releases, source, translation
+from workbench.ir.syntax.locations import FLAT, Locations
+from workbench.ir.syntax.notes import Syntax
+from workbench.ir.syntax.reader import Reader
+from workbench.ir.syntax.scanner import SUFFIX_ID, token
+
+_ALIAS = token(rf"([#!]{SUFFIX_ID})\s*=")
+_LOCATION_ALIAS = token(rf"(#{SUFFIX_ID}) = loc\(({FLAT})\)")
+_LOCATION = re.compile(r"loc\s*\(")
+
+
+def read(text: str, file: str = "<string>", release: str | None = None, first_line: int = 1) -> Graph:
+    """The graph of a text in the syntax of any release. It is not checked yet: see `checks.check_graph`."""
+    given = None if release is None else releases.check_release(release)
+    text = source.tidy(text, file)
+    source.refuse_dump(text, file)
+    graph = Graph(file)
+    syntax = graph.syntax = Syntax()
+    hints: list[frozenset[str]] = []
+    op_names: set[str] = set()
+    modules = []
+    with _collector_paused():
+        for section in source.sections(text):
+            code = source.Section(source.without_comments(section.text), section.line + first_line - 1)
+            reader = Reader(code, graph)
+            if ops := _read_section(reader):
+                modules.append(_module_round(ops, graph))
+            hints += reader.hints + releases.hints_in(reader.spellings)
+            op_names |= reader.op_names
+            syntax.needs_mlir |= reader.unchecked
+    graph.root = _module_round(modules, graph)
+    syntax.candidates = (given,) if given else releases.best_fits(hints)
+    syntax.release, syntax.guessed = releases.guess(syntax.candidates), given is None
+    translation.graph_in(graph, op_names, syntax.release)
+    return graph
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes no garbage, and the collector would go over all that it makes again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _read_section(reader: Reader) -> list[Op]:
+    syntax: Syntax = reader.graph.syntax
+    locations = Locations(syntax, reader.attribute_aliases, len(reader.text), reader.file)
+    ops = []
+    try:
+        while reader.pos < len(reader.text):
+            if reader.at(("#", "!")):
+                name = _read_alias(reader, locations)
+                if ops:
+                    syntax.trailing.add(name)
+            elif reader.at("{-#"):  # The options that a crash reproducer ends with.
+                end = reader.text.find("#-}", reader.pos)
+                reader.jump(len(reader.text) if end < 0 else end)
+                reader.expect("#-}")
+            else:
+                ops.append(reader.read_op())
+    except RecursionError:
+        raise Error("a type or an attribute is nested too deeply", reader.place(reader.pos)) from None
+    reader.values.close()
+    reader.labels.close()
+    for node in reader.located:
+        node._location = locations.resolve(node._location)
+    return ops
+
+
+def _read_alias(reader: Reader, locations: Locations) -> str:
+    start = reader.pos
+    flat = reader.take(_LOCATION_ALIAS)
+    name = (flat or reader.need(_ALIAS, "an op, or an alias and '='"))[1]
+    if name in locations or name in reader.attribute_aliases or name in reader.type_aliases:
+        raise reader.error(f"the alias {name} is defined twice", start)
+    if "." in name:
+        raise reader.error("the name of an alias cannot have a '.'", start)
+    aliases = reader.graph.syntax.aliases
+    if flat or _LOCATION.match(reader.text, reader.pos):
+        locations.define(name, flat[2] if flat else reader.location())
+    elif name.startswith("#"):
+        reader.attribute_aliases[name] = reader.attribute()
+        aliases.setdefault(name, reader.attribute_aliases[name])
+    else:
+        reader.type_aliases[name] = reader.type()
+        aliases.setdefault(name, reader.type_aliases[name].text)
+    return name
+
+
+def _module_round(ops: list[Op], graph: Graph) -> Op:
+    if len(ops) == 1 and ops[0].name == "builtin.module":
+        return ops[0]
+    block = Block(graph, graph.new_id(), ())
+    for op in ops:
+        block.append(op)
+    place = ops[0].place if ops else Place(graph.file, 1, 1)
+    return Op(graph, graph.new_id(), "builtin.module", regions=((block,),), place=place)

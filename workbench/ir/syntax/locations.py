@@ -1,0 +1,129 @@
+"""Source locations: `loc("kernel.py":3:4)`, with aliases that are mostly defined after their uses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from workbench.errors import Error, Place
+from workbench.ir.syntax.notes import Syntax
+from workbench.ir.syntax.scanner import MAX_NESTING, STRING, SUFFIX_ID, Scanner, token
+
+_LEAF = (
+    rf"(?:#{SUFFIX_ID}|unknown|{STRING}"
+    r"(?:\s*:\s*[0-9]{1,9}(?:\s*:\s*[0-9]{1,9}(?:\s*to\s*[0-9]{0,9}\s*:\s*[0-9]{1,9})?)?)?)"
+)
+#: Nearly every location that Triton prints, since it gives each part an alias of its own.
+FLAT = rf"(?:#{SUFFIX_ID}|{STRING}\({_LEAF}\)|callsite\({_LEAF} at {_LEAF}\)|{_LEAF})"
+REFERENCE = re.compile(rf"{STRING}|#{SUFFIX_ID}")
+
+_FLAT_LOCATION = token(rf"loc\(({FLAT})\)")
+_OPENING = token(r"loc\s*\(")
+_NAMED = token(rf"{STRING}\s*\(")
+_CALL = token(r"callsite\s*\(")
+_LEAF_TOKEN = token(_LEAF)
+
+#: All locations together may expand to this many times the size of the text.
+_MAX_GROWTH = 256
+
+
+def read_location(reader: Scanner) -> str:
+    """What stands inside the `loc(...)` under the cursor, as written; nothing if there is none."""
+    if flat := reader.take(_FLAT_LOCATION):
+        return flat[1]
+    if not reader.take(_OPENING):
+        return ""
+    start = reader.pos
+    _skip_location(reader)
+    written = reader.text[start : reader.pos]
+    reader.expect(")")
+    return written.replace("\n", " ").rstrip()
+
+
+def _skip_location(reader: Scanner) -> None:
+    closers: list[str] = []
+    while len(closers) <= 2 * MAX_NESTING:
+        if reader.take(_NAMED):
+            closers.append(")")
+        elif reader.take(_CALL):
+            closers += [")", "at"]
+        elif reader.accept("fused"):
+            if reader.at("<"):
+                reader.bracketed()
+            reader.expect("[")
+            closers.append("]")
+        else:
+            if closers[-1:] != ["]"] or not reader.at("]"):
+                reader.need(_LEAF_TOKEN, "a location")
+            if _close(reader, closers):
+                return
+    raise reader.too_deep(reader.pos)
+
+
+def _close(reader: Scanner, closers: list[str]) -> bool:
+    """Read what ends the locations that are now complete. False if another one has to follow."""
+    while closers:
+        if closers[-1] == "]" and reader.accept(","):
+            return False
+        closer = closers.pop()
+        reader.expect(closer)
+        if closer == "at":
+            return False
+    return True
+
+
+class Locations:
+    """Expands the locations of one section. An alias that was lost in copying stands for an unknown one."""
+
+    def __init__(self, syntax: Syntax, attribute_aliases: Mapping[str, str], size: int, file: str) -> None:
+        self._syntax = syntax
+        self._attribute_aliases = attribute_aliases
+        self._expanded: dict[str, str] = {"": ""}
+        self._budget = _MAX_GROWTH * size
+        self._file = file
+        #: An earlier section has aliases of its own, so ours cannot be printed under their names.
+        self._renamed = bool(syntax.locations)
+
+    def __contains__(self, alias: str) -> bool:
+        return alias in self._expanded
+
+    def define(self, alias: str, written: str) -> None:
+        expanded, kept = self._expand(written)
+        self._expanded[alias] = expanded
+        if not self._renamed:
+            self._syntax.aliases[alias] = f"loc({kept})"
+            self._syntax.locations.setdefault(expanded, alias)
+
+    def resolve(self, written: str) -> str:
+        expanded = self._expanded.get(written)
+        if expanded is None:
+            expanded, kept = ("", "") if written.startswith("#") else self._expand(written)
+            self._expanded[written] = expanded
+            if not self._renamed:
+                self._syntax.locations.setdefault(expanded, kept)
+        return expanded
+
+    def _expand(self, written: str) -> tuple[str, str]:
+        """The location with its aliases expanded, and as written but for the aliases that are lost."""
+        if "#" not in written:
+            return written, written
+        lost = set()
+
+        def replace(match: re.Match[str]) -> str:
+            name = match[0]
+            if name[0] == '"' or "." in name:
+                return name
+            meaning = self._expanded.get(name) or self._attribute_aliases.get(name)
+            if meaning is None:
+                lost.add(name)
+                return "unknown"
+            self._budget -= len(meaning)
+            if self._budget < 0:
+                cause = f"the location aliases expand to over {_MAX_GROWTH} times the size of the text"
+                raise Error(cause, Place(self._file))
+            return meaning
+
+        expanded = REFERENCE.sub(replace, written)
+        return expanded, REFERENCE.sub(
+            lambda m: "unknown" if m[0] in lost else m[0], written
+        ) if lost else written

@@ -1,0 +1,65 @@
+"""Which release of Triton a text came from, and what each release calls things.
+
+IR does not name its release. Each construct that only some releases write is a hint, and the guess is a
+release that fits them all.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+
+from workbench.errors import Error
+from workbench.layouts import RELEASES, releases_of
+
+#: Where several releases fit: the one that our passes follow, and then the newest.
+_PREFERRED = ("3.5", *reversed(RELEASES))
+
+_WITHOUT_ALIASES = re.compile(r"#(?:ttg|ttng|gluon)\.(?:[^#!]++|#(?=\w+\.))*+")
+_TYPE_SPELLINGS = (
+    (re.compile(r"!tt\.tensordesc<\s*tensor"), "3.4-3.7"),
+    (re.compile(r"!tt\.tensordesc<\s*\d"), "3.8+"),
+    (re.compile(r"!tt\.ptr<\s*tensor"), "3.4-3.7"),
+    (re.compile(r"!tt\.ptr<.*,\s*\d+\s*>\s*$"), "3.4-3.8"),
+    (re.compile(r'!tt\.ptr<.*,\s*"?[a-z]+"?\s*>\s*$'), "3.9+"),
+    (re.compile(r"#?(?:amdgpu|nvgpu)\."), "3.4-3.5"),
+    (re.compile(r"#?(?:amdg|nvg)\."), "3.6+"),
+)
+
+
+@cache
+def span(written: str) -> frozenset[str]:
+    """The releases meant by `3.6+`, `3.4-3.7`, `never`, or nothing at all."""
+    first, _, last = written.rstrip("+").partition("-")
+    return frozenset(release for release in RELEASES if first <= release <= (last or RELEASES[-1]))
+
+
+def check_release(release: object) -> str:
+    """`3.5` for 3.5, "3.5" and "3.5.1"."""
+    short = ".".join(str(release).split(".")[:2])
+    if short not in RELEASES:
+        raise Error(f"unknown release of Triton '{release}': use one of {', '.join(RELEASES)}")
+    return short
+
+
+def hints_in(spellings: Iterable[str]) -> list[frozenset[str]]:
+    """What the spellings of types, encodings and names say about the release."""
+    hints = []
+    for spelling in set(spellings):
+        hints += [span(releases) for pattern, releases in _TYPE_SPELLINGS if pattern.match(spelling)]
+        if _WITHOUT_ALIASES.fullmatch(spelling):
+            hints.append(releases_of(spelling.rstrip()))
+    return hints
+
+
+def best_fits(hints: Iterable[frozenset[str]]) -> tuple[str, ...]:
+    """The releases that fit the most hints."""
+    votes = Counter(release for hint in hints for release in hint)
+    most = max(votes.values(), default=0)
+    return tuple(release for release in RELEASES if votes[release] == most)
+
+
+def guess(candidates: Iterable[str]) -> str:
+    return min(candidates, key=_PREFERRED.index)
