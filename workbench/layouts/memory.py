@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from workbench.errors import Error
 from workbench.layouts import encodings as e
+from workbench.layouts.gf2 import combine, log2
 from workbench.layouts.linear import LinearLayout
 from workbench.layouts.tiling import Tiling
 
@@ -71,35 +72,42 @@ def _nvmma(shared: e.NvmmaShared, shape: e.Sizes) -> LinearLayout:
         raise Error(f"elementBitWidth is {bits}; it must be 8, 16, 32 or 64")
     tile = Tiling([OFFSET], shape, shared.cga)
     dims = list(range(len(shape)))
-    column, *rows = dims if shared.transposed else dims[::-1]
     box = [min(size, _TMA_BOX) for size in tile.piece]
-    if swizzle == 0 or not rows:
-        tile.spread(OFFSET, box, [column, *rows])
-        tile.fill(OFFSET, dims)
-        return tile.finish()
+    if swizzle:
+        _swizzled_box(tile, shared, box)
+    else:
+        tile.spread(OFFSET, box, dims if shared.transposed else dims[::-1])
+    tile.fill(OFFSET, dims)
+    return tile.finish()
 
-    slots, vector = 8 * swizzle // bits, 128 // bits
+
+def _swizzled_box(tile: Tiling, shared: e.NvmmaShared, box: list[int]) -> None:
+    swizzle, rank = shared.swizzling_byte_width, len(box)
+    inner = 0 if shared.transposed else rank - 1
+    slots, vector = 8 * swizzle // shared.element_bit_width, 128 // shared.element_bit_width
 
     def column_of(slot: int) -> int:
         """Padded fp4 leaves the second half of every 16 bytes unused."""
         return slot // 16 * 8 + slot % 8 if shared.fp4_padded else slot
 
-    if tile.piece[column] < column_of(slots):
+    box[inner] = column_of(slots)
+    if tile.piece[inner] < box[inner]:
         raise Error(
-            f"a {swizzle}-byte swizzle needs {column_of(slots)} elements along dimension {column} "
-            f"in each CTA, but there are {tile.piece[column]}"
+            f"a {swizzle}-byte swizzle needs {box[inner]} elements along dimension {inner} "
+            f"in each CTA, but there are {tile.piece[inner]}"
         )
-    tile.masks[OFFSET] += [tile.step(column, column_of(slot)) for (slot,) in e.steps_along(0, 1, slots)]
-    tile.covered[column] = column_of(slots)
-    first_row = len(tile.masks[OFFSET])
-    tile.spread(OFFSET, box, rows)
-    if len(tile.masks[OFFSET]) < first_row + 3:
+    # Triton sees the box as a matrix. Transposed, that has as many rows as the last dimension has elements.
+    tile.spread(OFFSET, box, [inner, *(dim for dim in reversed(range(rank)) if dim != inner)])
+    steps = tile.masks[OFFSET]
+    width = len(steps) - log2(box[-1]) if shared.transposed else log2(box[-1])
+    columns, rows = steps[:width], steps[width:]
+    if rank == 1 or len(rows) < 3:
         raise Error("a swizzled nvmma_shared buffer needs at least 8 rows in each CTA")
     for bit in range(3):
         phase = (1 << bit) * swizzle // 128
-        tile.masks[OFFSET][first_row + bit] ^= tile.step(column, column_of(vector * phase))
-    tile.fill(OFFSET, dims)
-    return tile.finish()
+        rows[bit] ^= combine(columns, column_of(vector * phase))
+    first_row = [combine(columns, column_of(1 << bit)) for bit in range(log2(slots))]
+    tile.masks[OFFSET] = first_row + rows + columns[log2(box[inner]) :]
 
 
 def _given(shared: e.PaddedShared | e.SharedLinear, shape: e.Sizes) -> LinearLayout:
@@ -116,14 +124,17 @@ def _tensor_memory(memory: e.TensorMemory, shape: e.Sizes) -> LinearLayout:
         raise Error(f"blockM is {memory.block_m}; it must be 64 or 128")
     e.check_powers("blockN and colStride", (memory.block_n, memory.col_stride or 1))
     tile = Tiling([ROW, COLUMN], shape, memory.cga)
-    tile.copy(COLUMN, memory.col_stride or 1)
+    if tile.piece[0] < memory.block_m:
+        raise Error(f"each CTA needs at least blockM = {memory.block_m} rows, but has {tile.piece[0]}")
+    tile.copy(COLUMN, (memory.col_stride or 1) * (2 if memory.fp4_padded else 1))
+    tile.grow(ROW, 0, memory.block_m)
     tile.grow(COLUMN, 1, min(memory.block_n, tile.piece[1]))
-    if memory.block_m == 128:
-        tile.grow(ROW, 0, 128)
-    else:
-        tile.grow(ROW, 0, 64)
+    rows, columns = tile.masks[ROW], tile.masks[COLUMN]
+    if memory.block_m == 64 and memory.two_ctas:  # the right half of a block lies below its left half
+        rows.append(columns.pop() if columns else 0)
+    elif memory.block_m == 64:  # each warp's 16 rows are followed by those of the next block
         tile.grow(ROW, 0 if tile.piece[0] > 64 else 1, 2)
-        tile.masks[ROW].insert(4, tile.masks[ROW].pop())
+        rows.insert(4, rows.pop())
     tile.fill(COLUMN, (0, 1))
     return tile.finish()
 
@@ -135,5 +146,8 @@ def _tensor_memory_scales(scales: e.TensorMemoryScales, shape: e.Sizes) -> Linea
     tile.copy(ROW, 4)
     tile.grow(COLUMN, 1, 4)
     tile.grow(COLUMN, 0, 2)
+    if scales.block_rep_order == "kThenMn":
+        tile.grow_to(COLUMN, 0, min(128, tile.piece[0]))
+        tile.fill(COLUMN, [1])
     tile.fill(COLUMN, (0, 1))
     return tile.finish()

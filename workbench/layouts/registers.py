@@ -30,7 +30,7 @@ def register_layout(encoding: e.Encoding, shape: e.Sizes) -> LinearLayout:
         case e.DotOperand(parent=e.NvidiaMma() as parent):
             return _mma_operand(_Operand(encoding, shape, parent.cga), parent)
         case e.DotOperand(parent=e.AmdMfma() as parent):
-            return _mfma_operand(_Operand(encoding, shape, parent.cga), parent)
+            return _mfma_operand(_Operand(encoding, shape, parent.cga, split_k=True), parent)
         case e.DotOperand(parent=e.AmdWmma() as parent):
             return _wmma_operand(_Operand(encoding, shape, parent.cga), parent)
     raise Error(f"the layout of {encoding} is not known")
@@ -134,18 +134,20 @@ def _mfma(mfma: e.AmdMfma, shape: e.Sizes) -> LinearLayout:
     row, column, batch = _matrix_dims(shape)
     rows, columns = mfma.instr_shape[:2]
     down, across, width = (column, row, rows) if mfma.is_transposed else (row, column, columns)
+    if rows == 64 and not mfma.is_transposed:
+        raise Error("the accumulator of a 64x4 MFMA must be transposed")
     height = 1 if mfma.element_type == "f64" else 4
     tile = _tiling(shape, mfma.cga)
     tile.grow(REGISTER, down, height)
     tile.grow(LANE, across, width)
     tile.grow(LANE, down, 64 // width)
     tile.grow(REGISTER, down, max(1, rows * columns // (64 * height)))
-    for dim in (column, row):
+    for dim in (column, row, *batch):
         tile.grow(REGISTER, dim, mfma.tiles_per_warp[dim])
         tile.grow(WARP, dim, mfma.warps_per_cta[dim])
-        tile.fill(REGISTER, [dim])
-    tile.spread(WARP, mfma.warps_per_cta, batch)
-    tile.fill(REGISTER, batch)
+        if dim == column:
+            tile.grow_to(REGISTER, column, shape[column])
+    tile.fill(REGISTER, [row, *batch])
     return tile.finish()
 
 
@@ -172,6 +174,7 @@ def _wmma(wmma: e.AmdWmma, shape: e.Sizes) -> LinearLayout:
     else:
         tile.grow(REGISTER, down, 8)
         tile.grow(LANE, down, 2)
+        tile.grow_to(REGISTER, down, wmma.instr_shape[0])
     _repeat_wmma_tile(tile, wmma)
     tile.fill(REGISTER, [column, row, *batch])
     return tile.finish()
@@ -180,13 +183,13 @@ def _wmma(wmma: e.AmdWmma, shape: e.Sizes) -> LinearLayout:
 class _Operand:
     """An operand of a dot: its tiling, and which dimension is K and which is M (for A) or N (for B)."""
 
-    def __init__(self, operand: e.DotOperand, shape: e.Sizes, cga: Cga) -> None:
+    def __init__(self, operand: e.DotOperand, shape: e.Sizes, cga: Cga, split_k: bool = False) -> None:
         row, column, self.batch = _matrix_dims(shape)
         self.index = operand.op_idx
         self.k, self.other = (row, column) if operand.op_idx else (column, row)
         self.k_width = operand.k_width
         e.check_powers("kWidth", [operand.k_width or 1])
-        self.tile = _tiling(shape, cga.unsplit(self.k))
+        self.tile = _tiling(shape, cga if split_k else cga.unsplit(self.k))
 
     def finish(self) -> LinearLayout:
         self.tile.fill(REGISTER, [self.k, self.other, *self.batch])
@@ -221,7 +224,7 @@ def _mfma_operand(operand: _Operand, mfma: e.AmdMfma) -> LinearLayout:
     tile.grow(LANE, operand.k, 64 // width)
     if width == 64:  # the wide side of a 64x4 instruction takes 16 steps along K at once
         tile.grow(REGISTER, operand.k, 16)
-    tile.fill(REGISTER, [operand.k])
+    tile.grow_to(REGISTER, operand.k, tile.shape[operand.k])
     tile.grow(REGISTER, operand.other, mfma.tiles_per_warp[operand.other])
     tile.spread(WARP, mfma.warps_per_cta, reversed(range(mfma.rank)), copied=operand.k)
     return operand.finish()
@@ -235,7 +238,7 @@ def _wmma_operand(operand: _Operand, wmma: e.AmdWmma) -> LinearLayout:
         tile.copy(LANE, 2)
     else:
         tile.grow(LANE, operand.k, 2)
-    tile.grow(REGISTER, operand.k, max(1, wmma.instr_shape[2] // tile.covered[operand.k]))
-    tile.fill(REGISTER, [operand.k])
+    tile.grow(REGISTER, operand.k, max(1, wmma.instr_shape[2] // (2 * operand.k_width)))
+    tile.grow_to(REGISTER, operand.other, wmma.instr_shape[operand.index ^ wmma.is_transposed])
     _repeat_wmma_tile(tile, wmma, copied=operand.k)
     return operand.finish()

@@ -160,10 +160,11 @@ class _Speller:
         shape = None if wmma.instr_shape == (16, 16, 16) else wmma.instr_shape
         if shape or wmma.register_bases or wmma.version == 3:
             self.need("3.6", "such a WMMA")
-        only_lists_give_rank = wmma.rank != 2 and not wmma.warp_bases and not wmma.register_bases
-        if not self.before("3.7", needed=only_lists_give_rank):
-            bases = {"register": wmma.register_bases or None, "warp": wmma.warp_bases or None}
-            return fields | {"ctaLayout": bases, **self.cga(wmma.cga), "instrShape": shape}
+        if not self.before("3.7"):
+            # Triton prints neither the rank nor empty warp bases, but cannot read the text without them.
+            bases = {"register": wmma.register_bases or None, "warp": wmma.warp_bases}
+            rank = None if wmma.rank == 2 else wmma.rank
+            return fields | {"rank": rank, "ctaLayout": bases, **self.cga(wmma.cga), "instrShape": shape}
         if wmma.grid(wmma.warps_per_cta, wmma.tiles_per_warp) != (wmma.warp_bases, wmma.register_bases):
             self.need("3.7", "such a ctaLayout")
         return fields | {

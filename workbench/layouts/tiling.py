@@ -40,6 +40,10 @@ class Tiling:
             masks.append(self.step(dim, self.covered[dim]))
             self.covered[dim] *= 2
 
+    def grow_to(self, input: str, dim: int, size: int) -> None:
+        if self.covered[dim] < size:
+            self.grow(input, dim, size // self.covered[dim])
+
     def copy(self, input: str, factor: int) -> None:
         """Let more bits of `input` hold `factor` copies."""
         self.masks[input] += [0] * log2(factor)
@@ -57,8 +61,7 @@ class Tiling:
     def fill(self, input: str, order: Iterable[int]) -> None:
         """Repeat the tile along each dimension in turn until it covers the piece there."""
         for dim in order:
-            if self.covered[dim] < self.piece[dim]:
-                self.grow(input, dim, self.piece[dim] // self.covered[dim])
+            self.grow_to(input, dim, self.piece[dim])
 
     def finish(self) -> LinearLayout:
         masks = {name: tuple(each) for name, each in self.masks.items()}
