@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 
 #: The module of each pass that we ship, imported when the pass is first named.
 BUILT_IN = {
+    "assign-latencies": "workbench.passes.assign_latencies",
+    "cse": "workbench.passes.cse",
+    "dce": "workbench.passes.dce",
+    "fold-convert-layout": "workbench.passes.fold_convert_layout",
+    "multibuffer-accumulator": "workbench.passes.multibuffer_accumulator",
+    "resolve-auto-encodings": "workbench.passes.resolve_auto_encodings",
+    "update-async-wait-count": "workbench.passes.update_async_wait_count",
     "allocate-shared-memory": "workbench.passes.allocation.allocate_shared_memory",
     "lower-to-llvm": "workbench.passes.lowering.lower_to_llvm",
 }
