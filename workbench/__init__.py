@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from workbench.catalog import example as example
     from workbench.catalog import example_path as example_path
     from workbench.catalog import examples as examples
+    from workbench.dumps.capture import capture as capture
+    from workbench.dumps.loading import load_dump as load_dump
     from workbench.ir.module import Module as Module
     from workbench.ir.module import load as load
     from workbench.ir.module import parse as parse
@@ -27,6 +29,8 @@ _HOMES = {
     "example": "catalog",
     "example_path": "catalog",
     "examples": "catalog",
+    "capture": "dumps.capture",
+    "load_dump": "dumps.loading",
     "load": "ir.module",
     "parse": "ir.module",
 }
@@ -37,6 +41,13 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'workbench' has no attribute '{name}'")
     return getattr(importlib.import_module(f"workbench.{_HOMES[name]}"), name)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """What `%load_ext workbench` calls."""
+    from workbench.magic import IRMagics
+
+    shell.register_magics(IRMagics)
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,7 @@
-"""The script that runs Triton. It is started by `jobs.run_jobs` and never imported.
+"""Drives Triton's compiler in a forked worker, because Triton aborts the process on some input.
 
-It reads a list of jobs as JSON and forks for each, because Triton aborts the process on some input. A job's
-folder gets one file for each stage, `log` with all that Triton printed, and `error` if it failed.
+A job's folder gets one file for each stage, `log` with all that Triton printed, and `error` if it failed.
+As a script, it reads a list of jobs as JSON. It imports nothing of ours, so it runs beside any wheel.
 """
 
 import importlib.util
@@ -21,6 +21,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, code_generator, make_backend
 
 Job = dict[str, Any]
+STANDARD_ERROR = 2  # in a notebook, `sys.stderr` is another file
 
 
 def load_kernel(job: Job) -> Any:
@@ -42,7 +43,9 @@ def describe(kernel: Any, job: Job) -> ASTSource:
     """The kernel with its argument types, constants and hints, as Triton's launcher would state them."""
     signature, hints = {}, {}
     for index, name in enumerate(kernel.arg_names):
-        kind, _, divisor = job["signature"].get(name, "constexpr").partition(":")
+        kind, divisor = job["signature"].get(name, "constexpr"), ""
+        if isinstance(kind, str):  # the other kind is a tuple of types
+            kind, _, divisor = kind.partition(":")
         signature[name] = kind
         facts = [["tt.divisibility", int(divisor)]] if divisor else []
         if job["small_buffers"] and kind.startswith("*"):
@@ -52,7 +55,7 @@ def describe(kernel: Any, job: Job) -> ASTSource:
     source_class = ASTSource
     if type(kernel).__name__ == "GluonJITFunction":
         source_class = importlib.import_module("triton.experimental.gluon._runtime").GluonASTSource
-    return source_class(kernel, signature, getattr(kernel, "captured_constants", job["constants"]), hints)
+    return source_class(kernel, signature, dict(job["constants"]), hints)
 
 
 def use_bare_file_names() -> None:
@@ -65,12 +68,14 @@ def use_bare_file_names() -> None:
     code_generator.CodeGenerator.__init__ = start_bare
 
 
-def stages(job: Job) -> Iterator[tuple[str, Any]]:
+def stages(kernel: Any, job: Job) -> Iterator[tuple[str, Any]]:
     """Compile one stage at a time, past Triton's cache, which would skip the passes that we came to see."""
-    source = describe(load_kernel(job), job)
+    source = describe(kernel, job)
     target = gpu_target(job["target"])
     backend = make_backend(target)
     options = backend.parse_options(job["options"])
+    if unknown := job["options"].keys() - vars(options).keys():
+        raise ValueError(f"{job['target']} has no option {', '.join(sorted(unknown))}")
     context = ir.context()
     ir.load_dialects(context)
     backend.load_dialects(context)
@@ -84,19 +89,21 @@ def stages(job: Job) -> Iterator[tuple[str, Any]]:
     backend.add_stages(pipeline, options, source.language)
     metadata = {"target": target, **vars(options)}
     for name, stage in pipeline.items():
-        module = stage(module, metadata)
+        given, module = module, stage(module, metadata)
+        if name == "llir":  # the stage lowers its input in place, then translates it
+            yield "llvm_dialect", given
         yield name, module
 
 
-def compile_job(job: Job, folder: Path) -> None:
+def compile_job(job: Job, folder: Path, kernel: Any) -> None:
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(job["timeout"])
-    log = os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-    os.dup2(log, sys.stderr.fileno())
+    os.dup2(os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), STANDARD_ERROR)
     os.environ.update(job["environment"])
     if job["bare_file_names"]:
         use_bare_file_names()
     try:
-        for name, module in stages(job):
+        for name, module in stages(kernel or load_kernel(job), job):
             (folder / name).write_text(str(module), "utf-8")
             if name == job["last_stage"]:
                 return
@@ -110,21 +117,29 @@ def explain(error: BaseException) -> str:
     return message + explain(error.__cause__) if error.__cause__ else message
 
 
-def main() -> None:
-    for job in json.load(sys.stdin):
-        folder = Path(job["folder"])
-        (folder / "version").write_text(triton.__version__)
-        if (worker := os.fork()) == 0:
-            compile_job(job, folder)
-            sys.stderr.flush()
-            os._exit(0)
+def run_forked(job: Job, folder: Path, kernel: Any = None) -> None:
+    """Compile `kernel`, or else the one that the job names. A fork sees a notebook's functions too."""
+    (folder / "version").write_text(triton.__version__)
+    if (worker := os.fork()) == 0:
+        status = 1
+        try:
+            compile_job(job, folder, kernel)
+            status = 0
+        finally:
+            os._exit(status)
+    try:
         code = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
-        if code == -signal.SIGALRM:
-            (folder / "error").write_text(f"Triton did not finish in {job['timeout']} s")
-        elif code:
-            cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-            (folder / "error").write_text(f"Triton crashed ({cause})")
+    except KeyboardInterrupt:
+        os.kill(worker, signal.SIGKILL)
+        os.waitpid(worker, 0)
+        raise
+    if code == -signal.SIGALRM:
+        (folder / "error").write_text(f"Triton did not finish in {job['timeout']} s")
+    elif code:
+        cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        (folder / "error").write_text(f"Triton crashed ({cause})")
 
 
 if __name__ == "__main__":
-    main()
+    for request in json.load(sys.stdin):
+        run_forked(request, Path(request["folder"]))

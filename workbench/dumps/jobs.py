@@ -21,7 +21,7 @@ class Job:
 
     file: str
     function: str
-    signature: Mapping[str, str]
+    signature: Mapping[str, Any]
     constants: Mapping[str, Any]
     target: str
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -58,6 +58,15 @@ def run_jobs(jobs: Sequence[Job], wheel: Path | None = None) -> list[Outcome]:
         if child.returncode:
             raise Error(f"Triton did not start:\n{child.stderr[-2000:]}")
         return [_read_outcome(folder) for folder in folders]
+
+
+def run_live(job: Job, kernel: Any) -> Outcome:
+    """Run one job on a kernel of this process, which has therefore imported Triton already."""
+    from workbench.dumps.child import run_forked
+
+    with tempfile.TemporaryDirectory(prefix="workbench-") as scratch:
+        run_forked(vars(job), Path(scratch), kernel)
+        return _read_outcome(Path(scratch))
 
 
 def _read_outcome(folder: Path) -> Outcome:

@@ -1,0 +1,246 @@
+"""A trace of Triton's own passes, and the origin of any op in it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from workbench.dumps.snapshot import Snapshot
+from workbench.errors import Error
+from workbench.ir.diff import Diff
+from workbench.ir.graph import Op
+from workbench.ir.outline import Outline
+from workbench.passes.trace import PassRecord, Trace
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class DumpRecord(PassRecord):
+    """One of Triton's passes. It has no steps. If the log shows only one side of it, `known` is False."""
+
+    before: Snapshot
+    after: Snapshot
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __init__(
+        self, name: str, before: Snapshot, after: Snapshot | None, kernel: str, options: str = ""
+    ) -> None:
+        self.name, self.before, self.after = name, before, after or before
+        self.known = after is not None
+        self.kernel = kernel
+        self.options = " ".join(options.split())
+        self.steps, self.error = [], None
+
+    @cached_property
+    def changed(self) -> bool:  # type: ignore[override]
+        if self.after is self.before:
+            return False
+        if self.after.language != "MLIR" or self.after.op_counts != self.before.op_counts:
+            return True
+        return not self.before.outline().same_ops(self.after.outline())
+
+    @property
+    def diff(self) -> Diff:
+        return _diff(self)
+
+    def __repr__(self) -> str:
+        known = "changed" if self.changed else "unchanged" if self.known else "result not in the log"
+        return f"<{self.name}: {'failed' if self.error else known}>"
+
+
+@lru_cache(maxsize=1)
+def _diff(record: DumpRecord) -> Diff:
+    """Only the latest is kept: a diff is many times the size of its text."""
+    return Diff(record.before.outline(), record.after.outline())
+
+
+class Origin(NamedTuple):
+    """Where an op came from. None stands for no pass: the op was so in the first snapshot.
+
+    `guessed` says that, at some pass, look-alikes made its match uncertain. `other_creators` are the passes
+    that would have created it, had the guess gone another way.
+    """
+
+    created_by: DumpRecord | None = None
+    last_rewritten_by: DumpRecord | None = None
+    last_moved_by: DumpRecord | None = None
+    guessed: bool = False
+    other_creators: frozenset[DumpRecord | None] = frozenset()
+
+    @property
+    def certain(self) -> bool:
+        """Whether `created_by` is definite."""
+        return not self.other_creators
+
+    def __repr__(self) -> str:
+        parts = [f"created by {self.created_by.name}" if self.created_by else "in the first snapshot"]
+        if self.other_creators:
+            parts[0] += f" (uncertain: or {' or '.join(sorted(map(_name, self.other_creators)))})"
+        if self.last_rewritten_by:
+            parts.append(f"last rewritten by {self.last_rewritten_by.name}")
+        if self.last_moved_by:
+            parts.append(f"last moved by {self.last_moved_by.name}")
+        return ", ".join(parts) + ("; its match across passes is uncertain" if self.guessed else "")
+
+
+def _name(record: DumpRecord | None) -> str:
+    return record.name if record else "the input"
+
+
+class History(Trace):
+    """What Triton did to one kernel, or to several in turn. `stages` holds "ttir" and so on, where known."""
+
+    passes: list[DumpRecord]  # type: ignore[assignment]
+    start: Snapshot
+
+    def __init__(self, passes: Sequence[DumpRecord], stages: Mapping[str, Snapshot] | None = None) -> None:
+        super().__init__(passes[0].before, passes)
+        self.stages = dict(stages or {})
+        self._origins: dict[Snapshot, dict[int, Origin]] = {}
+
+    @cached_property
+    def kernels(self) -> list[History]:
+        """One history for each compilation in the log."""
+        runs: list[list[DumpRecord]] = []
+        for record in self.passes:
+            if not runs or record.before is not runs[-1][-1].after:
+                runs.append([])
+            runs[-1].append(record)
+        return [History(run) for run in runs] if len(runs) > 1 else [self]
+
+    @property
+    def name(self) -> str:
+        return ", ".join(dict.fromkeys(record.kernel for record in self.passes))
+
+    @property
+    def error(self) -> Error | None:
+        """The first failure, whichever kernel it struck."""
+        return next((record.error for record in self.passes if record.error), None)
+
+    def named(self, name: str) -> list[DumpRecord]:
+        """Every run of the pass with this name."""
+        found = [record for record in self.passes if record.name == name]
+        if not found:
+            names = ", ".join(dict.fromkeys(record.name for record in self.passes))
+            raise Error(f"this history has no pass {name!r}; it has {names}")
+        return found
+
+    def origin(self, op: Op) -> Origin:
+        """The origin of an op from the `graph` of any snapshot here."""
+        for snapshot in (side for record in self.passes for side in (record.before, record.after)):
+            if isinstance(op, Op) and vars(snapshot).get("graph") is op.graph:
+                origins = self.origins(snapshot)
+                # An op with no line of its own, such as an empty yield, goes with the op around it.
+                places = (holder.place for holder in (op, *op.ancestors()))
+                lines = (place.line - snapshot.first_line for place in places if place)
+                return next((origins[line] for line in lines if line in origins), Origin())
+        raise Error(f"{op!r} is not an op of a snapshot in this history")
+
+    def origins(self, snapshot: Snapshot) -> dict[int, Origin]:
+        """The origin of each op of a snapshot, by the index of its first line in the snapshot's text."""
+        makers = {record.after: record for record in self.passes if record.after is not record.before}
+        pending = []
+        while snapshot not in self._origins and snapshot in makers:
+            pending.append(makers[snapshot])
+            snapshot = makers[snapshot].before
+        if pending or snapshot not in self._origins:
+            outline = snapshot.outline()
+            self._origins.setdefault(snapshot, {op.lines[0]: Origin() for op in outline.ops})
+        for record in reversed(pending):
+            before, outline = outline, record.after.outline()
+            self._origins[record.after] = _carry(self._origins[snapshot], record, before, outline)
+            snapshot = record.after
+        return self._origins[snapshot]
+
+    def blame(
+        self, op_name: str = "ttg.convert_layout", snapshot: Snapshot | None = None
+    ) -> pandas.DataFrame:
+        """A row for each such op in a snapshot; by default, in each kernel's last one that has any."""
+        import pandas
+
+        rows = []
+        for kernel in [self] if snapshot else self.kernels:
+            sides = (side for record in reversed(kernel.passes) for side in (record.after, record.before))
+            if (
+                chosen := snapshot or next((side for side in sides if side.op_counts[op_name]), None)
+            ) is None:
+                continue
+            origins, outline = self.origins(chosen), chosen.outline()
+            for line in (op.lines[0] for op in outline.ops if op.name == op_name):
+                origin = origins[line]
+                rewriter = origin.last_rewritten_by and origin.last_rewritten_by.name
+                number = self.passes.index(origin.created_by) if origin.created_by else None
+                text = outline.lines[line].strip()
+                rows.append(
+                    (
+                        chosen.first_line + line,
+                        _name(origin.created_by),
+                        number,
+                        rewriter,
+                        origin.certain,
+                        text,
+                    )
+                )
+        columns = ["line", "created by", "pass number", "last rewritten by", "certain", "op"]
+        return pandas.DataFrame(rows, columns=columns).astype({"pass number": "Int64"})
+
+    def op_counts(self) -> pandas.DataFrame:
+        """A row for each pass and a column for each op: how many there are after it."""
+        import pandas
+
+        counts = [record.after.op_counts for record in self.passes]
+        names = pandas.Index([record.name for record in self.passes], name="pass")
+        return pandas.DataFrame(counts, index=names).fillna(0).astype(int).sort_index(axis="columns")
+
+    def table(self, rule: str | None = None) -> pandas.DataFrame:
+        """Triton does not tell its steps, so a row is a pass: any pass, or the one named."""
+        import pandas
+
+        return pandas.DataFrame(map(_row, self.named(rule) if rule else self.passes))
+
+    def __repr__(self) -> str:
+        outcome = f"\n{self.error}" if self.error else ""
+        return f"<History of {len(self.passes)} passes over {self.name or 'a module'}>{outcome}"
+
+
+def _row(record: DumpRecord) -> dict[str, object]:
+    before, after = record.before.op_counts, record.after.op_counts
+    return {
+        "kernel": record.kernel,
+        "pass": record.name,
+        "changed": record.changed if record.known else None,
+        "ops": after.total(),
+        "more": _listed(after - before),
+        "fewer": _listed(before - after),
+    }
+
+
+def _listed(counts: Counter[str]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.most_common())
+
+
+def _carry(
+    earlier: dict[int, Origin], record: DumpRecord, before: Outline, after: Outline
+) -> dict[int, Origin]:
+    """The origins after a pass, from those before it."""
+    diff = Diff(before, after)
+    origins = dict.fromkeys(diff.added, Origin(record))
+    for line, was in diff.pairs.items():
+        origin = earlier[was]
+        if line in diff.rewritten:
+            origin = origin._replace(last_rewritten_by=record)
+        if line in diff.moved:
+            origin = origin._replace(last_moved_by=record)
+        if line in diff.uncertain:
+            rivals = [Origin(record) if rival is None else earlier[rival] for rival in diff.uncertain[line]]
+            creators = {
+                creator
+                for rival in (origin, *rivals)
+                for creator in (rival.created_by, *rival.other_creators)
+            }
+            origin = origin._replace(guessed=True, other_creators=frozenset(creators - {origin.created_by}))
+        origins[line] = origin
+    return origins

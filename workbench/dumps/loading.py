@@ -1,0 +1,127 @@
+"""Opens what Triton leaves behind: a dump log, or a kernel's folder in its cache."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import os
+import zlib
+from itertools import pairwise
+from pathlib import Path
+
+from workbench.dumps.crediting import credit, split_kernels
+from workbench.dumps.history import DumpRecord, History
+from workbench.dumps.log import has_dumps, split_log
+from workbench.dumps.snapshot import Snapshot
+from workbench.errors import Error, Place
+from workbench.ir.module import Module, load, parse
+from workbench.ir.syntax.source import check_size
+
+#: The files of a cache folder, in the order in which Triton writes them.
+STAGES = {
+    "source": "MLIR",
+    "ttir": "MLIR",
+    "glir": "MLIR",
+    "ttgir": "MLIR",
+    "llir": "LLVM IR",
+    "ptx": "PTX",
+    "amdgcn": "AMDGCN",
+}
+
+
+def load_dump(
+    path: str | os.PathLike[str], *, kernel: str | int | None = None, release: str | None = None
+) -> History:
+    """An `MLIR_ENABLE_DUMP` log (or its `.gz`), or a kernel's cache folder, as a trace.
+
+    `kernel` picks one compilation of several, by its number or by its kernel's name.
+    """
+    path = Path(path).expanduser()
+    history = _load_folder(path, release) if path.is_dir() else read_log(_read(path), str(path), release)
+    return history if kernel is None else _pick(history, kernel, path)
+
+
+def open_path(path: str | os.PathLike[str], *, release: str | None = None) -> Module | History:
+    """A module or a history, whichever the file or folder holds."""
+    path = Path(path).expanduser()
+    if path.is_dir():
+        return _load_folder(path, release)
+    data = _read(path)
+    return read_log(data, str(path), release) if has_dumps(data) else load(path, release=release)
+
+
+def open_text(text: str, *, release: str | None = None, file: str = "<string>") -> Module | History:
+    """A module or a history, whichever was pasted."""
+    check_size(len(text), file)
+    data = text.encode("utf-8", "replace")
+    return read_log(data, file, release) if has_dumps(data) else parse(text, release=release, file=file)
+
+
+def read_log(data: bytes, file: str, release: str | None = None) -> History:
+    records = [
+        record
+        for name, dumps in split_kernels(split_log(data))
+        if dumps
+        for record in credit(dumps, name, file, release)
+    ]
+    if records:
+        return History(records)
+    if b"\0" in data[:1000]:
+        raise Error("not UTF-8 text: save the log as UTF-8", Place(file))
+    if b"IR Dump" in data:
+        raise Error("no header is followed by a complete snapshot of IR", Place(file))
+    raise Error(
+        "no '// -----// IR Dump' header was found. Open plain IR with wb.load. To make a log, set "
+        "MLIR_ENABLE_DUMP=1 and TRITON_ALWAYS_COMPILE=1, and save standard error",
+        Place(file),
+    )
+
+
+def _read(path: Path) -> bytes:
+    data = io.BytesIO()
+    try:
+        check_size(path.stat().st_size, str(path))
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
+            # An archive or a pipe does not tell its size beforehand.
+            while piece := stream.read(2**20):
+                check_size(data.tell() + len(piece), str(path))
+                data.write(piece)
+    except (OSError, EOFError, zlib.error) as error:
+        raise Error(
+            f"cannot be read: {getattr(error, 'strerror', None) or error}", Place(str(path))
+        ) from None
+    return data.getvalue().removeprefix(b"\xef\xbb\xbf")
+
+
+def _load_folder(folder: Path, release: str | None) -> History:
+    """Each stage is a pass, named after the file that it wrote."""
+    files = [file for stage in STAGES for file in sorted(folder.glob(f"[!.]*.{stage}"))]
+    if not files:
+        inside = sorted({str(file.parent.name) for file in folder.glob("*/*.ttgir")})
+        hint = f"; {len(inside)} folders inside it do, such as {inside[0]}" if inside else ""
+        raise Error(
+            f"this folder holds no stage of a kernel, such as a .ttir or .ttgir file{hint}",
+            Place(str(folder)),
+        )
+    records, stages = [], {}
+    for name in dict.fromkeys(file.stem for file in files):
+        stages = {file.suffix[1:]: _stage(file, release) for file in files if file.stem == name}
+        first = next(iter(stages))
+        records.append(DumpRecord(first, stages[first], None, name))
+        records += [DumpRecord(stage, stages[last], stages[stage], name) for last, stage in pairwise(stages)]
+    return History(records, stages if len(stages) == len(files) else None)
+
+
+def _stage(file: Path, release: str | None) -> Snapshot:
+    text = _read(file).decode("utf-8", "replace")
+    return Snapshot(text, str(file), release=release, language=STAGES[file.suffix[1:]])
+
+
+def _pick(history: History, kernel: str | int, path: Path) -> History:
+    kernels = history.kernels
+    found = [one for number, one in enumerate(kernels) if kernel in (number, number - len(kernels), one.name)]
+    if len(found) == 1:
+        return found[0]
+    listed = ", ".join(f"{number} ({one.name})" for number, one in enumerate(kernels))
+    cause = f"was compiled {len(found)} times" if found else "is not here"
+    raise Error(f"kernel {kernel!r} {cause}: give one of the numbers {listed}", Place(str(path)))

@@ -1,0 +1,147 @@
+"""The ops of printed IR, found line by line with no knowledge of any op's syntax.
+
+That is enough to compare two printings, and it works on IR that the reader refuses, such as LLVM's.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_ALIAS_DEFINITION = re.compile(r"([#!][\w$.-]+) = (.*)")
+_ALIAS = re.compile(r"[#!][A-Za-z_][\w$.-]*")
+_HEAD = re.compile(r'(?:(%[^=]*) = )?"?([A-Za-z_][\w.$]*)?')
+#: A value, its result number, and the ` =` or `:` that follows where it is defined rather than used.
+_VALUE = re.compile(rf"{_STRING}|(%[\w$.-]+)(#\d+)?( =|:)?|\^[\w$.-]+")
+_LOCATION_PART = re.compile(rf"{_STRING}|[()]")
+_COMMENT = re.compile(rf'^((?:[^"/]|{_STRING})*+)//.*')
+
+#: A value: the position of the op that defines it, and its own among that op's results and arguments.
+Source = tuple[int, int]
+
+
+class Entry:
+    """One op. `detail` is its text with aliases expanded, and with no value names and no location."""
+
+    __slots__ = ("defined", "detail", "lines", "location", "name", "operands", "parent")
+
+    def __init__(self, name: str, parent: int | None) -> None:
+        self.name = name
+        self.parent = parent
+        self.lines: list[int] = []
+        self.operands: list[Source] = []
+        self.defined = 0
+        self.detail = ""
+        self.location = 0  # a hash of the expanded location; 0 if it has none
+
+
+class Outline:
+    """`ops` are in printed order. `lines` is the text without its locations, and `aliases` their meanings."""
+
+    def __init__(self, lines: Sequence[str]) -> None:
+        self.lines = list(lines)
+        self.ops: list[Entry] = []
+        self.aliases = {
+            found[1]: found[2] for line in lines if (found := _ALIAS_DEFINITION.match(line.lstrip()))
+        }
+        self._meanings = self._alias_meanings()
+        self._expand: Callable[[str], str] = cache(self._expand_aliases)
+        self._values: dict[str, Source] = {}
+        self._early_uses: list[tuple[Entry, int, str, int]] = []
+        self._read()
+
+    def same_ops(self, other: Outline) -> bool:
+        mine, theirs = ([(op.detail, op.operands, op.parent) for op in side.ops] for side in (self, other))
+        return mine == theirs
+
+    def _alias_meanings(self) -> dict[str, str]:
+        """An alias is defined before its use. Long meanings are hashed: nested ones grow without bound."""
+        self._meanings = {}
+        for name, text in self.aliases.items():
+            meaning = self._expand_aliases(text[4:-1] if text.startswith("loc(") else text)
+            self._meanings[name] = meaning if len(meaning) < 1000 else str(hash(meaning))
+        return self._meanings
+
+    def _expand_aliases(self, text: str) -> str:
+        return _ALIAS.sub(lambda found: self._meanings.get(found[0], found[0]), text)
+
+    def _read(self) -> None:
+        open_ops: list[int] = []
+        for number, line in enumerate(self.lines):
+            if "//" in line:
+                line = _COMMENT.sub(r"\1", line)
+            if not (bare := line.strip()) or _ALIAS_DEFINITION.match(bare):
+                continue
+            line, location = _without_locations(line.rstrip())
+            self.lines[number], text = line, line.lstrip()
+            if text.startswith(("}", "^")) and open_ops:
+                position = open_ops.pop() if text[0] == "}" else open_ops[-1]
+            else:
+                position = len(self.ops)
+                text = self._start_op(text, open_ops[-1] if open_ops else None)
+            self._add_line(position, number, text, location)
+            if text.endswith("{"):
+                open_ops.append(position)
+        for op, place, name, result in self._early_uses:
+            if name in self._values:
+                owner, first = self._values[name]
+                op.operands[place] = (owner, first + result)
+
+    def _start_op(self, text: str, parent: int | None) -> str:
+        """Note a new op and its results, and give the rest of the line."""
+        head = _HEAD.match(text)
+        assert head
+        op = Entry(head[2] or "", parent)
+        if head[1]:
+            for result in head[1].split(","):
+                name, _, count = result.strip().partition(":")
+                self._values[name] = (len(self.ops), op.defined)
+                op.defined += int(count) if count.isdecimal() and len(count) < 9 else 1
+            text = text[head.end(1) + 3 :]
+        self.ops.append(op)
+        return text
+
+    def _add_line(self, position: int, number: int, text: str, location: str) -> None:
+        op, values = self.ops[position], self._values
+
+        def anonymous(found: re.Match[str]) -> str:
+            name, result, defines = found.groups()
+            if name is None:
+                return found[0] if found[0][0] == '"' else "^"
+            if defines:
+                values[name] = (position, op.defined)
+                op.defined += 1
+                return "%" + defines
+            offset = int(result[1:9]) if result else 0
+            if name not in values:
+                self._early_uses.append((op, len(op.operands), name, offset))
+            owner, first = values.get(name, (-1, 0))
+            op.operands.append((owner, first + offset))
+            return "%"
+
+        op.lines.append(number)
+        op.detail += self._expand(_VALUE.sub(anonymous, text))
+        if location:
+            op.location = hash(self._expand(location))
+
+
+def _without_locations(line: str) -> tuple[str, str]:
+    """The line without any `loc(...)`, and the inside of the one that ends it, which is the op's own."""
+    text, found, tail = line.partition(" loc(")
+    if not found or text.count('"') % 2:
+        return line, ""
+    if "(" not in tail and tail.find(")") == len(tail) - 1:
+        return text, tail[:-1]
+    kept, start, location = [], 0, ""
+    while (opening := line.find(" loc(", start)) >= 0:
+        kept.append(line[start:opening])
+        depth, start = 0, len(line)
+        for part in _LOCATION_PART.finditer(line, opening):
+            depth += (part[0] == "(") - (part[0] == ")")
+            if depth == 0:
+                start = part.end()
+                break
+        location = line[opening + 5 : start - 1]
+    return "".join(kept) + line[start:], location if start == len(line) else ""
