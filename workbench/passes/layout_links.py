@@ -11,7 +11,7 @@ from workbench.ir.attributes import Attribute
 from workbench.ir.graph import Op, Value
 from workbench.ir.syntax import row_of
 from workbench.ir.types import TensorType, Type
-from workbench.layouts import Blocked, Encoding, inference, linear_layout
+from workbench.layouts import Blocked, Encoding, Linear, inference, linear_encoding, linear_layout
 from workbench.passes.control_flow import FORWARDING_OPS, flows_of
 
 #: A link is one of these two kinds, or is named after its op.
@@ -29,6 +29,8 @@ _ONE_LAYOUT = frozenset(
     }
 )
 _RESHAPING = frozenset({*MAY_VARY, "tt.reduce", "tt.expand_dims", "tt.scan", "ttg.fp4_to_fp"})
+#: In these releases, a tile that is larger than its tensor does not give a thread copies of an element.
+_WITHOUT_REGISTER_COPIES = ("3.9",)
 
 
 class Link(NamedTuple):
@@ -58,9 +60,13 @@ class Link(NamedTuple):
         setting = self.op.attr("order" if self.kind == "tt.trans" else "axis")
         shapes = shape_of(known), shape_of(self.other(known))
         try:
-            return _infer(self.kind, setting, known is self.source, encoding, *shapes)
+            inferred = _infer(self.kind, setting, known is self.source, encoding, *shapes)
         except Error as error:
             raise self.op.error(f"cannot pass on its layout: {error.cause}") from None
+        spelt_out = isinstance(inferred, Linear) and not isinstance(encoding, Linear)
+        if inferred and spelt_out and self.op.graph.syntax.release in _WITHOUT_REGISTER_COPIES:
+            return linear_encoding(linear_layout(inferred, shapes[1]).without_copies())
+        return inferred
 
     def accepts(self, source: Encoding, target: Encoding) -> bool:
         """Whether the op is valid with these encodings at its ends."""
@@ -130,7 +136,9 @@ def _infer(
 
 def _equivalent(inferred: Encoding | None, actual: Encoding, value: Value) -> bool:
     shape = shape_of(value)
-    return inferred is not None and linear_layout(inferred, shape) == linear_layout(actual, shape)
+    if inferred is None:
+        return False
+    return linear_layout(inferred, shape).without_copies() == linear_layout(actual, shape).without_copies()
 
 
 def shape_of(value: Value) -> tuple[int, ...]:

@@ -98,7 +98,7 @@ class _LevelSearch:
 
 
 def _inputs(op: Op) -> Iterator[Op]:
-    """The ops of the same block whose results it uses, or that its regions use. A dot's addend is left out."""
+    """The ops of the same block whose results it or its regions use. A dot's addend is left out."""
     used = [value for inner in op.walk()[1:] for value in inner.operands] if op.regions else []
     for value in (*used, *op.operands):
         source = value.defining_op
@@ -122,7 +122,7 @@ def _obstacle(load: Op, infos: AxisInfos) -> str:
         width = layout.run_length(dim)
         limit = f"its layout gives a thread only {width} in a row"
     if width * bits < ASYNC_COPY_BITS:
-        return f"an async copy needs {ASYNC_COPY_BITS} bits at once, and it has {width * bits}, as {limit}"
+        return f"an async copy needs {ASYNC_COPY_BITS} bits at once; it has {width * bits}, as {limit}"
 
     buffers = [user.result.type for user in load.result.users if user.name == "ttg.local_alloc"]
     shared = [buffer for buffer in buffers if isinstance(buffer, MemDescType)]

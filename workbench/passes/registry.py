@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 #: The module of each pass that we ship, imported when the pass is first named.
 BUILT_IN = {
+    "assign-layouts": "workbench.passes.assign_layouts",
     "assign-latencies": "workbench.passes.assign_latencies",
     "cse": "workbench.passes.cse",
     "dce": "workbench.passes.dce",
