@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.errors import Error, Note, Place
 from workbench.ir import attributes, edits
-from workbench.ir.types import Type
+from workbench.ir.types import TensorType, Type
+from workbench.layouts import Distributed, linear_layout
 
 if TYPE_CHECKING:
     from typing import Self
@@ -513,6 +514,7 @@ class Graph:
         self.lowered: dict[int, str] = {}
         self._nodes: dict[int, Any] = {}
         self._last_id = 0
+        self._first_layout: Mapping[str, int] | None = None
 
     def new_id(self) -> int:
         self._last_id += 1
@@ -540,19 +542,43 @@ class Graph:
 
     @property
     def target(self) -> str | None:
-        return self.root.attr("ttg.target")
+        return self._setting("ttg.target")
 
     @property
     def num_warps(self) -> int:
-        return self.root.attr("ttg.num-warps", 4)
+        return self._setting("ttg.num-warps") or self._implied("warp", 4)
 
     @property
     def warp_size(self) -> int:
-        return self.root.attr("ttg.threads-per-warp", 32)
+        return self._setting("ttg.threads-per-warp") or self._implied("lane", 32)
 
     @property
     def num_ctas(self) -> int:
-        return self.root.attr("ttg.num-ctas", 1)
+        return self._setting("ttg.num-ctas") or self._implied("block", 1)
+
+    def _setting(self, name: str) -> Any:
+        """An attribute of the module. A text with several modules has one only if they agree on it."""
+        if name in self.root._attrs or not (self.syntax and self.syntax.nested):
+            return self.root.attr(name)
+        found = {op.attr(name) for op in self.root.body.ops if op.name == "builtin.module"}
+        if len(found) > 1:
+            cause = f"the text holds several modules that differ in '{name}': take one of the module's .parts"
+            raise Error(cause, self.root.place)
+        return next(iter(found), None)
+
+    def _implied(self, level: str, default: int) -> int:
+        """A function pasted without its module has only its encodings to say how many threads run it."""
+        if self._setting("ttg.num-warps"):
+            return default
+        if self._first_layout is None:
+            types = (value._type for op in self.root.walk() for value in op._defined())
+            layouts = (
+                linear_layout(each.encoding, each.shape).inputs
+                for each in types
+                if isinstance(each, TensorType) and isinstance(each.encoding, Distributed)
+            )
+            self._first_layout = next(layouts, {})
+        return self._first_layout.get(level, default)
 
     def check_owned(self, handle: Any) -> Any:
         if not isinstance(handle, Op | Value):
@@ -588,17 +614,20 @@ class Graph:
         Each of `regions` gives the argument types of one empty block. The op takes its location from `like`,
         or else from its neighbour.
         """
+        from workbench.ir.syntax import ROWS
+
         if (before, after, at_end).count(None) != 2:
             raise Error(f"creating '{name}' needs exactly one of before=, after= and at_end=")
         neighbour = self.check_owned(before or after or (at_end and at_end.parent))
         origin = like or neighbour
+        written = {key: attributes.encode(value) for key, value in (attrs or {}).items()}
         id_ = self.new_id()
         self.edit(
             edits.Create(
                 id_,
                 name,
                 tuple(self._fresh(type_, result_name) for type_ in results),
-                {key: attributes.encode(value) for key, value in (attrs or {}).items()},
+                ROWS[name].defaults | written if name in ROWS else written,
                 tuple((self.new_id(), tuple(self._fresh(type_) for type_ in types)) for types in regions),
                 origin._place,
                 origin._location,
@@ -612,7 +641,7 @@ class Graph:
         return op
 
     def redefine(self, owner: Op | Block, values: Sequence[Value | tuple[Type, str]]) -> None:
-        """Set an op's results or a block's arguments: keep those given, and make one for each (type, name)."""
+        """Set an op's results or a block's arguments: keep those given; make one for each (type, name)."""
         for value in owner.results if isinstance(owner, Op) else owner.arguments:
             if value._users and value not in values:
                 raise Error(f"{value!r} cannot be removed while it is in use", value.place)
@@ -625,8 +654,9 @@ class Graph:
         id_ = self.new_id()
         return edits.Definition(id_, name or f"v{id_}", type_)
 
-    def copy(self) -> Self:
-        """An editable graph with the same ids."""
+    def copy(self, root: Op | None = None) -> Self:
+        """An editable graph with the same ids: of it all, or of one of the modules inside it."""
+        root = root or self.root
         twin = type(self)(self.file)
         twin.syntax, twin._last_id, twin.lowered = self.syntax, self._last_id, dict(self.lowered)
         nodes = twin._nodes
@@ -634,7 +664,7 @@ class Graph:
         def fresh(values: tuple[Value, ...]) -> list[Value]:
             return [Value(value._id, value._name, value._type, value._location) for value in values]
 
-        originals = self.root.walk()
+        originals = root.walk()
         for op in originals:
             regions = op._regions and tuple(
                 tuple(Block(twin, block._id, fresh(block._arguments), block._name) for block in region)
@@ -643,7 +673,7 @@ class Graph:
             made = Op(
                 twin, op._id, op._name, (), fresh(op._results), op._attrs, regions, op._place, op._location
             )
-            if op._block is not None:
+            if op is not root and op._block is not None:
                 nodes[op._block._id]._link(made, None)
         # Operands come second: with several blocks, a value may be printed after its use.
         for op in originals:
@@ -653,5 +683,5 @@ class Graph:
                 value._users[made] = None
             if op._successors:
                 made._successors = tuple(nodes[block._id] for block in op._successors)
-        twin.root = nodes[self.root._id]
+        twin.root = nodes[root._id]
         return twin

@@ -10,7 +10,7 @@ from workbench.display import Shown
 from workbench.errors import Error, Place
 from workbench.ir.checks import check_graph
 from workbench.ir.graph import Graph
-from workbench.ir.syntax import Printer, Syntax, print_graph, read, row_of, source, upstream
+from workbench.ir.syntax import Printer, Syntax, print_graph, read, source, upstream
 
 if TYPE_CHECKING:
     from workbench.passes.registry import PassLike
@@ -47,6 +47,14 @@ class Module(Shown):
         return f"Triton {self.release}" + (f" (guessed{fits})" if self._syntax.guessed else "")
 
     @cached_property
+    def parts(self) -> list[Module]:
+        """The modules of a text that has several, such as one for each `// -----` section; or else itself."""
+        inner = self.graph.root.body.ops
+        if not inner or any(op.name != "builtin.module" for op in inner):
+            return [self]
+        return [Module(self.graph.copy(op)) for op in inner]
+
+    @cached_property
     def mlir(self) -> Any:
         """The verified `mlir.ir.Module`. Triton's ops are in generic form there."""
         lines = list(Printer(self.graph, inner=True).walk(self.graph.root))
@@ -58,11 +66,7 @@ class Module(Shown):
 
     def verify(self) -> None:
         """Check the whole module; raises `Error`. MLIR is asked about whatever has no row in our table."""
-        check_graph(self.graph)
-        ops = self.graph.root.walk()
-        if self._syntax.needs_mlir or any(
-            not row_of(op).known and upstream.is_upstream(op.name) for op in ops
-        ):
+        if check_graph(self.graph) or self._syntax.needs_mlir:
             self.mlir  # noqa: B018
 
     def text(self, *, locations: bool = True, generic: bool | None = None) -> str:

@@ -2,10 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
+from workbench.errors import Error
+from workbench.ir.checks import memory, tensors  # noqa: F401  (they fill OWN_CHECKS)
+from workbench.ir.checks.demands import OWN_CHECKS, axis_of, ends
 from workbench.ir.checks.dominance import check_dominance, check_uses
+from workbench.ir.checks.machine import Machine, check_value_types
+from workbench.ir.checks.regions import check_calls, check_neighbours
 from workbench.ir.checks.signatures import check_outline, check_types
 from workbench.ir.graph import Graph, Op
-from workbench.ir.syntax import row_of
+from workbench.ir.syntax import ROWS, row_of, upstream
+from workbench.ir.types import TensorType
+
+_CALLS = ("tt.call", "func.call")
+_NEIGHBOURLY = frozenset(name for name, row in ROWS.items() if row.terminator or row.regions != 0)
 
 
 def check_op(op: Op) -> None:
@@ -16,9 +27,84 @@ def check_op(op: Op) -> None:
     check_uses(op)
 
 
-def check_graph(graph: Graph) -> None:
-    for op in graph.root.walk():
-        row = row_of(op)
-        if row.known:
-            check_types(op, row, check_outline(op, row))
+def check_graph(graph: Graph) -> bool:
+    """Check everything. Tells whether the graph has ops that only MLIR can check."""
+    passed: set[Hashable] = graph.syntax.checked if graph.syntax else set()
+    calls, neighbourly, has_foreign = [], [], False
+    pending: list[tuple[Op | None, Machine]] = [(graph.root, Machine())]
+    while pending:
+        op, machine = pending.pop()
+        while op is not None:
+            name = op._name
+            # Most ops are like one that has passed already, but for which values they use.
+            likeness = (
+                name,
+                machine,
+                *op._attrs.items(),
+                *[value._type for value in op._operands],
+                len(op._regions),
+                len(op._successors),
+                *[value._type for value in op._results],
+            )
+            if likeness not in passed:
+                _check_alone(op, machine)
+                passed.add(likeness)
+            if name in _NEIGHBOURLY or op._successors:
+                neighbourly.append(op)
+            elif name in _CALLS:
+                calls.append(op)
+            if name not in ROWS or (name.startswith("llvm.") and name != "llvm.intr.assume"):
+                has_foreign |= upstream.is_upstream(name)
+            if op._regions:
+                pending.append((op._next, machine))
+                pending += _inside(op, machine)
+                break
+            op = op._next
+    for op in neighbourly:
+        check_neighbours(op, row_of(op))
+    check_calls(calls)
     check_dominance(graph.root)
+    return has_foreign
+
+
+def check_runnable(graph: Graph) -> None:
+    """What Triton lets through in a file, though it has no meaning. Lowering asks for this as well."""
+    pending = [(graph.root, Machine(graph.num_warps, graph.warp_size, graph.num_ctas))]
+    while pending:
+        op, machine = pending.pop()
+        check_value_types(op, machine)
+        for value in (*op._results, *op._operands):
+            if isinstance(value._type, TensorType) and value._type.encoding is None:
+                raise op.error(f"cannot run, since {value!r} has no encoding")
+        if op._name == "tt.scan":
+            axis_of(op, ends(op)[0].rank)
+        if op._name == "tt.splat" and isinstance(op._operands[0]._type, TensorType):
+            raise op.error("needs a scalar")
+        for index, region in enumerate(op._regions):
+            inside = machine.inside(op, index)
+            pending += [(inner, inside) for block in region for inner in reversed(block.ops)]
+
+
+def _check_alone(op: Op, machine: Machine) -> None:
+    row = row_of(op)
+    if not row.known:
+        return
+    check_types(op, row, check_outline(op, row))
+    if op._name.startswith(("tt.", "ttg.", "ttng.")):
+        check_value_types(op, machine)
+    try:
+        for check in OWN_CHECKS.get(op._name, ()):
+            check(op)
+    except Error as error:
+        if error.place is None:
+            raise op.error(f"has an encoding that does not fit: {error.cause}") from None
+        raise
+
+
+def _inside(op: Op, machine: Machine) -> list[tuple[Op | None, Machine]]:
+    starts = [
+        (block._first, machine.inside(op, index))
+        for index, region in enumerate(op._regions)
+        for block in region
+    ]
+    return starts[::-1]

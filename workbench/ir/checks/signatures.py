@@ -66,7 +66,9 @@ def _check_elementwise(op: Op) -> None:
         raise op.error("works element by element, so it cannot mix tensors and scalars")
     first = tensors[0]
     for other in tensors[1:]:
-        if other.shape != first.shape or other.encoding != first.encoding:
+        # Triton's own ops, unlike MLIR's, take a missing encoding to match any.
+        lenient = op._name.startswith("tt.") and None in (first.encoding, other.encoding)
+        if other.shape != first.shape or (other.encoding != first.encoding and not lenient):
             differing = "shape" if other.shape != first.shape else "encoding"
             raise op.error(f"works element by element, but {first} and {other} differ in {differing}")
 

@@ -40,6 +40,9 @@ def read(text: str, file: str = "<string>", release: str | None = None, first_li
             op_names |= reader.op_names
             syntax.needs_mlir |= reader.unchecked
     graph.root = _module_round(modules, graph)
+    syntax.nested = any(
+        op.name == "builtin.module" for region in graph.root.regions for block in region for op in block.ops
+    )
     syntax.candidates = (given,) if given else releases.best_fits(hints)
     syntax.release, syntax.guessed = releases.guess(syntax.candidates), given is None
     translation.graph_in(graph, op_names, syntax.release)

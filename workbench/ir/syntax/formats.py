@@ -70,14 +70,16 @@ class Literal(Directive):
 
 
 class Operands(Directive):
-    start = r"(?=%)"
+    start = r"(?=[%:{])"  # MLIR lets a comma stand before an optional operand that is left out.
 
     def __init__(self, slot: Slot) -> None:
         self.slot = slot
 
     def read(self, reader: Reader, statement: Statement) -> None:
-        many = self.slot.count == "*"
-        statement.groups[self.slot.name] = reader.operands(statement) if many else [reader.operand(statement)]
+        if self.slot.count == "*":
+            statement.groups[self.slot.name] = reader.operands(statement)
+        elif not self.slot.count or reader.at("%"):
+            statement.groups[self.slot.name] = [reader.operand(statement)]
 
     def write(self, op: Printing) -> str:
         if self.slot.count == "?" and not self.present(op):

@@ -15,6 +15,8 @@ class Syntax:
     candidates: tuple[str, ...] = RELEASES
     guessed: bool = True
     generic: bool = False
+    #: The module has others inside it, as when the text had several sections.
+    nested: bool = False
     #: Every alias in the order of definition, with what it stands for; a location's is as it was written.
     aliases: dict[str, str] = field(default_factory=dict)
     #: The aliases that were defined after the last op.

@@ -56,14 +56,14 @@ class Printer:
         before, after = self._spelling.definitions()
         return "\n".join([*before, *lines, *after, ""])
 
-    def listing(self) -> list[Line]:
-        """Every line of the module, without indentation; `aliases` then has those that it uses."""
-        return self._marked(self.walk(self.graph.root))
+    def listing(self, op: Op | None = None) -> list[Line]:
+        """Every line of an op or of the module, without indentation; `aliases` then has those that it uses."""
+        op = op or self.graph.root
+        return [] if self._is_hidden(op) else self._marked(self.walk(op, self._depth(op)))
 
     def lines(self, op: Op) -> list[Line]:
         """The op's own lines, without those of the ops inside it. An implicit terminator has none."""
-        depth = sum(not self._is_hidden(ancestor) for ancestor in op.ancestors())
-        return [] if self._is_hidden(op) else self._marked(self.walk(op, depth, inside=False))
+        return [] if self._is_hidden(op) else self._marked(self.walk(op, self._depth(op), inside=False))
 
     @property
     def aliases(self) -> dict[str, str]:
@@ -87,7 +87,8 @@ class Printer:
         return f"\x01{value._id}\x02{name}\x03" if self._marking else name
 
     def argument(self, value: Value, suffix: str = "") -> str:
-        return f"{self.reference(value)}: {self.type(value.type)}{suffix}{self._location(value._location, inline=True)}"
+        location = self._location(value._location, inline=True)
+        return f"{self.reference(value)}: {self.type(value.type)}{suffix}{location}"
 
     def label(self, block: Block) -> str:
         return f"^{self._names.label(block)}"
@@ -127,6 +128,9 @@ class Printer:
             if ops and region.implicit_end and _carries_nothing(ops[-1]):
                 ops.pop()
             yield from ((inner, depth + 1, None) for inner in ops)
+
+    def _depth(self, op: Op) -> int:
+        return sum(not self._is_hidden(ancestor) for ancestor in op.ancestors())
 
     def _is_hidden(self, op: Op) -> bool:
         if self._generic or op.parent is None or op.next is not None:

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from workbench.errors import Error, Place
 from workbench.ir.syntax.scanner import STRING
@@ -30,15 +30,27 @@ class Section(NamedTuple):
 
 
 def read_file(path: str | os.PathLike[str]) -> str:
-    file = Path(path)
+    file = os.fspath(path)
     try:
-        check_size(file.stat().st_size, str(file))
-        with file.open(encoding="utf-8-sig") as stream:
-            return stream.read(MAX_SIZE + 1)
-    except UnicodeDecodeError:
-        raise Error("not UTF-8 text: save the IR as UTF-8", Place(str(file))) from None
-    except OSError as error:
-        raise Error(f"cannot be read: {error.strerror}", Place(str(file))) from None
+        check_size(Path(file).stat().st_size, file)
+        with open(file, "rb") as stream:
+            return read_stream(stream, file)
+    except (OSError, ValueError) as error:
+        advice = "; wb.parse takes the text itself" if "\n" in file else ""
+        cause = getattr(error, "strerror", None) or error
+        raise Error(f"cannot be read: {cause}{advice}", Place(file.strip().partition("\n")[0])) from None
+
+
+def read_stream(stream: BinaryIO, file: str) -> str:
+    data = bytearray()
+    while chunk := stream.read(1 << 20):
+        data += chunk
+        check_size(len(data), file)
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        place = Place(file, data.count(b"\n", 0, error.start) + 1)
+        raise Error("this is not UTF-8 text: save the IR as UTF-8", place) from None
 
 
 def check_size(size: int, file: str) -> None:

@@ -60,7 +60,7 @@ _ELEMENTWISE = [
 
 _SHAPES = [
     Row("tt.make_range", "-> result:int_tensor", "attrs : type(result)", "start:i32 end:i32", pure=True),
-    Row("tt.splat", "src=element(result) -> result:tensor", CONVERSION, pure=True),
+    Row("tt.splat", "src:values -> result:tensor", CONVERSION, pure=True),
     Row("tt.unsplat", "src:tensor -> result=element(src)", "$src attrs : type(src)", pure=True, since="3.5+"),
     Row("tt.expand_dims", "src:tensor -> result:tensor", CONVERSION, "axis:i32", pure=True),
     Row("tt.broadcast", "src:tensor -> result:tensor", CONVERSION, pure=True),
