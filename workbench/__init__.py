@@ -16,12 +16,22 @@ if TYPE_CHECKING:
     from workbench.ir.module import Module as Module
     from workbench.ir.module import load as load
     from workbench.ir.module import parse as parse
+    from workbench.layouts.banks import bank_conflicts as bank_conflicts
+    from workbench.layouts.layout import Layout as Layout
+    from workbench.layouts.layout import layout as layout
+    from workbench.layouts.suggestion import suggest_shared_layout as suggest_shared_layout
     from workbench.passes.registry import compiler_pass as compiler_pass
     from workbench.passes.step import Step as Step
     from workbench.passes.trace import Trace as Trace
+    from workbench.widgets.bench import Workbench as Workbench
+    from workbench.widgets.text_subjects import compare as compare
 
 # Each name is imported on first use, so that `workbench.runtime` works where MLIR is not installed.
 _HOMES = {
+    "Layout": "layouts.layout",
+    "bank_conflicts": "layouts.banks",
+    "layout": "layouts.layout",
+    "suggest_shared_layout": "layouts.suggestion",
     "Module": "ir.module",
     "Step": "passes.step",
     "Trace": "passes.trace",
@@ -33,6 +43,8 @@ _HOMES = {
     "load_dump": "dumps.loading",
     "load": "ir.module",
     "parse": "ir.module",
+    "Workbench": "widgets.bench",
+    "compare": "widgets.text_subjects",
 }
 __all__ = ["Error", *_HOMES]
 

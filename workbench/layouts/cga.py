@@ -18,6 +18,12 @@ class CtaLists(NamedTuple):
     splits: tuple[int, ...]
     order: tuple[int, ...]
 
+    def check_pieces(self) -> None:
+        if any(split > count for count, split in zip(self.ctas, self.splits, strict=True)):
+            raise Error(
+                f"CTASplitNum {list(self.splits)} asks for more pieces than the {list(self.ctas)} CTAs"
+            )
+
     def bases(self) -> Bases:
         rank = len(self.order)
         bases: list[tuple[int, ...]] = []
@@ -62,9 +68,9 @@ class Cga:
             raise Error(f"CTAOrder {list(order)} is not a permutation of the dimensions")
         if not all(map(is_power_of_two, (*ctas, *splits))):
             raise Error("every number in CTAsPerCGA and CTASplitNum must be a power of two")
-        if any(split > count for count, split in zip(ctas, splits, strict=True)):
-            raise Error(f"CTASplitNum {list(splits)} asks for more pieces than the {list(ctas)} CTAs")
         lists = CtaLists(tuple(ctas), tuple(splits), tuple(order))
+        if max(ctas) == 1:
+            lists.check_pieces()
         plain = cls(lists.bases())
         return plain if plain.lists(len(order)) == lists else cls(plain.bases, lists)
 

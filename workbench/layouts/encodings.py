@@ -116,6 +116,8 @@ class Slice(Distributed):
             return
         if not isinstance(self.parent, Distributed):
             raise Error(f"the parent of a slice must be a register layout, not #{self.parent.attribute}")
+        if self.parent.rank < 2:
+            raise Error("the parent of a slice must have at least 2 dimensions")
         if not 0 <= self.dim < self.parent.rank:
             raise Error(f"cannot slice dimension {self.dim} of a parent of rank {self.parent.rank}")
 

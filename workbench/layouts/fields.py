@@ -51,7 +51,7 @@ class Fields:
             fields.pads = tuple(map(_pad, pads[1].split(","))) if pads[1].strip() else ()
             text = text[pads.end() :].lstrip()
         if text.startswith("{"):
-            end = _closing(text, 0)
+            end = closing_bracket(text, 0)
             fields._add(text[1 : end - 1])
             text = text[end:].lstrip().removeprefix(",")
         fields._add(text)
@@ -142,13 +142,13 @@ def _value(text: str, at: int) -> tuple[Any, int]:
     name = _NAME.match(text, at)
     end = name.end() if name else at
     if text.startswith("<" if name else "{", end):
-        end = _closing(text, end)
+        end = closing_bracket(text, end)
     if end == at:
         raise Error(f"cannot read the value at {_excerpt(text[at:])}")
     return text[at:end], end
 
 
-def _closing(text: str, at: int) -> int:
+def closing_bracket(text: str, at: int) -> int:
     """The position after the bracket that closes the one at `at`."""
     depth = 0
     for bracket in _BRACKET.finditer(text, at):

@@ -20,7 +20,7 @@ Group = tuple[list[int], list[int]]
 
 def reduce(encoding: e.Encoding, axis: int) -> e.Encoding | None:
     """Also `tt.expand_dims` backwards."""
-    return e.Slice(axis, encoding) if isinstance(encoding, e.Distributed) else None
+    return e.Slice(axis, encoding) if isinstance(encoding, e.Distributed) and encoding.rank > 1 else None
 
 
 def expand_dims(encoding: e.Encoding, axis: int) -> e.Encoding | None:
@@ -124,7 +124,7 @@ def _repacked(encoding: e.Encoding, shape: Sequence[int], axis: int, wanted: Lin
 
 
 def _same_holders(first: LinearLayout, second: LinearLayout) -> bool:
-    return first == second
+    return first.without_copies() == second.without_copies()
 
 
 def _levels(blocked: e.Blocked) -> tuple[e.Sizes, e.Sizes, e.Sizes]:

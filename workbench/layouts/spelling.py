@@ -25,13 +25,18 @@ Fields = dict[str, Any]
 
 def spell(encoding: e.Encoding, release: str | None, name: Callable[[e.Encoding], str] | None) -> str:
     """With no release, the newest spelling that loses nothing."""
-    if release is not None and release not in RELEASES:
-        raise Error(f"Triton {release} is not a release that we know: use one of {', '.join(RELEASES)}")
+    if release is not None:
+        check_release(release)
     if isinstance(encoding, e.Opaque):
         return encoding.text
     speller = _Speller(encoding, release, name or (lambda parent: spell(parent, release, None)))
     speller.need(FIRST_RELEASE.get(encoding.attribute, RELEASES[0]), "it")
     return f"#{encoding.attribute}{speller.body()}"
+
+
+def check_release(release: str) -> None:
+    if release not in RELEASES:
+        raise Error(f"Triton {release!r} is not a release that we know: use one of {', '.join(RELEASES)}")
 
 
 def ordered_bases(order: e.Sizes, shape: e.Sizes) -> Bases:

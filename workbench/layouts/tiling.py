@@ -81,5 +81,7 @@ def piece_of(shape: Sequence[int], cga: Cga) -> tuple[int, ...]:
     """The shape that one CTA holds. Leading dimensions that the cluster does not describe stay whole."""
     if not cga:
         return tuple(shape)
+    if cga.written:
+        cga.written.check_pieces()
     splits = ((1,) * len(shape) + cga.splits(len(shape)))[-len(shape) :]
     return tuple(max(1, size // split) for size, split in zip(shape, splits, strict=False))

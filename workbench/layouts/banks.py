@@ -1,0 +1,225 @@
+"""Bank conflicts when a tensor in registers is stored to, or loaded from, a buffer in shared memory."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property, reduce
+from operator import or_
+from typing import Any, NamedTuple
+
+from workbench.display import Shown
+from workbench.errors import Error
+from workbench.layouts.encodings import PaddedShared, Shared
+from workbench.layouts.gf2 import Span, all_sums, combine
+from workbench.layouts.hardware import BANK_BYTES, Banks, banks_of
+from workbench.layouts.layout import Layout, LayoutLike, element_bits, layout
+from workbench.layouts.linear import Masks
+from workbench.layouts.scratch import VECTOR_BITS
+
+
+class Access(NamedTuple):
+    """What one lane moves in one instruction: its first element, that element's byte, and the banks."""
+
+    lane: int
+    element: tuple[int, ...]
+    address: int
+    banks: tuple[int, ...]
+
+
+class Collision(NamedTuple):
+    """Lanes of one phase that need different words of one bank, with the address of each lane's word."""
+
+    phase: int
+    bank: int
+    lanes: tuple[int, ...]
+    addresses: tuple[int, ...]
+
+
+class Phase(NamedTuple):
+    """The lanes that are served together. It takes `ways` cycles: a word that lanes share is read once."""
+
+    accesses: tuple[Access, ...]
+    collisions: tuple[Collision, ...]
+    ways: int
+
+
+class BankConflicts(Shown):
+    """`ways` is how many cycles the worst phase takes; 1 means free of conflicts."""
+
+    def __init__(
+        self, registers: Layout, shared: Layout, bits: int, banks: Banks, is_load: bool = True
+    ) -> None:
+        self.layout = registers
+        self.shared = shared
+        self.bits = bits
+        self.banks = banks
+        self._pads = shared.encoding.pads if isinstance(shared.encoding, PaddedShared) else ()
+        self._offsets = _offsets(registers, shared)
+        self.vector = self._widest_vector()
+        """The elements that a lane moves in one instruction."""
+        self._phase_steps = banks.phase_steps(registers.linear.inputs["lane"], self.access_bytes, is_load)
+
+    @property
+    def access_bytes(self) -> int:
+        return self.vector * self.bits // 8
+
+    @property
+    def instructions(self) -> int:
+        """How many loads or stores each thread issues."""
+        return (1 << Span(self._offsets["register"]).rank) // self.vector
+
+    @property
+    def cycles(self) -> int:
+        """An upper bound on the cycles for which one warp keeps the banks busy; exact without padding."""
+        return self.instructions * (self.layout.linear.inputs["lane"] >> len(self._phase_steps)) * self.ways
+
+    @cached_property
+    def ways(self) -> int:
+        if self._pads:
+            return max(phase.ways for phase in self.phases)
+        # Every phase is a shifted copy of the first. Count its words, and those of them in different banks.
+        words = [
+            combine(self._offsets["lane"], step) * self.bits // (8 * BANK_BYTES) for step in self._phase_steps
+        ]
+        return 1 << Span(words).rank - Span(word % self.banks.count for word in words).rank
+
+    @cached_property
+    def worst(self) -> tuple[int, int, int]:
+        """The first register, the warp and the block of an instruction with the most conflicts."""
+        if not self._pads:
+            return 0, 0, 0
+        # Padding adds up bit by bit. So a bit of the offset that no lane sets, and that stands for whole
+        # words, moves all lanes alike; only the others can change the pattern.
+        matter = reduce(or_, self._offsets["lane"], 0)
+        matter |= sum(
+            1 << bit for bit in range(self.shared.linear.output_bits) if self._address(1 << bit) % BANK_BYTES
+        )
+        seen, starts = Span(), [(0, 0, 0)]
+        for position, name in enumerate(("register", "warp", "block")):
+            for bit, offset in enumerate(self._offsets[name]):
+                if offset >= self.vector and seen.add(offset & matter):
+                    starts += [_with_bit(start, position, bit) for start in starts]
+        return max(starts, key=lambda start: max(phase.ways for phase in self.instruction(*start)))
+
+    @cached_property
+    def phases(self) -> tuple[Phase, ...]:
+        """The phases of the `worst` instruction."""
+        return self.instruction(*self.worst)
+
+    @property
+    def collisions(self) -> list[Collision]:
+        """Which lanes collide in which bank, in the `worst` instruction."""
+        return [collision for phase in self.phases for collision in phase.collisions]
+
+    def instruction(self, register: int = 0, warp: int = 0, block: int = 0) -> tuple[Phase, ...]:
+        """The phases of the instruction with which a warp moves this register."""
+        linear, registers = self.layout.linear, self._offsets["register"]
+        register &= ~sum(1 << bit for bit, offset in enumerate(registers) if offset < self.vector)
+        elements = [
+            linear.apply(register=register, lane=lane, warp=warp, block=block)
+            for lane in range(linear.inputs["lane"])
+        ]
+        start = (
+            combine(registers, register)
+            ^ combine(self._offsets["warp"], warp)
+            ^ combine(self._offsets["block"], block)
+        )
+        accesses = []
+        for lane, step in enumerate(all_sums(self._offsets["lane"])):
+            address = self._address(start ^ step)
+            words = range(address // BANK_BYTES, (address + self.access_bytes - 1) // BANK_BYTES + 1)
+            accesses.append(
+                Access(lane, elements[lane], address, tuple(word % self.banks.count for word in words))
+            )
+        groups = sorted(
+            {
+                tuple(sorted(lane ^ step for step in all_sums(self._phase_steps)))
+                for lane in range(len(accesses))
+            }
+        )
+        return tuple(
+            _phase(number, [accesses[lane] for lane in lanes]) for number, lanes in enumerate(groups)
+        )
+
+    def _address(self, offset: int) -> int:
+        encoding = self.shared.encoding
+        return (encoding.padded(offset) if isinstance(encoding, PaddedShared) else offset) * self.bits // 8
+
+    def _widest_vector(self) -> int:
+        """A vector is a thread's own elements, in order and aligned, in every lane. No gap may split one."""
+        registers = self._offsets["register"]
+        others = [offset for name, each in self._offsets.items() if name != "register" for offset in each]
+        size = self.shared.linear.inputs["offset"]
+        longest = min([VECTOR_BITS // self.bits, *(min(pad) for pad in self._pads if pad[0] < size)])
+        vector = 1
+        while vector < longest and vector in registers:
+            if any(offset & vector for offset in (*registers, *others) if offset != vector):
+                break
+            vector *= 2
+        return vector
+
+    def __repr__(self) -> str:
+        verdict = "free of conflicts (1 way)" if self.ways == 1 else f"{self.ways} ways"
+        return (
+            f"<BankConflicts: {verdict}; "
+            f"{self.instructions} accesses of {8 * self.access_bytes} bits a thread, "
+            f"{1 << len(self._phase_steps)} lanes a phase, {self.banks.count} banks of {self.banks.name}>"
+        )
+
+
+def bank_conflicts(
+    registers: LayoutLike,
+    shared: LayoutLike,
+    element: Any = None,
+    target: str | None = None,
+    *,
+    access: str = "load",
+) -> BankConflicts:
+    """The conflicts of a `load` or `store` between a register layout and a shared layout.
+
+    Either may be a bare attribute, and then takes the other's shape. `element` is a type such as `"f16"`; it
+    may be left out if a layout came from a whole type. `target` chooses the banks.
+    """
+    if access not in ("load", "store"):
+        raise Error(f"access is 'load' or 'store', not {access!r}")
+    if isinstance(shared, Layout):
+        tensor, buffer = shared.beside(registers), shared
+    else:
+        tensor = registers if isinstance(registers, Layout) else layout(registers)
+        buffer = tensor.beside(shared)
+    if not tensor.in_registers or not isinstance(buffer.encoding, Shared):
+        kinds = f"#{tensor.encoding.attribute} and #{buffer.encoding.attribute}"
+        raise Error(f"bank conflicts need a register layout and then a shared layout, not {kinds}")
+    bits = element_bits(element or tensor.element or buffer.element)
+    return BankConflicts(
+        tensor, buffer, bits, banks_of(target, tensor.linear.inputs["lane"]), access == "load"
+    )
+
+
+def _offsets(registers: Layout, shared: Layout) -> dict[str, Masks]:
+    """For each bit of each of the tensor's inputs, the step that it makes in a block's buffer.
+
+    A lane that reaches into another block's buffer is taken to reach past the end of its own.
+    """
+    size = shared.linear.inputs["offset"]
+    places = registers.linear.invert_and_compose(shared.linear).masks
+    return places | {name: tuple(place % size for place in places[name]) for name in ("warp", "block")}
+
+
+def _with_bit(start: tuple[int, int, int], position: int, bit: int) -> tuple[int, int, int]:
+    register, warp, block = (index | (at == position) << bit for at, index in enumerate(start))
+    return register, warp, block
+
+
+def _phase(number: int, accesses: list[Access]) -> Phase:
+    users: dict[int, dict[int, int]] = defaultdict(dict)  # by bank and lane: the address of the word
+    for access in accesses:
+        for count, bank in enumerate(access.banks):
+            users[bank][access.lane] = (access.address // BANK_BYTES + count) * BANK_BYTES
+    ways = {bank: len(set(words.values())) for bank, words in users.items()}
+    collisions = (
+        Collision(number, bank, tuple(words), tuple(words.values()))
+        for bank, words in sorted(users.items())
+        if ways[bank] > 1
+    )
+    return Phase(tuple(accesses), tuple(collisions), max(ways.values()))
