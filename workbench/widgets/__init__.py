@@ -1,0 +1,37 @@
+"""Views of modules, traces, kernels and layouts. See docs/views.md.
+
+Python turns what is viewed into plain data (`subject`, `layout_data`). The scripts in `front/` draw it, the
+same in a notebook (`stepper`, `layout_view`) and in an exported page (`report`).
+"""
+
+from __future__ import annotations
+
+import inspect
+from typing import TYPE_CHECKING, Any
+
+from workbench.errors import Error
+
+if TYPE_CHECKING:
+    from workbench.widgets.base import View
+
+
+def view(shown: object, **options: Any) -> View:
+    """The widget for a module, a trace, a kernel, a comparison, a layout, a conversion or bank conflicts."""
+    if type(shown).__module__.startswith("workbench.layouts."):
+        from workbench.widgets.layout_view import LayoutView
+
+        return LayoutView(shown, **_checked(LayoutView, options))
+
+    from workbench.widgets.stepper import Stepper
+    from workbench.widgets.subject import subject_of
+
+    return Stepper(subject_of(shown), **_checked(Stepper, options))
+
+
+def _checked(widget: type, options: dict[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(widget.__init__).parameters.values()  # type: ignore[misc]
+    known = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
+    for name in options:
+        if name not in known:
+            raise Error(f"this view has no option '{name}' (its options: {', '.join(known)})")
+    return options

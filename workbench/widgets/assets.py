@@ -1,0 +1,50 @@
+"""The front end's scripts and styles, joined so that a widget or a page needs to fetch nothing."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from pathlib import Path
+
+FRONT = Path(__file__).resolve().with_name("front")
+_IMPORT = re.compile(r'^import (\{[^}]*\}) from "(.+)";$', re.MULTILINE)
+_EXPORT = re.compile(r"^export ((?:async )?(?:function\*?|class|const) (\w+))", re.MULTILINE)
+
+
+@cache
+def script(entry: str) -> str:
+    """One ES module: the entry, after each module that it imports, in a scope of its own."""
+    names: dict[Path, str] = {}
+    scopes: list[str] = []
+
+    def linked(path: Path) -> str:
+        def bind(found: re.Match[str]) -> str:
+            return f"const {found[1]} = {included((path.parent / found[2]).resolve())};"
+
+        return _IMPORT.sub(bind, path.read_text("utf-8"))
+
+    def included(path: Path) -> str:
+        if path not in names:
+            names[path] = "$" + "_".join(path.relative_to(FRONT).with_suffix("").parts)
+            text = linked(path)
+            exports = ", ".join(name for _, name in _EXPORT.findall(text))
+            body = _EXPORT.sub(r"\1", text)
+            scopes.append(f"const {names[path]} = (() => {{\n{body}return {{ {exports} }};\n}})();\n")
+        return names[path]
+
+    main = linked(FRONT / entry)
+    return "\n".join([*scopes, main])
+
+
+@cache
+def styles(*names: str) -> str:
+    return "\n".join((FRONT / "styles" / f"{name}.css").read_text("utf-8") for name in ("theme", *names))
+
+
+@cache
+def palette() -> list[str]:
+    """The categorical colours of the theme."""
+    return re.findall(r"--c\d: (#\w+);", styles())
+
+
+STEPPER_STYLES = ("layout", "stepper", "panels")

@@ -1,0 +1,130 @@
+"""Still pictures, for a notebook that is read with no kernel. Each is an SVG image, which survives even
+where Jupyter strips styles and scripts from a notebook that is not trusted."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Iterator, Sequence
+from html import escape
+from textwrap import wrap
+from typing import TYPE_CHECKING, NamedTuple
+
+from workbench.layouts.gf2 import all_sums, log2
+from workbench.widgets.assets import palette
+
+if TYPE_CHECKING:
+    from workbench.widgets.questions import Json
+
+WIDTH, LINE, COLUMNS = 920, 17, 122
+ROWS_SHOWN, CELLS_ACROSS = 22, 64
+WASHES = {"+": "#e2f6ef", "-": "#fdeee6"}
+_DEAD_WIDGET = ".jp-OutputArea-child:has(+ .jp-OutputArea-child .wb-picture):not(:has(.wb))"
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+class Picture(NamedTuple):
+    title: str
+    lines: Sequence[str]
+    shapes: Sequence[str]
+    height: int
+
+    def svg(self) -> str:
+        height = self.height + 40
+        return (
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" xml:space="preserve" '
+            'font-family="ui-monospace, Menlo, Consolas, monospace" font-size="12" fill="#1b2029">'
+            f'<rect width="{WIDTH}" height="{height}" rx="8" fill="#fff" stroke="#ddd"/>'
+            f'<g font-weight="bold">{_text(12, 20, self.title)}</g>'
+            f'<g transform="translate(0 32)">{"".join(self.shapes)}</g></svg>'
+        )
+
+    def bundle(self, picture_id: str) -> dict[str, str]:
+        image = base64.b64encode(self.svg().encode()).decode()
+        html = (
+            f'<div class="wb-picture wb-picture-{picture_id}">'
+            f"<style>{_DEAD_WIDGET} {{ display: none; }}</style>"
+            f'<img alt="{escape(self.title)}" src="data:image/svg+xml;base64,{image}">'
+            "<br><small>A still picture: run the cell to explore it.</small></div>"
+        )
+        return {"text/html": html, "text/plain": "\n".join([self.title, *self.lines])}
+
+
+def of_text(title: str, words: str, rows: Sequence[tuple[str, str]] = ()) -> Picture:
+    """A sentence, then rows of code, each with its sign in the diff."""
+    said = [("", line) for part in words.splitlines() for line in wrap(part, COLUMNS)][:ROWS_SHOWN]
+    shown = [*said, *([("", "")] if said and rows else []), *rows]
+    lines = [f"{sign} {text}"[:COLUMNS] if sign else text for sign, text in shown]
+    shapes = []
+    for at, ((sign, _), line) in enumerate(zip(shown, lines, strict=True)):
+        if sign in WASHES:
+            shapes.append(_box(1, at * LINE, WIDTH - 2, LINE, WASHES[sign]))
+        shapes.append(_text(12, at * LINE + 13, line))
+    return Picture(title, lines, shapes, len(lines) * LINE)
+
+
+def of_listing(title: str, words: str, listing: Json, step: int | None) -> Picture:
+    """The rows round the first change of a step, or of the whole pass."""
+    then, now = (0, max(1, len(listing["steps"]))) if step is None else (step - 1, step)
+    signs = {(True, True): " ", (False, True): "+", (True, False): "-"}
+    rows = []
+    for text, _, born, died, *_ in listing["rows"]:
+        if sign := signs.get(tuple(born <= at and not 0 < died <= at for at in (then, now))):  # type: ignore[arg-type]
+            rows.append((sign, text))
+    first = max(0, next((at for at, (sign, _) in enumerate(rows) if sign != " "), 0) - 4)
+    more = [(" ", "...")] if len(rows) > first + ROWS_SHOWN else []
+    return of_text(title, words, rows[first : first + ROWS_SHOWN] + more)
+
+
+def of_layouts(title: str, words: str, layouts: Sequence[Json]) -> Picture:
+    """Layouts side by side, coloured by warp; a shared layout by the offset within 128 bytes."""
+    heading = of_text(title, words)
+    room = (WIDTH - 12) // len(layouts)
+    shapes, height = list(heading.shapes), 0
+    for at, layout in enumerate(layouts):
+        grid = _categories(layout)
+        size = max(4, min(24, (room - 12) // len(grid[0]), 384 // len(grid)))
+        shapes += [
+            f'<g transform="translate({12 + at * room} {heading.height + 8})">',
+            *_cells(grid, size),
+            "</g>",
+        ]
+        height = max(height, size * len(grid))
+    return heading._replace(shapes=shapes, height=heading.height + height + 12)
+
+
+def _categories(layout: Json) -> list[list[int]]:
+    """The category of each cell in the top left corner of the first slice."""
+    bits = {entry["name"]: len(entry["bases"]) for entry in layout["inputs"]}
+    if layout["memory"]:
+        shift, size = log2(16 // layout["memory"]["elementBytes"]), 8
+    else:
+        shift, size = bits.get("register", 0) + bits.get("lane", 0), 1 << bits.get("warp", 3)
+    *outer, inner = layout["holders"] or [[]]
+    across = log2(CELLS_ACROSS)
+    rows, columns = all_sums((outer[-1] if outer else inner[across:])[:across]), all_sums(inner[:across])
+    return [[((row ^ column) >> shift) % size for column in columns] for row in rows]
+
+
+def _cells(grid: list[list[int]], size: int) -> Iterator[str]:
+    """A box for each block of equal cells, labelled where there is room."""
+    down = next((row for row in range(len(grid)) if grid[row] != grid[0]), len(grid))
+    across = next((column for column, cell in enumerate(grid[0]) if cell != grid[0][0]), len(grid[0]))
+    width, height = across * size, down * size
+    yield '<g stroke="#fff" stroke-width=".5">'
+    labels = []
+    for row in range(0, len(grid), down):
+        for column in range(0, len(grid[0]), across):
+            category = grid[row][column]
+            yield _box(column * size, row * size, width, height, palette()[category % len(palette())])
+            if min(width, height) >= 12:
+                labels.append(_text(column * size + width // 2, row * size + height // 2 + 4, str(category)))
+    yield f'</g><g text-anchor="middle">{"".join(labels)}</g>'
+
+
+def _box(x: int, y: int, width: int, height: int, fill: str) -> str:
+    return f'<rect x="{x}" y="{y}" width="{width}" height="{height}" fill="{fill}"/>'
+
+
+def _text(x: int, y: int, text: str) -> str:
+    return f'<text x="{x}" y="{y}">{escape(_NOT_IN_XML.sub("?", text))}</text>'

@@ -1,0 +1,89 @@
+// The workbench's controls: choosing IR, the passes and a target, and running them.
+
+import { field, h, iconButton, problem, replace } from "./dom.js";
+
+// Jupyter's server refuses a message of more than 10 MiB.
+const UPLOAD_PART = 4 * 2 ** 20;
+
+export class Controls {
+  constructor(source, model) {
+    Object.assign(this, { source, model });
+    const { examples, passes, targets } = model.get("controls");
+    const option = (value, text = value, title = undefined) => h("option", { value, title }, text);
+    this.example = h(
+      "select",
+      { onchange: () => this.example.value && this.#work("open_example", this.example.value) },
+      option("", "choose…"),
+      examples.map(([name, title]) => option(name, name, title)),
+    );
+    const file = h("input", { type: "file", hidden: true, onchange: () => this.#upload(file.files[0]).then(() => (file.value = "")) });
+    this.text = h("textarea", { "aria-label": "IR or a dump", placeholder: "Paste IR or an MLIR_ENABLE_DUMP log", spellcheck: "false" });
+    const load = h("button.tool.primary", { onclick: () => this.#upload(new File([this.text.value], "pasted.mlir")) }, "Load");
+    this.paste = h(".paste", { hidden: true }, this.text, load);
+    this.passes = h("input.mono.passes", {
+      placeholder: "none: type names, or add one",
+      spellcheck: "false",
+      onkeydown: (event) => event.key === "Enter" && this.#run(),
+    });
+    const add = h("select.add", { "aria-label": "Add a pass" }, option("", "+ add"), passes.map((name) => option(name)));
+    add.addEventListener("change", () => {
+      this.passes.value = `${this.passes.value} ${add.value}`.trim();
+      add.value = "";
+    });
+    this.target = h("select", null, option("", "nothing"), targets.map((name) => option(name)));
+    this.run = h("button.tool.primary", { onclick: () => this.#run() }, "Run");
+    this.stop = iconButton("pause", "Stop", () => source.call("stop"), "Stop");
+    this.progress = h("span.muted", { role: "status" });
+    this.working = h(".bar.working", { hidden: true }, h("progress"), this.progress, h(".spacer"), this.stop);
+    this.failure = h(".failure");
+    const bar = h(
+      ".bar",
+      null,
+      field("Example", this.example),
+      h("button.tool", { onclick: () => file.click() }, "Upload…"),
+      h("button.tool", { onclick: () => (this.paste.hidden = !this.paste.hidden) || this.text.focus() }, "Paste…"),
+      file,
+      field("Passes", this.passes),
+      add,
+      field("Compile for", this.target),
+      this.run,
+    );
+    this.element = h("section.controls", null, bar, this.paste, this.working, this.failure);
+    model.on("change:choices", () => this.#showChoices());
+    this.#showChoices();
+  }
+
+  #showChoices() {
+    const { example, passes, target } = this.model.get("choices");
+    [this.example.value, this.passes.value, this.target.value] = [example, passes, target];
+  }
+
+  #run() {
+    return this.#work("run", this.passes.value, this.target.value);
+  }
+
+  async #upload(file) {
+    if (!file) return;
+    await this.#showProgress(async (onProgress) => {
+      for (let start = 0; start === 0 || start < file.size; start += UPLOAD_PART) {
+        onProgress(`Sending ${file.name}: ${Math.round((100 * start) / (file.size || 1))}%`);
+        const buffers = [await file.slice(start, start + UPLOAD_PART).arrayBuffer()];
+        await this.source.send(["receive", start, file.size], { buffers });
+      }
+      await this.source.send(["open_received", file.name], { onProgress });
+      this.paste.hidden = true;
+    });
+  }
+
+  #work(...question) {
+    return this.#showProgress((onProgress) => this.source.send(question, { onProgress }));
+  }
+
+  async #showProgress(work) {
+    if (!this.working.hidden) return;
+    replace(this.failure);
+    [this.working.hidden, this.progress.textContent] = [false, "Working…"];
+    await work((text) => (this.progress.textContent = text)).catch((error) => replace(this.failure, problem(error.message)));
+    this.working.hidden = true;
+  }
+}

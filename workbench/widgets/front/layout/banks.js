@@ -1,0 +1,74 @@
+// One access to shared memory, phase by phase: which lanes meet in which bank.
+
+import { category } from "../colours.js";
+import { count, h, range, replace } from "../dom.js";
+import { Grid } from "./grid.js";
+import { legendOf, numberField, showElement, sliceFields, whereIs } from "./parts.js";
+import { Plane } from "./plane.js";
+import { byBank } from "./schemes.js";
+
+export class BanksView {
+  #slice = [];
+
+  constructor() {
+    this.grid = new Grid({ name: "banks", onPoint: (cell) => this.#point(cell) });
+    this.tools = h(".bar");
+    this.readout = h(".readout", { "aria-live": "polite" });
+    this.chart = h(".bank-chart");
+    this.element = h(".banks", null, this.tools, this.grid.element, this.readout, this.chart);
+  }
+
+  /** Each phase lists its requests as {lane, elements, words}, where a word is [bank, address]. */
+  show(access) {
+    Object.assign(this, { access, phase: access.worst });
+    this.#slice = [];
+    const phase = numberField("phase", this.phase, access.phases.length, (index) => {
+      this.phase = index ?? 0;
+      this.#draw();
+    });
+    const verdict = access.ways === 1 ? "✓ free of conflicts" : `✕ ${access.ways}-way conflict`;
+    replace(
+      this.tools,
+      h(`span.chip.${access.ways === 1 ? "good" : "bad"}`, null, verdict),
+      h("span.muted", null, access.summary),
+      h(".spacer"),
+      sliceFields(access.shared.shape, this.#slice, () => this.#draw()),
+      phase,
+    );
+    this.#draw();
+  }
+
+  #draw() {
+    const plane = (this.plane = new Plane(this.access.shared, this.#slice));
+    const requests = this.access.phases[this.phase];
+    const banks = range(plane.layout.memory.banks).map(() => new Map());
+    for (const { lane, words } of requests) {
+      for (const [bank, address] of words) banks[bank].set(address, [...(banks[bank].get(address) ?? []), lane]);
+    }
+    const marks = requests.flatMap(({ lane, elements, words }) => {
+      const alarm = words.some(([bank]) => banks[bank].size > 1);
+      return elements.map((element) => ({ cell: plane.cellOf(element), label: String(lane), alarm }));
+    });
+    this.grid.show({ plane, scheme: byBank(plane), marks: marks.filter((mark) => mark.cell) });
+    replace(
+      this.chart,
+      h("h4", null, "Lanes in each bank. A bank serves one word at a time, so the tallest stack sets the cost."),
+      h(".stacks", null, banks.map(stack)),
+    );
+    this.#point(null);
+  }
+
+  #point(cell) {
+    const { plane } = this;
+    if (!cell) replace(this.readout, h("span", null, "Banks"), legendOf(plane, "bank"));
+    else replace(this.readout, h("span", null, h("b.mono", null, showElement(plane.elementAt(...cell))), " ", whereIs(plane, cell)));
+  }
+}
+
+function stack(words, bank) {
+  const word = ([address, lanes]) => {
+    const title = `${count(lanes.length, "lane")} (${lanes.join(", ")}) at byte ${address}`;
+    return h(".word", { title, style: `background: ${category(bank >> 2)}` }, `${lanes[0]}${lanes.length > 1 ? "+" : ""}`);
+  };
+  return h(words.size > 1 ? ".stack.collides" : ".stack", { "data-bank": bank }, h(".bank", null, String(bank)), [...words].map(word));
+}

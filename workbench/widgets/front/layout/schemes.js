@@ -1,0 +1,55 @@
+// Ways to colour a plane. A scheme has `at(row, column)`, the category of a cell, which is drawn as a colour
+// and as `label(category)`; and `tile`, the size of the blocks of cells that share one.
+
+export function byInput(plane, name) {
+  const prefix = { warp: "w", register: "r", block: "b" }[name] ?? "";
+  return {
+    at: (row, column) => plane.part(plane.holders.at(row, column), name),
+    label: (index) => `${prefix}${index}`,
+    tile: plane.holders.tile(plane.mask(name)),
+  };
+}
+
+/** The byte at which an offset lies, past any padding. */
+export function addressOf(layout, offset) {
+  const padding = layout.padding.reduce((sum, [interval, pad]) => sum + Math.floor(offset / interval) * pad, 0);
+  return (offset + padding) * layout.memory.elementBytes;
+}
+
+export function bankOf(layout, offset) {
+  return Math.floor(addressOf(layout, offset) / layout.memory.bankBytes) % layout.memory.banks;
+}
+
+export function byBank(plane) {
+  const at = (row, column) => bankOf(plane.layout, plane.part(plane.holders.at(row, column), "offset"));
+  // Sixteen bytes move together and take one colour, which is what makes a swizzle visible.
+  return { at, colour: (bank) => bank >> 2, label: String, tile: [1, 1] };
+}
+
+/** Colours numbers from the lowest (pale) to the highest (deep). */
+export function byContents(plane, contents) {
+  const numbers = contents.map(Number);
+  const finite = numbers.filter(Number.isFinite);
+  const low = finite.reduce((a, b) => Math.min(a, b), Infinity);
+  const high = finite.reduce((a, b) => Math.max(a, b), -Infinity);
+  const blend = (share) => [244, 247, 251].map((pale, at) => Math.round(pale + share * ([86, 148, 214][at] - pale)));
+  return {
+    at: plane.holders.at,
+    rgb: (holder) => (Number.isFinite(numbers[holder]) ? blend((numbers[holder] - low) / (high - low || 1)) : blend(0)),
+    label: (holder) => contents[holder],
+    tile: [1, 1],
+  };
+}
+
+/** Labels that name the thread: with a second line for each cell, or once for each block of its cells. */
+export function threadLabels(plane, secondLine, sharedBy = [plane.rows, plane.columns]) {
+  const thread = (row, column) => {
+    const holder = plane.holders.at(row, column);
+    return `w${plane.part(holder, "warp")} t${plane.part(holder, "lane")}`;
+  };
+  const tile = plane.holders.tile(plane.mask("lane", "warp")).map((size, axis) => Math.min(size, sharedBy[axis]));
+  return [
+    { tile: [1, 1], room: [36, 22], lines: (row, column) => [thread(row, column), secondLine(row, column)] },
+    { tile, room: [36, 11], lines: (row, column) => [thread(row, column)] },
+  ];
+}

@@ -1,0 +1,144 @@
+// One layout: the picture, who holds what, the bases, and the fields of its encoding.
+
+import { choice, count, field, h, hint, problem, replace } from "../dom.js";
+import { Grid } from "./grid.js";
+import { basesMatrix, legendOf, numberField, showElement, sliceFields, whereIs } from "./parts.js";
+import { Plane } from "./plane.js";
+import { byBank, byContents, byInput, threadLabels } from "./schemes.js";
+
+const REGISTERS_LISTED = 256;
+
+export class LayoutView {
+  #colour = null;
+  #thread = null;
+  #slice = [];
+  #edits = 0;
+
+  constructor(source, colour = null) {
+    this.source = source;
+    this.#colour = colour;
+    this.grid = new Grid({ name: "layout", onPoint: (cell) => this.#point(cell), onPick: (cell) => this.#pick(cell) });
+    this.tools = h(".bar");
+    this.readout = h(".readout", { "aria-live": "polite" });
+    this.held = h(".held");
+    this.fields = h(".fields");
+    this.bases = h(".bases");
+    const main = h(".main", null, this.tools, this.grid.element, this.readout);
+    this.element = h(".layout", null, main, h(".aside", null, this.held, this.fields, this.bases));
+  }
+
+  /** `contents`, if given, is the text of the number that each holder has. */
+  show(layout, contents = null) {
+    if (contents && !this.contents) this.#colour = "contents";
+    this.#edits++;
+    this.#adopt(layout, contents);
+    this.#drawFields();
+  }
+
+  #adopt(layout, contents) {
+    if (layout.text !== this.layout?.text || `${layout.shape}` !== `${this.layout.shape}`) {
+      [this.#thread, this.#slice] = [null, []];
+    }
+    Object.assign(this, { layout, contents, plane: new Plane(layout, this.#slice) });
+    const inputs = ["warp", "lane", "register", "block", "offset", "row", "col"].filter((name) => this.plane.size(name) > 1);
+    this.colours = [contents && "contents", layout.memory && "bank", ...inputs].filter(Boolean);
+    if (!this.colours.includes(this.#colour)) this.#colour = this.colours[0] ?? "warp";
+    replace(this.bases, h("h4", null, "Bases"), basesMatrix(layout));
+    if (layout.copies.length) this.bases.append(hint("A column of zeros is a copy: that bit changes nothing."));
+    this.#drawTools();
+    this.#draw();
+  }
+
+  #drawTools() {
+    const { plane } = this;
+    const threadField = (name) =>
+      numberField(name, this.#thread === null ? "" : plane.part(this.#thread, name), plane.size(name), (index) => {
+        this.#thread = index === null ? null : (this.#thread & ~plane.mask(name)) | plane.pack({ [name]: index });
+        this.#draw();
+      });
+    replace(
+      this.tools,
+      choice("Colour by", this.colours.map((name) => [name, name]), this.#colour, (name) => {
+        this.#colour = name;
+        this.#draw();
+      }),
+      sliceFields(this.layout.shape, this.#slice, () => this.#draw()),
+      h(".spacer"),
+      plane.inputs.has("lane") && [plane.size("block") > 1 && threadField("block"), threadField("warp"), threadField("lane")],
+    );
+  }
+
+  #draw() {
+    const plane = (this.plane = new Plane(this.layout, this.#slice));
+    const held = this.#thread === null ? null : plane.heldBy(this.#thread);
+    const marks = held
+      ?.map(({ register, holder, element }) => ({ cell: plane.cellOf(element), label: this.contents?.[holder] ?? `r${register}` }))
+      .filter((mark) => mark.cell);
+    const scheme = this.#scheme();
+    const labels = plane.inputs.has("lane") ? threadLabels(plane, (...cell) => this.#secondLine(plane.holders.at(...cell))) : [];
+    this.grid.show({ plane, scheme, marks, details: labels.slice(0, ["warp", "lane"].includes(this.#colour) ? 2 : 1) });
+    this.#drawHeld(held);
+    this.#point(null);
+  }
+
+  #scheme() {
+    if (this.#colour === "contents") return byContents(this.plane, this.contents);
+    return this.#colour === "bank" ? byBank(this.plane) : byInput(this.plane, this.#colour);
+  }
+
+  #secondLine(holder) {
+    return this.contents?.[holder] ?? `r${this.plane.part(holder, "register")}`;
+  }
+
+  #point(cell) {
+    const { plane, layout } = this;
+    if (!cell) {
+      replace(this.readout, h("span", null, layout.summary), legendOf(plane, this.#colour));
+      return;
+    }
+    const number = this.contents && ` = ${this.contents[plane.holders.at(...cell)]}`;
+    replace(this.readout, h("span", null, h("b.mono", null, showElement(plane.elementAt(...cell)), number), " ", whereIs(plane, cell)));
+  }
+
+  #pick(cell) {
+    if (!this.plane.inputs.has("lane")) return;
+    const thread = cell && this.plane.holders.at(...cell) & ~this.plane.mask("register");
+    this.#thread = thread === this.#thread ? null : thread;
+    this.#drawTools();
+    this.#draw();
+  }
+
+  #drawHeld(held) {
+    if (!held) {
+      replace(this.held, this.plane.inputs.has("lane") && hint("Click a cell to see all that its thread holds."));
+      return;
+    }
+    const [warp, lane] = ["warp", "lane"].map((name) => this.plane.part(this.#thread, name));
+    const entry = ({ register, holder, element }) =>
+      h("li", null, h("b", null, `r${register}`), " ", showElement(element), this.contents && ` = ${this.contents[holder]}`);
+    replace(
+      this.held,
+      h("h4", null, `Warp ${warp}, lane ${lane}: ${count(held.length, "register")}`),
+      h("ul.registers", null, held.slice(0, REGISTERS_LISTED).map(entry), held.length > REGISTERS_LISTED && h("li", null, "…")),
+    );
+  }
+
+  #drawFields() {
+    const { layout } = this;
+    const input = (value) => h("input.mono", { value, spellcheck: "false", readonly: !this.source.live });
+    const shape = input(layout.shape.join("x"));
+    const inputs = layout.fields.map(([name, value]) => [name, input(value)]);
+    const result = h(".result", null, h("code.whole", null, layout.text));
+    const edit = async () => {
+      const turn = ++this.#edits;
+      const fields = inputs.map(([, { value }]) => value);
+      const answer = await this.source.call("edit_layout", layout.text, layout.element, shape.value, fields).catch((error) => error);
+      if (turn !== this.#edits) return;
+      if (answer instanceof Error) return replace(result, problem(answer.message));
+      replace(result, h("code.whole", null, answer.text));
+      this.#adopt(answer, null);
+    };
+    const form = h(".form", { oninput: edit }, field("shape", shape), inputs.map(([name, control]) => field(name, control)));
+    replace(this.fields, h("h4", null, layout.name), form, result);
+  }
+}

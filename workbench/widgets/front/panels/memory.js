@@ -1,0 +1,93 @@
+// Shared memory: a box for each buffer, as high as its bytes and as wide as its life.
+
+import { category } from "../colours.js";
+import { cells, count, h, hint, range, replace, svg, table } from "../dom.js";
+import { schemeCosts } from "../layout/costs.js";
+import { saveButton, standalone } from "../save.js";
+
+const MARGIN = { left: 54, right: 12, top: 16, bottom: 30 };
+const HEIGHT = 250;
+const BUFFERS_LISTED = 200;
+
+export class MemoryPanel {
+  static title = "Memory";
+  static explains = (session) => Boolean(session.snapshot.listing.memory);
+
+  constructor(session) {
+    this.session = session;
+    this.element = h(".memory.scrolls");
+    new ResizeObserver(() => this.memory && this.element.clientWidth && this.#draw()).observe(this.element);
+  }
+
+  async update(isStale) {
+    const memory = this.session.snapshot.listing.memory ?? (await this.session.askAboutPass("memory"));
+    if (isStale()) return;
+    this.memory = memory;
+    this.#draw();
+  }
+
+  #draw() {
+    const { session, memory } = this;
+    if (!memory.buffers.length) return replace(this.element, hint("Nothing here uses shared memory."));
+    const stepping = session.snapshot.listing.memory && session.step !== null;
+    const buffers = memory.buffers.map((buffer, at) => ({
+      ...buffer,
+      colour: category(at),
+      placed: !stepping || buffer.step <= session.step,
+      selected: buffer.op === session.focus?.op.op,
+    }));
+    const width = Math.max(300, this.element.clientWidth - 20);
+    const chart = this.#chart(buffers, width);
+    const row = (buffer) =>
+      h(
+        "tr",
+        { "aria-selected": buffer.selected, tabindex: 0, onclick: () => session.select(buffer.op), onkeydown: (event) => event.key === "Enter" && session.select(buffer.op) },
+        cells([h("i.swatch", { style: `background: ${buffer.colour}` }), buffer.name], buffer.kind, buffer.bytes.toLocaleString("en"), buffer.placed ? buffer.offset.toLocaleString("en") : "–", buffer.source),
+      );
+    replace(
+      this.element,
+      h(".bar", null, h(`span.chip.${memory.fits ? "good" : "bad"}`, null, memory.summary), h(".spacer"), saveButton("shared-memory", () => standalone(chart, width, HEIGHT))),
+      chart,
+      h("p.caption", null, memory.supposed && "As allocate-shared-memory would place it. ", memory.note),
+      schemeCosts(buffers.find((buffer) => buffer.selected)?.schemes ?? []),
+      table(["Buffer", "Op", "Bytes", "Offset", "Source"], buffers.slice(0, BUFFERS_LISTED).map(row)),
+    );
+  }
+
+  #chart(buffers, width) {
+    const { limit, total, length, lines } = this.memory;
+    // A limit far above the buffers would squash them, so it is then drawn at the top, past a break.
+    const broken = limit > 4 * total;
+    const top = 1.06 * (broken ? 1.12 * total : Math.max(total, limit ?? 0));
+    const x = (time) => MARGIN.left + (time / length) * (width - MARGIN.left - MARGIN.right);
+    const y = (bytes) => MARGIN.top + (1 - bytes / top) * (HEIGHT - MARGIN.top - MARGIN.bottom);
+    const unit = 2 ** Math.max(0, Math.ceil(Math.log2(top / 6)));
+    const tick = (bytes) => [
+      svg("path", { class: "gridline", d: `M${x(0)} ${y(bytes)}H${x(length)}` }),
+      svg("text", { class: "tick", x: x(0) - 6, y: y(bytes) + 3, "text-anchor": "end" }, bytes >= 1024 ? `${bytes / 1024} KiB` : String(bytes)),
+    ];
+    const box = ({ op, name, bytes, offset, start, end, colour, selected }) => {
+      const [wide, high] = [Math.max(3, x(end) - x(start)), Math.max(3, y(offset) - y(offset + bytes))];
+      return svg(
+        "g",
+        { class: selected ? "buffer selected" : "buffer", "data-op": op, onclick: () => this.session.select(op) },
+        svg("title", null, `${name}: ${count(bytes, "byte")} at ${offset}`),
+        svg("rect", { x: x(start), y: y(offset) - high, width: wide, height: high, rx: 2, style: `fill: ${colour}` }),
+        high > 13 && wide > 7 * name.length && svg("text", { x: x(start) + wide / 2, y: y(offset) - high / 2 + 4 }, name),
+      );
+    };
+    const limitY = broken ? MARGIN.top : y(limit);
+    return svg(
+      "svg",
+      { class: "chart", width, height: HEIGHT, role: "img", "aria-label": "Shared memory against time" },
+      range(Math.floor((broken ? total : top) / unit) + 1).map((at) => tick(at * unit)),
+      lines.map(([time, line]) => svg("text", { class: "tick", x: x(time + 0.5), y: y(0) + 13, "text-anchor": "middle" }, String(line))),
+      svg("text", { class: "tick", x: x(length), y: HEIGHT - 3, "text-anchor": "end" }, "time, as the line of the IR →"),
+      buffers.filter((buffer) => buffer.placed).map(box),
+      limit !== null && [
+        svg("path", { class: "limit", d: `M${x(0)} ${limitY}H${x(length)}` }),
+        svg("text", { class: "limit-label", x: x(0) + 4, y: limitY - 5 }, `limit: ${count(limit, "byte")}${broken ? " (not to scale)" : ""}`),
+      ],
+    );
+  }
+}

@@ -1,0 +1,66 @@
+// The frame round every view: its title, theme, presentation mode, and list of keys.
+
+import { h, iconButton, replace } from "./dom.js";
+
+export class Shell {
+  /** [keys, what they do] for the help sheet. */
+  keys = [];
+  onKey = () => false;
+
+  constructor() {
+    this.heading = h(".titles");
+    this.body = h(".body");
+    this.activity = h("span.activity", { role: "status" });
+    this.help = h(".help", { hidden: true, onclick: () => this.#toggleHelp() });
+    const header = h(
+      "header",
+      null,
+      this.heading,
+      this.activity,
+      iconButton("keys", "Keys (?)", () => this.#toggleHelp()),
+      iconButton("theme", "Light or dark", () => this.#toggleTheme()),
+      iconButton("present", "Present (f)", () => this.#togglePresenting()),
+    );
+    this.element = h(".wb", { tabindex: 0, onkeydown: (event) => this.#key(event) }, header, this.body, this.help);
+  }
+
+  setTitle(title, facts = []) {
+    replace(this.heading, h("b.title", null, title), facts.map((fact) => h("span.chip", null, fact)));
+  }
+
+  showWaiting(waiting, overdue) {
+    this.element.classList.toggle("waiting", waiting);
+    this.activity.textContent = overdue ? "Waiting for the notebook's kernel…" : "";
+  }
+
+  #toggleTheme() {
+    const dark = getComputedStyle(this.element).getPropertyValue("--dark") === "1";
+    this.element.dataset.theme = dark ? "light" : "dark";
+  }
+
+  #togglePresenting() {
+    if (document.fullscreenElement) document.exitFullscreen();
+    else this.element.requestFullscreen();
+  }
+
+  #toggleHelp() {
+    const keys = [...this.keys, ["+  −  0", "zoom a picture in, out, or to fit"], ["f", "present: full screen, larger"]];
+    replace(this.help, h("dl", null, keys.map(([key, action]) => [h("dt", null, key), h("dd", null, action)])));
+    this.help.hidden = !this.help.hidden;
+  }
+
+  #key(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    // Left alone, a plain key would also be a notebook command: `b` adds a cell.
+    event.stopPropagation();
+    const { key, target } = event;
+    if (target.matches("input, textarea, select")) {
+      if (key === "Escape") this.element.focus();
+      return;
+    }
+    if (key === "f") this.#togglePresenting();
+    else if (key === "?" || (key === "Escape" && !this.help.hidden)) this.#toggleHelp();
+    else if ((key === " " && target.matches("button")) || !this.onKey(event)) return;
+    event.preventDefault();
+  }
+}

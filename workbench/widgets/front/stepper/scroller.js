@@ -1,0 +1,58 @@
+// A list of rows of one height, of which only those in sight exist as elements.
+
+import { clamp, h, range, replace } from "../dom.js";
+
+const ROW = 20;
+const SPARE = 8;
+
+export class Scroller {
+  items = [];
+  #drawn = [0, 0];
+  #pending = null;
+
+  constructor(label, drawRow) {
+    this.drawRow = drawRow;
+    this.window = h(".window");
+    this.sheet = h(".sheet", null, this.window);
+    this.element = h(".scroller", { tabindex: 0, "aria-label": label, onscroll: () => this.#draw(false) }, this.sheet);
+    new ResizeObserver(() => (this.#pending === null ? this.#draw(false) : this.reveal(this.#pending))).observe(this.element);
+  }
+
+  /** Show these items, scrolling to the one at `index` if it is given. */
+  show(items, index = -1) {
+    this.items = items;
+    this.sheet.style.height = `${items.length * ROW}px`;
+    this.reveal(index);
+  }
+
+  reveal(index) {
+    const { clientHeight, scrollTop } = this.element;
+    this.#pending = clientHeight ? null : index;
+    const top = index * ROW;
+    if (index >= 0 && (top < scrollTop || top + 3 * ROW > scrollTop + clientHeight)) {
+      this.element.scrollTop = Math.floor((top - clientHeight / 3) / ROW) * ROW;
+    }
+    this.#draw(true);
+  }
+
+  /** Scroll just far enough to the right to show the first element that matches, or else to the left edge. */
+  revealSideways(selector) {
+    const found = selector && this.window.querySelector(selector);
+    const overhang = found ? found.offsetLeft + found.offsetWidth + 24 - this.element.clientWidth : 0;
+    this.element.scrollLeft = clamp(overhang, 0, found ? found.offsetLeft - 120 : 0);
+  }
+
+  #draw(always) {
+    const { clientHeight, scrollTop } = this.element;
+    const inSight = [Math.floor(scrollTop / ROW), Math.ceil((scrollTop + clientHeight) / ROW)];
+    const [first, last] = inSight.map((index) => Math.min(index, this.items.length));
+    if (!always && first >= this.#drawn[0] && last <= this.#drawn[1]) return;
+    const [from, to] = (this.#drawn = [first - SPARE, last + SPARE].map((index) => clamp(index, 0, this.items.length)));
+    this.window.style.top = `${from * ROW}px`;
+    replace(this.window, range(to - from).map((at) => this.drawRow(this.items[from + at], from + at)));
+  }
+}
+
+export function coloured(tokens) {
+  return tokens.map(({ kind, text }) => (kind && kind !== "word" ? h(`span.t-${kind}`, null, text) : text));
+}

@@ -1,0 +1,55 @@
+// The widget for a module, a trace or a kernel; with the controls that load and run them, the workbench.
+
+import { Controls } from "./controls.js";
+import { h } from "./dom.js";
+import { widget } from "./notebook.js";
+import { mountStepper } from "./stepper/app.js";
+
+const REPORT_AFTER_MS = 120;
+
+export default widget((shell, source, model) => {
+  const host = h(".fill");
+  const controls = model.get("controls") && new Controls(source, model);
+  shell.body.append(...(controls ? [controls.element, host] : [host]));
+  let session = null;
+  let scene = null;
+  let timer = null;
+  let reporting = false;
+
+  function report() {
+    reporting = true;
+    model.set("position", [session.pass, session.step]);
+    model.set("selected", session.selected);
+    reporting = false;
+    model.save_changes();
+  }
+
+  async function obey() {
+    const [[pass, step], selected] = [model.get("position"), model.get("selected")];
+    if (!session.snapshot || pass !== session.pass || step !== session.step) await session.go(pass, step);
+    else if (selected !== session.selected) return session.select(selected);
+    if (selected !== null && !session.hasSelection) session.select(selected);
+  }
+
+  function open() {
+    scene = model.get("scene");
+    const { overview, answers } = JSON.parse(scene);
+    source.reset(answers);
+    shell.setTitle(overview.title, overview.facts);
+    session = mountStepper(shell, host, source, overview);
+    session.subscribe(() => {
+      clearTimeout(timer);
+      timer = setTimeout(report, REPORT_AFTER_MS);
+    });
+    obey();
+  }
+
+  const onChange = () => reporting || (model.get("scene") === scene ? obey() : open());
+  const events = ["change:scene", "change:position", "change:selected"];
+  for (const event of events) model.on(event, onChange);
+  open();
+  return () => {
+    clearTimeout(timer);
+    for (const event of events) model.off(event, onChange);
+  };
+});

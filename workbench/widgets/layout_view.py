@@ -1,0 +1,49 @@
+"""The widget for a layout, a conversion, or a bank-conflict result."""
+
+from __future__ import annotations
+
+from workbench.errors import Error
+from workbench.layouts.banks import BankConflicts
+from workbench.layouts.conversion import Conversion
+from workbench.layouts.hardware import banks_of
+from workbench.layouts.layout import Layout
+from workbench.layouts.meaning import shape_text
+from workbench.widgets import assets, fallback
+from workbench.widgets.base import View
+from workbench.widgets.layout_data import Layouts, banks_picture, conversion_picture, layout_picture
+from workbench.widgets.questions import to_json
+
+COLOURS = ("warp", "lane", "register", "block", "bank", "offset", "row", "col", "movement")
+
+
+class LayoutView(View):
+    _esm = assets.script("layout_widget.js")
+    _css = assets.styles("layout")
+
+    def __init__(
+        self, shown: object, *, colour: str | None = None, target: str | None = None, height: int = 520
+    ) -> None:
+        if colour not in (None, *COLOURS):
+            raise Error(f"a layout cannot be coloured by {colour!r}: choose from {', '.join(COLOURS)}")
+        self._layouts = Layouts(target)
+        if isinstance(shown, Layout):
+            topic, title, picture = "layout", "Layout", layout_picture(shown, banks_of(target, 32))
+            self._drawn, self._words = [picture], f"{picture['text']}\n{picture['summary']}"
+        elif isinstance(shown, Conversion):
+            topic, title, picture = "conversion", "Conversion", conversion_picture(shown)
+            self._drawn, self._words = picture["layouts"], repr(shown)[1:-1]
+        elif isinstance(shown, BankConflicts):
+            topic, title, picture = "banks", "Bank conflicts", banks_picture(shown)
+            self._drawn, self._words = [picture["shared"]], repr(shown)[1:-1]
+        else:
+            raise Error(f"there is no view of {type(shown).__name__}")
+        self._title = title
+        facts = [shape_text(self._drawn[0]["shape"]), *dict.fromkeys(each["name"] for each in self._drawn)]
+        scene = {"topic": topic, "title": title, "facts": facts, "picture": picture, "colour": colour}
+        super().__init__(scene=to_json(scene), height=height)
+
+    def answerers(self) -> tuple[object, ...]:
+        return (self._layouts,)
+
+    def picture(self) -> fallback.Picture:
+        return fallback.of_layouts(self._title, self._words, self._drawn)

@@ -1,0 +1,72 @@
+"""The steps of `allocate-shared-memory` as a map: each buffer's offset, size and life."""
+
+from __future__ import annotations
+
+from workbench.passes.step import Step
+from workbench.passes.trace import PassRecord
+from workbench.widgets.questions import Json
+from workbench.widgets.sources import file_name
+
+ALLOCATE = "allocate-shared-memory"
+TICKS = 8
+
+
+def memory_map(record: PassRecord) -> Json:
+    """The map of the function that needs most; a call's buffer stands for all that its callee needs."""
+    totals = [step for step in record.steps if step.rule == "function-total"]
+    if not totals:
+        return {"buffers": []}
+    frame = max(totals, key=lambda step: step.facts["total"]).facts
+    placed_at = {
+        step.ops[0].id: at
+        for at, step in reversed(list(enumerate(record.steps, 1)))
+        if "offset" in step.facts
+    }
+    steps = [
+        step for step in record.steps if step.rule == "buffer" and step.facts["function"] == frame["function"]
+    ]
+    graph = record.before.graph
+    lines: dict[int, int] = {}
+    for step in steps:
+        start, end = step.facts["lifetime"]
+        for time, op in zip((start, end - 1), step.facts["live_ops"], strict=True):
+            if place := graph.op(op).place:
+                lines[time] = place.line
+    length = max(step.facts["lifetime"][1] for step in steps) + 1
+    ticks: list[tuple[int, int]] = []
+    for time, line in sorted(lines.items()):
+        if not ticks or time - ticks[-1][0] >= length / (2 * TICKS):
+            ticks.append((time, line))
+    total, limit = frame["total"], frame["limit"]
+    fits = limit is None or total <= limit
+    verdict = "" if limit is None else f" of {limit:,}" if fits else f", {total - limit:,} over the limit"
+    return {
+        "buffers": [_buffer(step) | {"step": placed_at[step.ops[0].id]} for step in steps],
+        "total": total,
+        "limit": limit,
+        "fits": fits,
+        "summary": f"{'✓' if fits else '✕'} {total:,} bytes{verdict}",
+        "note": f"{frame['peak_live']:,} live at the peak; packed tightly, {frame['tight_total']:,}.",
+        "length": length,
+        "lines": ticks,
+    }
+
+
+def _buffer(step: Step) -> Json:
+    facts, op = step.facts, step.ops[0]
+    start, end = facts["lifetime"]
+    return {
+        "op": op.id,
+        "name": str((step.values or step.ops)[0]),
+        "kind": op.name.partition(".")[2],
+        "source": file_name(facts["source"]) if facts["source"] else "",
+        "bytes": facts["bytes"],
+        "offset": facts["offset"],
+        "start": start,
+        "end": end,
+        "schemes": [
+            {"name": name, "bytes": facts[f"{name}_bytes"]}
+            for name in ("swizzled", "padded")
+            if f"{name}_bytes" in facts
+        ],
+    }

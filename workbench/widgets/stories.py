@@ -1,0 +1,126 @@
+"""What an analysis found about one op, arranged for drawing: a wait's paths, or an MMA's chains.
+
+A story has chains of ops, the edges between those ops, the ops that block, and verdicts in a few words.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+
+from workbench.ir import edits
+from workbench.ir.graph import Graph, Op
+from workbench.passes.step import Step
+from workbench.widgets.questions import Json
+
+#: The ops that have a story, and the pass whose steps tell it.
+TELLERS = {
+    "ttg.async_wait": "update-async-wait-count",
+    "amdg.async_wait": "update-async-wait-count",
+    "ttng.tc_gen5_mma": "assign-latencies",
+    "ttng.tc_gen5_mma_scaled": "assign-latencies",
+}
+
+#: For each verdict on an MMA: the value worth showing, its words, and its tone.
+_VERDICTS = (
+    ("pipelineable", True, "✓ operands can be pipelined", "good"),
+    ("pipelineable", False, "✕ operands cannot be pipelined", "bad"),
+    ("loads_after", True, "loads after the MMA", "plain"),
+    ("needs_multibuffer", True, "needs several buffers", "plain"),
+    ("can_multibuffer", True, "can have several buffers", "plain"),
+    ("read_modify_write", True, "read, modified, written", "plain"),
+    ("cycle", True, "✕ accumulators form a cycle", "bad"),
+    ("feeds_other_mma", True, "✕ feeds another MMA", "bad"),
+)
+
+
+def stories(steps: Iterable[Step], graph: Graph) -> dict[int, Json]:
+    """By op id, for the ops of `graph`. A wait that its step replaced tells its story under its new id."""
+    told = [step for step in steps if step.pass_name in TELLERS.values() and step.rule in ("wait", "mma")]
+    order = {op.id: at for at, op in enumerate(graph.ops())} if told else {}
+    successors = {
+        step.ops[0].id: edit.op
+        for step in told
+        for edit in step.edits
+        if isinstance(edit, edits.Create) and step.ops[0].id not in order
+    }
+    return {
+        successors.get(step.ops[0].id, step.ops[0].id): (
+            _wait(step, order, successors) if step.rule == "wait" else _mma(step, graph, order)
+        )
+        for step in told
+        if step.facts.get("paths") or step.facts.get("chains")
+    }
+
+
+def _wait(step: Step, order: dict[int, int], successors: dict[int, int]) -> Json:
+    facts = step.facts
+    chains = []
+    notes: dict[int, str] = {}
+    for number, (stops, total) in enumerate(zip(facts["paths"], facts["totals"], strict=True)):
+        path = [(successors.get(op, op), cost) for op, cost in stops]
+        running: dict[int, list[str]] = defaultdict(list)
+        for (op, cost), so_far in zip(path, accumulate(cost for _, cost in path), strict=True):
+            if op is not None:
+                running[op].append(str(so_far))
+                notes |= {op: f"issues {cost}"} if cost else {}
+        chains.append(
+            {
+                "title": f"path {number + 1}:",
+                "outcome": str(total),
+                "decides": number == facts["winner"],
+                "ops": [op for op, _ in path if op is not None],
+                "badges": {op: f"count {', '.join(dict.fromkeys(counts))}" for op, counts in running.items()},
+            }
+        )
+    links = [pairwise(chain["ops"]) for chain in chains]
+    return {
+        "title": f"May leave {step.decision} in flight",
+        "verdicts": [],
+        "advice": "",
+        "decider": "minimum",
+        "chains": chains,
+        "edges": _edges(links, order),
+        "blockers": [],
+        "notes": notes,
+    }
+
+
+def _mma(step: Step, graph: Graph, order: dict[int, int]) -> Json:
+    facts = step.facts
+    chains = [{"title": title, "ops": ops, "badges": {}} for title, ops in facts["chains"].items()]
+    links = [list(pairwise(ops)) for ops in facts["chains"].values()]
+    chained = {op for ops in facts["chains"].values() for op in ops}
+    links.append(
+        [
+            pair
+            for blocker in facts["blockers"]
+            if blocker in order and blocker not in chained
+            for pair in _ties(graph.op(blocker), chained)
+        ]
+    )
+    return {
+        "title": step.decision.capitalize(),
+        "verdicts": [[words, tone] for name, shown, words, tone in _VERDICTS if facts.get(name) is shown],
+        "advice": facts["advice"],
+        "chains": chains,
+        "edges": _edges(links, order),
+        "blockers": facts["blockers"],
+        "notes": {},
+    }
+
+
+def _ties(op: Op, others: set[int]) -> list[tuple[int, int]]:
+    definitions = (value.defining_op for value in op.operands)
+    return [(definition.id, op.id) for definition in definitions if definition and definition.id in others]
+
+
+def _edges(links: Sequence[Iterable[tuple[int, int]]], order: dict[int, int]) -> list[Json]:
+    """[from, to, whether it goes round a loop, the chains that take it]."""
+    takers: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for chain, pairs in enumerate(links):
+        for start, end in pairs:
+            if start != end and start in order and end in order:
+                takers[start, end].append(chain)
+    return [[start, end, order[end] < order[start], chains] for (start, end), chains in takers.items()]

@@ -1,0 +1,303 @@
+"""What a stepper shows, as the answers to the front end's questions.
+
+Passes are numbered from 1, and pass 0 is the input. Nothing is computed until it is asked for.
+"""
+
+from __future__ import annotations
+
+import reprlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from workbench.errors import Error
+from workbench.ir import edits
+from workbench.ir.graph import Graph, Op
+from workbench.ir.module import Module
+from workbench.passes.step import Step
+from workbench.passes.trace import PassRecord, Trace
+from workbench.widgets import stories
+from workbench.widgets.layout_data import Layouts
+from workbench.widgets.memory_map import ALLOCATE, memory_map
+from workbench.widgets.propagation import propagation
+from workbench.widgets.questions import Json, Question, topic
+from workbench.widgets.regions import regions
+from workbench.widgets.sources import file_name, kernel_sources, pass_excerpt
+from workbench.widgets.tables import Numbering, defined_by
+from workbench.widgets.weave import Weave
+
+#: A listing with nothing in it. See snapshot.js for how the front end reads one.
+EMPTY_LISTING: Json = {
+    **{name: [] for name in ("rows", "names", "places", "types", "encodings", "steps", "excerpts", "faults")},
+    **{"stories": {}, "movements": {}, "explained": list(stories.TELLERS), "renumbered": False},
+}
+_FACTS = reprlib.Repr()
+_FACTS.maxtuple = _FACTS.maxlist = _FACTS.maxdict = 12
+_FACTS.maxother = _FACTS.maxstring = 200
+
+
+def subject_of(shown: object) -> Subject:
+    if isinstance(shown, Subject):
+        return shown
+    if isinstance(shown, Module):
+        shown = Trace(shown, [])
+    if isinstance(shown, Trace):
+        if type(shown.start) is Module:
+            return Subject(shown)
+        from workbench.widgets.text_subjects import TextSubject
+
+        return TextSubject(shown)
+    if isinstance(getattr(shown, "trace", None), Trace) and hasattr(shown, "asm"):
+        from workbench.widgets.kernel_subject import KernelSubject
+
+        return KernelSubject(shown)
+    raise Error(f"there is no view of {type(shown).__name__}: give a module, a trace, a kernel or a layout")
+
+
+class Subject:
+    """A module, or a trace whose passes recorded their edits."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.records = trace.passes
+
+    @cached_property
+    def title(self) -> str:
+        return file_name(self.trace.start.graph.file).replace("<string>", "IR")
+
+    @cached_property
+    def layouts(self) -> Layouts:
+        graph = next(filter(None, map(self.graph, range(len(self.passes)))), None)
+        return Layouts(graph.target if graph else None)
+
+    def facts(self) -> list[str]:
+        graph = self.trace.start.graph
+        warps = (
+            [f"{graph.num_warps} warps of {graph.warp_size}"] if "ttg.num-warps" in graph.root.attrs else []
+        )
+        return [*filter(None, [graph.target]), *warps, self.trace.start.release_note]
+
+    @cached_property
+    def passes(self) -> list[Json]:
+        """`state` is the pass that last changed the IR, and `same` one whose listing this one shares."""
+        found = [
+            {"name": "input", "changed": False, "steps": 0, "state": 0, "summary": "The IR as it was loaded."}
+        ]
+        for number, record in enumerate(self.records, 1):
+            entry: Json = {"name": record.name, "changed": record.changed, "steps": len(record.steps)}
+            entry["state"] = number if record.changed else found[-1]["state"]
+            entry["summary"] = self._summary(record)
+            if record.error:
+                entry["error"] = str(record.error)
+            elif not record.changed and not record.steps:
+                entry["same"] = entry["state"]
+            found.append(entry)
+        return found
+
+    def overview(self) -> Json:
+        start = self.position_of(None, None)
+        return {
+            "title": self.title,
+            "facts": self.facts(),
+            "passes": self.passes,
+            "start": start,
+            "origins": bool(self.records),
+        }
+
+    def module(self, number: int) -> Module:
+        return self.records[number - 1].after if number else self.trace.start
+
+    def graph(self, number: int) -> Graph | None:
+        """The IR after a pass. A lowering is shown on the ops that it was given."""
+        while type(self.module(number)) is not Module:
+            number -= 1
+        return self.module(number).graph
+
+    def position_of(self, at: str | int | None, step: int | None) -> list[Any]:
+        """By default the failure, or else the first step."""
+        names = [entry["name"] for entry in self.passes]
+        if isinstance(at, str):
+            if at not in names:
+                raise Error(f"this trace has no pass '{at}': it has {', '.join(dict.fromkeys(names))}")
+            at = names.index(at)
+        if at is None:
+            at = next(
+                (
+                    n
+                    for key in ("error", "changed", "steps")
+                    for n, entry in enumerate(self.passes)
+                    if entry.get(key)
+                ),
+                0,
+            )
+            step = step or (1 if self.passes[at]["steps"] and "error" not in self.passes[at] else None)
+        self.check_position(at, step)
+        return [at, step]
+
+    def check_position(self, number: int, step: int | None) -> None:
+        if number not in range(len(self.passes)):
+            raise Error(f"there is no pass {number}: they go from 0, the input, to {len(self.passes) - 1}")
+        entry = self.passes[number]
+        if step is not None and step not in range(1, entry["steps"] + 1):
+            raise Error(f"there is no step {step}: '{entry['name']}' has {entry['steps']}")
+
+    def id_of(self, wanted: str | int, number: int) -> int:
+        """The id of a value such as `%acc`, or of the first op with a name such as `tt.dot`."""
+        if isinstance(wanted, int):
+            return wanted
+        graph = self.graph(self.passes[number]["state"])
+        for op in graph.ops() if graph else ():
+            ids = {op.name: op.id} | {repr(value): value.id for value in defined_by(op)}
+            if wanted in ids:
+                return ids[wanted]
+        raise Error(f"there is no value or op '{wanted}' to select")
+
+    def files(self) -> set[str]:
+        """The paths that messages and steps may mention."""
+        errors = [record.error for record in self.records if record.error]
+        places = [place for error in errors for place in (error.place, *(note.place for note in error.notes))]
+        graph = self.graph(0)
+        places += [op.source for op in {op.location: op for op in graph.ops()}.values()] if graph else []
+        return {place.file for place in places if place} | ({graph.file} if graph else set())
+
+    def questions(self) -> Iterator[Question]:
+        """All that the front end can ask, but for the layouts that the listings name."""
+        overview = self.overview()
+        yield ["counts"]
+        for number, entry in enumerate(self.passes):
+            yield ["listing", entry.get("same", number)]
+            topics = [
+                "regions",
+                "memory",
+                "sources",
+                "stories",
+                *(["origins"] if overview["origins"] else []),
+            ]
+            yield from ([name, entry["state"]] for name in topics)
+            if entry.get("renumbered"):
+                yield ["matches", number]
+
+    @topic
+    def listing(self, number: int) -> Json:
+        record = self.records[number - 1] if number else PassRecord("", self.trace.start, self.trace.start)
+        before = self.graph(max(0, number - 1))
+        assert before
+        weave = Weave(before.copy() if any(step.edits for step in record.steps) else before)
+        for step in record.steps:
+            weave.take(step.edits)
+        lines: Numbering[Any] = Numbering()
+        return EMPTY_LISTING | {
+            "steps": [_step(step, lines) for step in record.steps],
+            "excerpts": [pass_excerpt(place) for place in lines],
+            "propagation": propagation(record, weave.tables.encodings),
+            "stories": stories.stories(record.steps, weave.graph),
+            "memory": memory_map(record) if record.name == ALLOCATE else None,
+            "movements": self.layouts.movements(weave.graph),
+            "faults": _faults(record.error, weave.graph) if record.error else [],
+            "rows": weave.rows(),
+            **weave.tables.as_json(),
+        }
+
+    @topic
+    def regions(self, number: int) -> Json:
+        graph = self.graph(number)
+        return regions(graph, self.layouts.cost_of) if graph else {"regions": []}
+
+    @topic
+    def sources(self, number: int) -> Json:
+        graph = self.graph(number)
+        return kernel_sources(graph) if graph else []
+
+    @topic
+    def memory(self, number: int) -> Json:
+        """The allocation that the trace made, or else the one that the allocator would make."""
+        for record in reversed(self.records[:number]):
+            if record.name == ALLOCATE and record.steps:
+                return memory_map(record)
+        graph = self.graph(number)
+        if not graph or "ttg.num-warps" not in graph.root.attrs:
+            return {"buffers": []}
+        return memory_map(Module(graph).run(ALLOCATE).passes[0]) | {"supposed": True}
+
+    @topic
+    def stories(self, number: int) -> Json:
+        """What the analyses would say of the waits and MMAs, if they ran on the IR as it is here."""
+        graph = self.graph(number)
+        if not graph:
+            return {}
+        tellers = dict.fromkeys(stories.TELLERS[op.name] for op in graph.ops(*stories.TELLERS))
+        told = [step for record in self.records[:number] if record.name in tellers for step in record.steps]
+        told += [
+            step
+            for name in tellers
+            if all(s.pass_name != name for s in told)
+            for step in Module(graph).run(name).steps
+        ]
+        return stories.stories(told, graph)
+
+    @topic
+    def counts(self) -> Json:
+        counted = {state: self._op_counts(state) for state in {entry["state"] for entry in self.passes}}
+        names = sorted({name for counts in counted.values() for name in counts})
+        return {name: [counted[entry["state"]][name] for entry in self.passes] for name in names}
+
+    @topic
+    def origins(self, number: int) -> Json:
+        graph = self.graph(number)
+        assert graph
+        created, rewritten = {}, {}
+        for at, record in enumerate(self.records[:number], 1):
+            for edit in (edit for step in record.steps for edit in step.edits):
+                if isinstance(edit, edits.Create):
+                    created[edit.op] = at
+                elif isinstance(edit, edits.Rewire | edits.SetAttribute | edits.Retype):
+                    rewritten[edit[0]] = at
+
+        def origin(op: Op) -> tuple[int, int, int, bool]:
+            last = max(rewritten.get(id_, 0) for id_ in (op.id, *(value.id for value in defined_by(op))))
+            return op.id, created.get(op.id, 0), last if last > created.get(op.id, 0) else 0, True
+
+        return as_runs(map(origin, graph.root.walk()))
+
+    def _op_counts(self, number: int) -> Counter[str]:
+        module = self.module(number)
+        if type(module) is Module:
+            return Counter(op.name for op in module.graph.ops())
+        from workbench.dumps.snapshot import Snapshot
+
+        return (module if isinstance(module, Snapshot) else Snapshot(str(module), "")).op_counts
+
+    def _summary(self, record: PassRecord) -> str:
+        if not record.changed:
+            return record.steps[0].why if len(record.steps) == 1 else "This pass changed nothing."
+        if type(record.after) is not Module:
+            return "Each op is followed by the code that it was lowered to."
+        return "The listing shows all that this pass changed."
+
+
+def as_runs(rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """Rows sorted by their first item, less each that only repeats the one before."""
+    runs: list[tuple[Any, ...]] = []
+    for row in sorted(rows):
+        if not runs or row[1:] != runs[-1][1:]:
+            runs.append(row)
+    return runs
+
+
+def _step(step: Step, lines: Numbering[Any]) -> Json:
+    ops = [*(op.id for op in step.ops), *(edit.op for edit in step.edits if isinstance(edit, edits.Create))]
+    # A wait's step names its tokens, but is about the wait.
+    values = [] if step.rule == "wait" else [value.id for value in step.values]
+    facts = {
+        name: fact[:400] if isinstance(fact, str) else _FACTS.repr(fact) for name, fact in step.facts.items()
+    }
+    line = lines[step.pass_line] if step.pass_line else -1
+    return [str(step.rule), str(step.why), str(step.decision), ops, values, line, facts]
+
+
+def _faults(error: Error, graph: Graph) -> list[tuple[int, str]]:
+    """The error and its notes, each at the op that it names."""
+    ops = {op.place[:2]: op for op in reversed(graph.root.walk()) if op.place}
+    said = [(error.place, error.cause), *((note.place, f"note: {note.text}") for note in error.notes)]
+    return [(ops[place[:2]].id, text) for place, text in said if place and place[:2] in ops]

@@ -1,0 +1,103 @@
+"""The rows of a listing as the front end reads them (see snapshot.js), and the tables behind them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+from workbench.ir.graph import Op, Value
+from workbench.ir.syntax import Printer
+from workbench.ir.types import ShapedType, Type
+from workbench.layouts import Auto, Encoding, Slice, parse_encoding
+from workbench.passes.control_flow import flows_of
+from workbench.widgets.questions import Json
+from workbench.widgets.sources import file_name
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Numbering(dict[Key, int], Generic[Key]):
+    """Gives each key the next number when it is first looked up."""
+
+    def __missing__(self, key: Key) -> int:
+        self[key] = len(self)
+        return self[key]
+
+
+class Tables:
+    def __init__(self, printer: Printer) -> None:
+        self.printer = printer
+        self.encodings: Numbering[str] = Numbering()
+        self._names: Numbering[str] = Numbering()
+        self._places: Numbering[tuple[str, int]] = Numbering()
+        self._place_of: dict[str, int] = {"": -1}
+        self._types: Numbering[Type] = Numbering()
+        self._stale: list[Json] = []
+
+    def describe(self, op: Op) -> list[Json]:
+        """What an op's first row holds beside its text."""
+        parent, place = op.parent, op.place
+        described = [
+            self._names[op.name],
+            parent.id if parent else 0,
+            place.line if place else 0,
+            self._source(op),
+            [value.id for value in op.operands],
+            [self._define(value) for value in op.results],
+        ]
+        flows = flows_of(op) if parent else []
+        if op.regions or flows:
+            described.append([self._define(value) for value in arguments_of(op)])
+            described.append([[flow.source.id, flow.target.id, int(flow.carried)] for flow in flows])
+        return described
+
+    def add_stale_types(self, types: set[Type], printer: Printer) -> None:
+        """Types as another snapshot spells them, for the rows of a diff that were removed."""
+        self._stale += [
+            [printer.type(type_), type_.text, self._encoding(type_), 1] for type_ in sorted(types, key=str)
+        ]
+
+    def as_json(self) -> Json:
+        hues: Numbering[Encoding] = Numbering()
+        types = [[self.printer.type(type_), type_.text, self._encoding(type_), 0] for type_ in self._types]
+        return {
+            "names": list(self._names),
+            "places": list(self._places),
+            "types": types + self._stale,
+            "encodings": [
+                [self.printer.attribute(text), text, hues[unsliced(parse_encoding(text))]]
+                for text in self.encodings
+            ],
+        }
+
+    def _define(self, value: Value) -> Json:
+        if value.type not in self._types:
+            self._encoding(value.type)
+        return [value.id, self.printer.name(value), self._types[value.type]]
+
+    def _encoding(self, type_: Type) -> int:
+        if not isinstance(type_, ShapedType) or type_.encoding is None or isinstance(type_.encoding, Auto):
+            return -1
+        self.encodings.setdefault(str(unsliced(type_.encoding)), len(self.encodings))
+        return self.encodings[str(type_.encoding)]
+
+    def _source(self, op: Op) -> int:
+        if op.location not in self._place_of:
+            source = op.source
+            self._place_of[op.location] = self._places[file_name(source.file), source.line] if source else -1
+        return self._place_of[op.location]
+
+
+def unsliced(encoding: Encoding) -> Encoding:
+    """A slice shares its parent's colour and region, since neither can change without the other."""
+    while isinstance(encoding, Slice):
+        encoding = encoding.parent
+    return encoding
+
+
+def arguments_of(op: Op) -> list[Value]:
+    return [value for region in op.regions for block in region for value in block.arguments]
+
+
+def defined_by(op: Op) -> list[Value]:
+    return [*op.results, *arguments_of(op)]

@@ -1,0 +1,247 @@
+"""Subjects whose passes recorded no edits, so that what they did is found by comparing texts."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from functools import cached_property, lru_cache
+from itertools import zip_longest
+from typing import Any
+
+from workbench.display import Shown
+from workbench.dumps.history import DumpRecord, History
+from workbench.errors import Error
+from workbench.ir.graph import Graph
+from workbench.ir.module import Module
+from workbench.passes.trace import PassRecord, Trace
+from workbench.widgets.layout_data import Layouts
+from workbench.widgets.printings import Change, Printing, graph_of
+from workbench.widgets.questions import Json, Question, topic
+from workbench.widgets.sources import file_name
+from workbench.widgets.subject import EMPTY_LISTING, Subject, as_runs, subject_of
+
+NAMES_IN_SUMMARY = 4
+LINES_ROUND_ERROR = 2000
+
+
+class TextSubject(Subject):
+    """A dump's history, one of its snapshots, or a module that has been lowered."""
+
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
+        self._printing = lru_cache(maxsize=4)(Printing)
+        self._change = lru_cache(maxsize=2)(self._compare)
+
+    @cached_property
+    def title(self) -> str:
+        return file_name(getattr(self.trace, "name", "")) or "IR"
+
+    @cached_property
+    def layouts(self) -> Layouts:
+        texts = (str(self.module(entry["state"])) for entry in self.passes)
+        targets = (text.partition('ttg.target = "')[2].partition('"')[0] for text in texts)
+        return Layouts(next(filter(None, targets), None))
+
+    def facts(self) -> list[str]:
+        changed = sum(entry["changed"] for entry in self.passes)
+        passes = [f"{len(self.records)} passes, {changed} changed the IR"] if self.records else []
+        return [*filter(None, [self.layouts.target]), *passes]
+
+    @cached_property
+    def passes(self) -> list[Json]:
+        found = super().passes
+        for number, record in enumerate(self.records, 1):
+            entry = found[number]
+            if self._starts_kernel(number):
+                entry.update(
+                    changed=True, summary=f"The first pass over {getattr(record, 'kernel', 'a kernel')}."
+                )
+            entry["renumbered"] = entry["changed"]
+            entry["state"] = number if entry["changed"] else found[number - 1]["state"]
+            entry["title"] = f"{record.name} {getattr(record, 'options', '')}"
+            entry.pop("same", None)
+            if not entry["changed"]:
+                entry["same"] = entry["state"]
+        return found
+
+    def graph(self, number: int) -> Graph | None:
+        return graph_of(self.module(number))
+
+    @topic
+    def listing(self, number: int) -> Json:
+        graph = self.graph(number)
+        movements = self.layouts.movements(graph) if graph else {}
+        return EMPTY_LISTING | self._change(number).listing() | {"movements": movements}
+
+    @topic
+    def matches(self, number: int) -> Json:
+        return [] if self._starts_kernel(number) else self._change(number).matches()
+
+    @topic
+    def origins(self, number: int) -> Json:
+        printing = self._printing(self.module(number))
+        if not isinstance(self.trace, History) or not printing.is_mlir:
+            return []
+        numbers: dict[Any, int] = {None: 0} | {record: at for at, record in enumerate(self.records, 1)}
+        return as_runs(
+            (
+                printing.ids(line)[0],
+                numbers[origin.created_by],
+                numbers[origin.last_rewritten_by],
+                not origin.guessed,
+            )
+            for line, origin in self.trace.origins(printing.module).items()  # type: ignore[arg-type]
+        )
+
+    def _starts_kernel(self, number: int) -> bool:
+        return number > 1 and self.records[number - 1].before is not self.records[number - 2].after
+
+    def _compare(self, number: int) -> Change:
+        if not number:
+            return Change(None, self._printing(self.trace.start))
+        shown = self.module(self.passes[number - 1]["state"])
+        before = self.records[number - 1].before if self._starts_kernel(number) else shown
+        return Change(self._printing(before), self._printing(self.module(number)))
+
+    def _summary(self, record: PassRecord) -> str:
+        if not isinstance(record, DumpRecord) or (record.known and not record.changed):
+            return super()._summary(record)
+        if not record.known:
+            return "What this pass did is not in the log."
+        change = Counter(record.after.op_counts)
+        change.subtract(record.before.op_counts)
+        most = sorted(filter(change.get, change), key=lambda name: -abs(change[name]))
+        parts = [f"{change[name]:+,} `{name}`" for name in most[:NAMES_IN_SUMMARY]]
+        others = f", and {len(most) - len(parts)} other kinds" if len(most) > len(parts) else ""
+        return (
+            f"Net change in ops: {', '.join(parts)}{others}."
+            if parts
+            else "It left as many ops of each kind as it found."
+        )
+
+
+class Comparison(Subject, Shown):
+    """Two traces side by side, pass by pass. They first differ after the pass `first_difference`."""
+
+    def __init__(self, left: Subject, right: Subject) -> None:
+        super().__init__(left.trace)
+        self._sides = left, right
+        self._stops = list(_aligned(left, right))
+        self._printing = lru_cache(maxsize=4)(Printing)
+
+    @cached_property
+    def title(self) -> str:
+        return " against ".join(dict.fromkeys(side.title for side in self._sides))
+
+    @property
+    def first_difference(self) -> str | None:
+        return next((entry["name"] for entry in self.passes if entry["changed"]), None)
+
+    def facts(self) -> list[str]:
+        where = self.first_difference
+        return [
+            "no difference"
+            if where is None
+            else "the inputs differ"
+            if where == "input"
+            else f"first differ after {where}"
+        ]
+
+    @cached_property
+    def passes(self) -> list[Json]:
+        found: list[Json] = []
+        for number, (name, *modules) in enumerate(self._stops):
+            if number and modules == list(self._stops[number - 1][1:]):
+                found.append(
+                    found[-1] | {"name": name, "changed": False, "summary": "Neither side changed here."}
+                )
+                continue
+            left, right = map(self._printing, modules)
+            differ = left.lines != right.lines and not (
+                left.is_mlir and right.is_mlir and left.outline.same_ops(right.outline)
+            )
+            summary = "The two sides differ here." if differ else "Both sides are alike here."
+            found.append({"name": name, "changed": differ, "steps": 0, "state": number, "summary": summary})
+        return found
+
+    def overview(self) -> Json:
+        sides = [f"{mark}: {side.title}" for mark, side in zip("AB", self._sides, strict=True)]
+        return super().overview() | {"sides": sides, "plain": True}
+
+    def questions(self) -> Iterator[Question]:
+        return (["listing", number] for number in range(len(self.passes)))
+
+    def files(self) -> set[str]:
+        return self._sides[0].files() | self._sides[1].files()
+
+    def graph(self, number: int) -> Graph | None:
+        return None
+
+    @topic
+    def listing(self, number: int) -> Json:
+        return EMPTY_LISTING | Change(*map(self._printing, self._stops[number][1:])).listing()
+
+    def save_html(self, path: Any) -> None:
+        from workbench.widgets.report import save_html
+
+        save_html(self, path)
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {self.title}: {self.facts()[0]}>"
+
+
+def compare(left: Trace | Module, right: Trace | Module) -> Comparison:
+    """Two traces, kernels or modules side by side, opened where they first differ."""
+    return Comparison(subject_of(left), subject_of(right))
+
+
+def _aligned(*sides: Subject) -> Iterator[tuple[str, Module, Module]]:
+    """Each pass of either side, with both modules after it. Passes of one name go together."""
+    names = [[entry["name"] for entry in side.passes] for side in sides]
+    states = [0, 0]
+    for _, left_from, left_to, right_from, right_to in SequenceMatcher(
+        None, names[0], names[1], autojunk=False
+    ).get_opcodes():
+        for numbers in zip_longest(range(left_from, left_to), range(right_from, right_to)):
+            present = {at: number for at, number in enumerate(numbers) if number is not None}
+            for at, number in present.items():
+                states[at] = sides[at].passes[number]["state"]
+            name = " / ".join(dict.fromkeys(names[at][number] for at, number in present.items()))
+            only = f" ({'AB'[min(present)]} only)" if len(present) == 1 else ""
+            yield name + only, sides[0].module(states[0]), sides[1].module(states[1])
+
+
+class Unreadable(Subject):
+    """Text that could not be loaded, with the error at its line."""
+
+    def __init__(self, name: str, text: str, error: Error | None) -> None:
+        self.title, self.records, self.layouts = name, [], Layouts(None)
+        self._text, self._error = text, error
+        self.passes = [
+            {
+                "name": "input",
+                "changed": False,
+                "steps": 0,
+                "state": 0,
+                "summary": "",
+                "error": str(error or ""),
+            }
+        ]
+
+    def facts(self) -> list[str]:
+        return []
+
+    def overview(self) -> Json:
+        return super().overview() | {"plain": True}
+
+    @topic
+    def listing(self, number: int) -> Json:
+        line = (self._error and self._error.line) or 1
+        first = max(1, line - LINES_ROUND_ERROR)
+        lines = self._text.split("\n", line + LINES_ROUND_ERROR)[first - 1 : line + LINES_ROUND_ERROR]
+        rows = [
+            [text.rstrip()[:2000], at, 0, 0, 0, 0, at, -1, [], []] for at, text in enumerate(lines, first)
+        ]
+        faults = [(min(line, first + len(lines) - 1), self._error.cause)] if self._error else []
+        return EMPTY_LISTING | {"rows": rows, "names": ["text"], "faults": faults}
