@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from workbench.display import Shown
 from workbench.errors import Error, Place
 from workbench.ir.checks import check_graph
-from workbench.ir.graph import Graph
+from workbench.ir.graph import Graph, Value
 from workbench.ir.syntax import Printer, Syntax, print_graph, read, source, upstream
 
 if TYPE_CHECKING:
+    from workbench.layouts.layout import Layout
     from workbench.passes.registry import PassLike
     from workbench.passes.trace import Trace
 
@@ -72,6 +73,12 @@ class Module(Shown):
     def text(self, *, locations: bool = True, generic: bool | None = None) -> str:
         """The module in the syntax that it came in, unless `generic` says otherwise."""
         return print_graph(self.graph, locations=locations, generic=generic)
+
+    def layout(self, value: str | Value, function: str | None = None) -> Layout:
+        """The layout of a value. Give its name as printed, and its function if several have that name."""
+        from workbench.ir.value_layouts import layout_of
+
+        return layout_of(self, value, function)
 
     def run(self, *passes: PassLike) -> Trace:
         """Run passes on a copy. Each is a name, `name=option=value,...`, or a function."""

@@ -277,8 +277,14 @@ class DotOperand(Distributed):
             if self.k_width:
                 raise Error("a dot operand with a blocked parent takes no kWidth")
         elif isinstance(parent, NvidiaMma | AmdMfma | AmdWmma):
-            if not self.k_width and not (isinstance(parent, NvidiaMma) and parent.version_major < 2):
+            if not self.k_width:
                 raise Error(f"a dot operand with a #{parent.attribute} parent needs a kWidth")
+            if isinstance(parent, NvidiaMma) and parent.version_major not in (2, 3):
+                raise Error(f"dot operands exist for versions 2 and 3 of nvidia_mma, not {parent.version_major}")
+            if isinstance(parent, AmdWmma) and parent.version < 3:
+                widths = (8, 16) if parent.version == 1 else (4, 8, 16)
+                if self.k_width not in widths:
+                    raise Error(f"kWidth is {self.k_width}; version {parent.version} of WMMA takes {widths}")
             if isinstance(parent, NvidiaMma) and parent.version_major == 3 and self.op_idx == 1:
                 raise Error("operand B of a version 3 MMA is read from shared memory, so opIdx must be 0")
         elif not isinstance(parent, Opaque):

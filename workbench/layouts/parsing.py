@@ -148,7 +148,8 @@ def _mfma(fields: Fields) -> e.Encoding:
 
 def _wmma(fields: Fields) -> e.Encoding:
     version, cga = fields.number("version"), _cga(fields)
-    if version == 3 or "instrShape" in fields or "tilesPerWarp" in fields:
+    transposed = fields.flag("isTranspose", False)
+    if version == 3 or (version == 1 and transposed) or "instrShape" in fields or "tilesPerWarp" in fields:
         fields.since("3.6")
     if "ctaLayout" in fields:
         fields.since("3.7")
@@ -162,7 +163,7 @@ def _wmma(fields: Fields) -> e.Encoding:
         rank = len(counts)
         warps, registers = e.AmdWmma.grid(counts, fields.numbers("tilesPerWarp", (1,) * rank))
     shape = fields.numbers("instrShape", (16, 16, 16))
-    return e.AmdWmma(version, fields.flag("isTranspose", False), warps, registers, shape, rank, cga)
+    return e.AmdWmma(version, transposed, warps, registers, shape, rank, cga)
 
 
 def _swizzled(kind: type[e.SwizzledShared | e.RotatingShared]) -> Callable[[Fields], e.Encoding]:

@@ -163,7 +163,7 @@ class _Speller:
     def wmma(self, wmma: e.AmdWmma) -> Fields:
         fields: Fields = {"version": wmma.version, "isTranspose": wmma.is_transposed}
         shape = None if wmma.instr_shape == (16, 16, 16) else wmma.instr_shape
-        if shape or wmma.register_bases or wmma.version == 3:
+        if shape or wmma.register_bases or wmma.version == 3 or (wmma.version == 1 and wmma.is_transposed):
             self.need("3.6", "such a WMMA")
         if not self.before("3.7"):
             # Triton prints neither the rank nor empty warp bases, but cannot read the text without them.
