@@ -23,12 +23,16 @@ if TYPE_CHECKING:
     from workbench.passes.registry import compiler_pass as compiler_pass
     from workbench.passes.step import Step as Step
     from workbench.passes.trace import Trace as Trace
+    from workbench.targets.kernel import Kernel as Kernel
+    from workbench.targets.kernel import compile as compile
     from workbench.widgets.bench import Workbench as Workbench
     from workbench.widgets.text_subjects import compare as compare
 
 # Each name is imported on first use, so that `workbench.runtime` works where MLIR is not installed.
 _HOMES = {
     "Layout": "layouts.layout",
+    "Kernel": "targets.kernel",
+    "compile": "targets.kernel",
     "bank_conflicts": "layouts.banks",
     "layout": "layouts.layout",
     "suggest_shared_layout": "layouts.suggestion",

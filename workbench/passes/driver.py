@@ -83,7 +83,7 @@ def _drain(pass_: Pass, graph: Graph, steps: list[Step]) -> Any:
 
 
 def _record(step: Step, pass_: Pass, graph: Graph, steps: list[Step], line: Place | None) -> None:
-    step.pass_name, step.pass_line, step.edits = pass_.name, line, tuple(graph.log)
+    step.pass_name, step.pass_line, step.edits = pass_.name, step.pass_line or line, tuple(graph.log)
     graph.log.clear()
     steps.append(step)
     # Types may disagree until the pass ends, so an op is checked when it is made, moved or rewired.

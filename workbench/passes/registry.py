@@ -28,6 +28,8 @@ BUILT_IN = {
     "update-async-wait-count": "workbench.passes.update_async_wait_count",
     "allocate-shared-memory": "workbench.passes.allocation.allocate_shared_memory",
     "lower-to-llvm": "workbench.passes.lowering.lower_to_llvm",
+    "choose-lowerings": "workbench.passes.choose_lowerings",
+    "keep-histogram-bins": "workbench.passes.keep_histogram_bins",
 }
 
 

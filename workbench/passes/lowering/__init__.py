@@ -1,0 +1,1 @@
+"""Lowering to LLVM: the code of one thread, written once against the `Target` interface."""

@@ -1,0 +1,88 @@
+"""Atomic operations on global memory. Each element is acted on once, however many threads hold it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from workbench.ir.graph import Op, Value
+from workbench.ir.syntax import enum_name
+from workbench.ir.types import BF16, TensorType, element_of
+from workbench.passes.lowering.buffer import Buffer
+from workbench.passes.lowering.code import WIDTHS, Reg
+from workbench.passes.lowering.context import Lowering, lowers
+from workbench.passes.lowering.global_memory import accesses
+from workbench.passes.lowering.spread import bytes_of, register_type
+from workbench.passes.lowering.target import Ordering
+
+_KINDS = {"and": "_and", "or": "_or", "xor": "_xor", "exch": "xchg"}
+
+
+def _each_element(
+    cx: Lowering, op: Op, offsets: Value | None, mask: Value | None, act: Callable[[int, Reg, Ordering], Reg]
+) -> None:
+    """`act(register, address, ordering)` gives the old value."""
+    b, spread, type_ = cx.b, cx.spread(op.result), register_type(op.result.type)
+    ordering = Ordering(str(enum_name(op, "sem")), str(enum_name(op, "scope")))
+    if not isinstance(op.result.type, TensorType) and ordering.semantics in ("release", "acq_rel"):
+        cx.explain(
+            "release", "One thread releases for the whole program, so it first waits for the others' writes."
+        )
+        cx.target.barrier(b)
+    old: dict[int, Reg] = {}
+    for (register,), address, enabled in accesses(cx, op.operand("ptr"), mask, offsets, steps=()):
+
+        def perform(register: int = register, address: Reg = address) -> list[Reg]:
+            return [b.bitcast(act(register, address, ordering), type_)]
+
+        enabled = b.all_of(enabled, cx.owns(spread))
+        (old[register],) = b.choose(enabled, perform, lambda: [b.const(0, type_)]) if enabled else perform()
+    values = spread.with_copies(old)
+    cx.explain("atomic", f"Each element's first holder makes one {ordering.semantics} atomic access.")
+    if spread.copy_bits and op.result.users:
+        cx.explain(
+            "share-result", "The other holders need the old value too, and get it through shared memory."
+        )
+        buffer = Buffer.row_major(cx, cx.allocation(op), bytes_of(op.result.type), math.prod(spread.shape))
+        buffer.store(spread, values)
+        cx.target.barrier(b)
+        values = buffer.load(spread, type_)
+    cx[op.result] = values
+
+
+def read_modify_write(cx: Lowering, op: Op, value: Value, offsets: Value | None = None) -> None:
+    name = str(enum_name(op, "atomic_rmw_op"))
+    kind, type_ = _KINDS.get(name, name), register_type(value.type)
+    if name != "fadd":
+        type_ = f"i{WIDTHS[type_]}"
+    elif element_of(value.type) is BF16:
+        type_ = "bf16"
+    if type_ == "i1" or (name == "fadd" and type_ == "i8"):
+        raise op.error(f"cannot be done on {element_of(value.type)}")
+
+    def act(register: int, address: Reg, ordering: Ordering) -> Reg:
+        return cx.target.atomic(cx.b, kind, address, cx.b.bitcast(cx[value][register], type_), ordering)
+
+    _each_element(cx, op, offsets, op.optional_operand("mask"), act)
+
+
+def compare_and_swap(
+    cx: Lowering, op: Op, expected: Value, value: Value, offsets: Value | None = None
+) -> None:
+    type_ = f"i{WIDTHS[register_type(value.type)]}"
+
+    def act(register: int, address: Reg, ordering: Ordering) -> Reg:
+        old, new = (cx.b.bitcast(cx[each][register], type_) for each in (expected, value))
+        return cx.target.compare_and_swap(cx.b, address, old, new, ordering)
+
+    _each_element(cx, op, offsets, None, act)
+
+
+@lowers("tt.atomic_rmw")
+def atomic_rmw(cx: Lowering, op: Op) -> None:
+    read_modify_write(cx, op, op.operand("val"))
+
+
+@lowers("tt.atomic_cas")
+def atomic_cas(cx: Lowering, op: Op) -> None:
+    compare_and_swap(cx, op, op.operand("cmp"), op.operand("val"))

@@ -1,0 +1,177 @@
+"""Emitted code: instructions, blocks and functions, and their text in MLIR's LLVM dialect.
+
+Rules emit freely, for every register. Only what an effect depends on is printed, so LLVM never sees the rest.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from workbench.ir.attributes import quote
+
+WIDTHS = {
+    "i1": 1,
+    "i8": 8,
+    "i16": 16,
+    "i32": 32,
+    "i64": 64,
+    "i128": 128,
+    "f16": 16,
+    "bf16": 16,
+    "f32": 32,
+    "f64": 64,
+}
+ONES = {name: (1 << bits) - 1 for name, bits in WIDTHS.items()}
+
+
+class Reg:
+    """One value of one thread, and the instruction that makes it. An effect has the type "".
+
+    The builder notes what it knows of the value, so that it can fold: `const` is its bits if they are known,
+    `may` has a 1 for each bit that may be set, and it equals `root + offset`. A vector knows its `parts`,
+    and a part or a bitcast knows its `origin`.
+    """
+
+    __slots__ = (
+        "args",
+        "const",
+        "depth",
+        "may",
+        "name",
+        "offset",
+        "op",
+        "origin",
+        "parts",
+        "root",
+        "template",
+        "type",
+    )
+
+    def __init__(self, template: str, type_: str, args: Sequence[Reg], depth: int, op: int) -> None:
+        self.template = template
+        self.type = type_
+        self.args = args
+        self.depth = depth
+        self.op = op
+        self.name = ""
+        self.const: int | None = None
+        self.may = ONES.get(type_, 0)
+        self.root: Reg | None = None
+        self.offset = 0
+        self.parts: Sequence[Reg] = ()
+        self.origin: tuple[Reg, int | None] | None = None
+
+    def __repr__(self) -> str:
+        return f"<{self.type} {self.template if self.const is None else self.const}>"
+
+
+class Jump(NamedTuple):
+    block: Block
+    values: Sequence[Reg] = ()
+
+
+@dataclass(eq=False)
+class Block:
+    """A basic block. Each parameter's `args` lists the values that jumps pass to it."""
+
+    label: str
+    params: list[Reg]
+    code: list[Reg] = field(default_factory=list)
+    end: Reg | None = None
+    jumps: Sequence[Jump] = ()
+
+
+@dataclass(eq=False)
+class Function:
+    """`prefix` (linkage, calling convention) and `attributes` are spelt as in `llvm.func`."""
+
+    name: str
+    params: list[Reg]
+    result: str = ""
+    prefix: str = ""
+    attributes: str = ""
+    blocks: list[Block] = field(default_factory=list)
+    effects: list[Reg] = field(default_factory=list)
+
+
+class Line(NamedTuple):
+    """A line of text, and the id of the op that it was emitted for (0 for none)."""
+
+    text: str
+    op: int = 0
+
+
+class Program:
+    """An LLVM module in the making."""
+
+    def __init__(self) -> None:
+        self.functions: dict[str, Function] = {}
+        #: Globals and declarations of functions, by symbol.
+        self.declarations: dict[str, str] = {}
+        self.size = 0
+
+    def declare(self, name: str, params: Sequence[str], result: str) -> None:
+        if name not in self.declarations and name not in self.functions:
+            arrow = f" -> {result}" if result else ""
+            self.declarations[name] = f"llvm.func @{quote(name)}({', '.join(params)}){arrow}"
+
+    def lines(self) -> list[Line]:
+        lines = [Line(text) for text in self.declarations.values()]
+        for function in self.functions.values():
+            lines += _function_lines(function)
+        return lines
+
+
+def code_by_op(lines: Sequence[Line]) -> dict[int, str]:
+    grouped = defaultdict(list)
+    for text, op in lines:
+        grouped[op].append(text)
+    return {op: "\n".join(texts) for op, texts in grouped.items()}
+
+
+def _name_live_values(function: Function) -> None:
+    """Mark what the effects depend on, then number it in printed order. A dead value keeps no name."""
+    pending = list(function.effects)
+    while pending:
+        reg = pending.pop()
+        if not reg.name:
+            reg.name = "live"
+            pending += reg.args
+    live = [reg for block in function.blocks for reg in (*block.params, *block.code) if reg.name]
+    for number, reg in enumerate(live):
+        reg.name = f"%{number}"
+    for number, reg in enumerate(function.params):
+        reg.name = f"%arg{number}"
+
+
+def _function_lines(function: Function) -> list[Line]:
+    _name_live_values(function)
+    arrow = f" -> {function.result}" if function.result else ""
+    attributes = f" attributes {{{function.attributes}}}" if function.attributes else ""
+    # A parameter's template holds its attributes.
+    params = ", ".join(f"{reg.name}: {reg.type} {reg.template}".rstrip() for reg in function.params)
+    prefix = f"{function.prefix} " if function.prefix else ""
+    lines = [Line(f"llvm.func {prefix}@{quote(function.name)}({params}){arrow}{attributes} {{")]
+    for position, block in enumerate(function.blocks):
+        assert block.end is not None, f"{block.label} of {function.name} has no terminator"
+        if position:
+            params = ", ".join([f"{reg.name}: {reg.type}" for reg in block.params if reg.name])
+            lines.append(Line(f"{block.label}({params}):" if params else f"{block.label}:"))
+        for reg in block.code:
+            if reg.name:
+                text = reg.template % tuple([arg.name for arg in reg.args])
+                lines.append(Line(f"{reg.name} = {text}" if reg.type else text, reg.op))
+        names = [arg.name for arg in block.end.args]
+        lines.append(Line(block.end.template % (*names, *map(_destination, block.jumps)), block.end.op))
+    return [*lines, Line("}")]
+
+
+def _destination(jump: Jump) -> str:
+    passed = [value for value, param in zip(jump.values, jump.block.params, strict=True) if param.name]
+    if not passed:
+        return jump.block.label
+    names, types = ", ".join([value.name for value in passed]), ", ".join([value.type for value in passed])
+    return f"{jump.block.label}({names} : {types})"

@@ -1,0 +1,65 @@
+"""What reductions and scans share: the combiner, and ways to bring its operands together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from workbench.errors import Error
+from workbench.ir.graph import Op
+from workbench.passes.lowering.buffer import Buffer
+from workbench.passes.lowering.code import Reg
+from workbench.passes.lowering.context import Lowering
+from workbench.passes.lowering.control import lower_region
+from workbench.passes.lowering.spread import Spread, bytes_of, positions
+
+#: One register of each of the op's operands.
+Item = tuple[Reg, ...]
+#: Items by the register part of their element's number.
+Items = dict[int, Item]
+
+
+def items_of(cx: Lowering, op: Op) -> Items:
+    spread, operands = cx.spread(op.operands[0]), [cx[value] for value in op.operands]
+    return {
+        spread.elements[register]: tuple([each[register] for each in operands])
+        for register in spread.distinct
+    }
+
+
+def bind_items(cx: Lowering, op: Op, items: Sequence[Item]) -> None:
+    cx.bind(op.results, [list(registers) for registers in zip(*items, strict=True)])
+
+
+def check_axis(spread: Spread, axis: int) -> None:
+    """Each bit of the axis must belong to one register, lane or warp bit, and to nothing else."""
+    bits = spread.bits(axis)
+    on_axis = sorted(basis for basis in spread.register + spread.thread if basis & bits)
+    if on_axis != [1 << at for at in positions(bits)]:
+        raise Error("its layout mixes the axis with other bits: convert it to a blocked layout first")
+
+
+def combine(cx: Lowering, op: Op, earlier: Item, later: Item) -> Item:
+    """Emit the op's region for one pair."""
+    cx.bind(op.body.arguments, [[register] for register in (*earlier, *later)])
+    return tuple([registers[0] for registers in lower_region(cx, op.regions[0])])
+
+
+def shuffled(cx: Lowering, items: Items, lane: Reg | int) -> Items:
+    columns = [cx.shuffle(registers, lane) for registers in zip(*items.values(), strict=True)]
+    return dict(zip(items, zip(*columns, strict=True), strict=True))
+
+
+def exchange(
+    cx: Lowering, op: Op, items: Sequence[Item], writers: Spread, readers: Spread, elements: int
+) -> list[Item]:
+    """Through the op's scratch, from one item for each register of `writers` to one for each of `readers`."""
+    buffers, address = {}, cx.allocation(op)
+    # The widest go first, so that each stays aligned.
+    for at in sorted(range(len(op.operands)), key=lambda at: -bytes_of(op.operands[at].type)):
+        size = bytes_of(op.operands[at].type)
+        buffers[at] = Buffer.row_major(cx, address, size, elements)
+        buffers[at].store(writers, [item[at] for item in items])
+        address = cx.b.add(address, size * elements)
+    cx.target.barrier(cx.b)
+    columns = [buffers[at].load(readers, register.type) for at, register in enumerate(items[0])]
+    return list(zip(*columns, strict=True))

@@ -1,0 +1,104 @@
+"""Lower a kernel to MLIR's LLVM dialect, one op at a time, by the rules in this package."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from workbench.errors import Error
+from workbench.ir import edits
+from workbench.ir.checks import check_runnable
+from workbench.ir.graph import Graph, Op
+from workbench.ir.module import Module
+from workbench.passes.axis_info import analyse
+from workbench.passes.lowering.builder import Builder
+from workbench.passes.lowering.code import Line, Program, Reg, code_by_op
+from workbench.passes.lowering.context import Lowering
+from workbench.passes.lowering.control import lower_region, note_divisibility
+from workbench.passes.lowering.entry import entry_point, signature_of
+from workbench.passes.lowering.target import Target
+from workbench.passes.registry import compiler_pass
+from workbench.passes.step import Step
+
+#: The modules that hold rules. Importing one adds its rules to the table.
+FAMILIES = (
+    "async_copies",
+    "atomics",
+    "constants",
+    "conversions",
+    "gather",
+    "global_memory",
+    "histogram",
+    "integers",
+    "matrix",
+    "reduce",
+    "scan",
+    "shapes",
+    "shared",
+)
+for family in FAMILIES:
+    importlib.import_module(f"{__package__}.{family}")
+
+_FRAMES_FOR_DEEPEST_NEST = 6000
+
+
+@compiler_pass
+def lower_to_llvm(graph: Graph, target: Any = "", kernel: str = "") -> Generator[Step, None, Module]:
+    """Emit the code of one thread for `target`, which defaults to the module's `ttg.target`."""
+    from workbench.targets import find_target
+
+    machine = target if isinstance(target, Target) else find_target(target, graph)
+    steps: list[Step] = []
+    try:
+        lines = emit(graph, entry_point(graph, kernel), machine, steps)
+    except Error:
+        yield from steps
+        raise
+    # Code is shown once all is lowered, since only then is it known which instructions are needed.
+    code = code_by_op(lines)
+    last_about = {step.ops[0].id: step for step in steps}
+    for step in steps:
+        op = step.ops[0].id
+        if last_about[op] is step:
+            graph.edit(edits.Lower(op, code.get(op, "")))
+        yield step
+    return Module.from_llvm_dialect("\n".join([line.text for line in lines]), f"{graph.file} (lowered)")
+
+
+def emit(graph: Graph, function: Op, target: Target, steps: list[Step]) -> list[Line]:
+    if graph.num_ctas != 1:
+        raise graph.root.error(f"has {graph.num_ctas} CTAs to a program, and only one can be lowered")
+    if graph.warp_size not in target.warp_sizes:
+        raise graph.root.error(
+            f"is laid out for warps of {graph.warp_size} lanes, which {target.name} does not have"
+        )
+    check_runnable(graph)
+    signature = signature_of(graph, function)
+
+    def body(b: Builder, arguments: list[Reg]) -> None:
+        cx = Lowering(graph, target, b, analyse(graph), steps, signature.threads)
+        remaining = iter(arguments)
+        for value, parameter in zip(function.body.arguments, signature.parameters, strict=True):
+            registers = [next(remaining) for _ in parameter.registers]
+            note_divisibility(cx, value, registers[0])
+            cx[value] = registers
+        lower_region(cx, function.regions[0])
+
+    program = Program()
+    with _room_to_recurse():
+        target.define_kernel(program, signature, body)
+    return program.lines()
+
+
+@contextmanager
+def _room_to_recurse() -> Iterator[None]:
+    """Rules recurse into regions, and the reader admits nests deeper than Python's usual limit allows."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + _FRAMES_FOR_DEEPEST_NEST)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)

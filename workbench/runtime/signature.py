@@ -1,0 +1,185 @@
+"""What a kernel takes, and the checks that every launch makes before any code runs."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from workbench.errors import Error, Place
+
+FLOATS: dict[str, Any] = {
+    "f16": np.float16,
+    "f32": np.float32,
+    "f64": np.float64,
+    "bf16": ml_dtypes.bfloat16,
+    "f8E5M2": ml_dtypes.float8_e5m2,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
+    "f8E4M3B11FNUZ": ml_dtypes.float8_e4m3b11fnuz,
+}
+_DESCRIPTOR_ALIGNMENT = 16
+_MOST_PROGRAMS = 2**31 - 1
+
+
+class Parameter(NamedTuple):
+    """`kind` is scalar, pointer, descriptor, or derived: a size or stride of the descriptor before it.
+
+    `element` is the IR's type of the number, or of what is pointed at. `registers` are the LLVM types that
+    the kernel receives: for a descriptor the address, the shape, and the strides in elements.
+    """
+
+    name: str
+    kind: str
+    element: str
+    registers: tuple[str, ...]
+    divisibility: int = 1
+    written: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.element}{'' if self.kind == 'scalar' else ' array'}"
+
+
+class Array(NamedTuple):
+    """An array in the machine's memory. `dtype` is NumPy's name for it, and strides count bytes."""
+
+    address: int
+    dtype: str
+    itemsize: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    writable: bool
+
+
+class Binding(NamedTuple):
+    """The bits of each of the kernel's registers, and the arrays by the position of their address there."""
+
+    words: list[int]
+    arrays: dict[int, tuple[Parameter, Array]]
+
+
+class Signature(NamedTuple):
+    name: str
+    parameters: tuple[Parameter, ...]
+    num_warps: int
+    warp_size: int
+    shared_bytes: int
+    place: Place | None = None
+
+    @property
+    def threads(self) -> int:
+        return self.num_warps * self.warp_size
+
+    @property
+    def registers(self) -> list[str]:
+        return [type_ for parameter in self.parameters for type_ in parameter.registers]
+
+    def error(self, cause: str) -> Error:
+        return Error(f"cannot launch {self.name}: {cause}", self.place)
+
+    def grid(self, grid: Any) -> tuple[int, int, int]:
+        """A number, or up to three, as the count of programs on each axis."""
+        try:
+            sizes = [operator.index(size) for size in (grid if isinstance(grid, tuple | list) else [grid])]
+        except TypeError:
+            sizes = []
+        if not 1 <= len(sizes) <= 3 or not all(0 <= size <= _MOST_PROGRAMS for size in sizes):
+            raise self.error(
+                f"the grid must be one to three integers from 0 to {_MOST_PROGRAMS:,}, not {grid!r}"
+            )
+        x, y, z = (*sizes, 1, 1)[:3]
+        return x, y, z
+
+    def bind(self, arguments: Sequence[Any], as_array: Callable[[Any], Array]) -> Binding:
+        """Check the arguments. `as_array` describes one, or raises an `Error` that says what it should be."""
+        wanted = [parameter for parameter in self.parameters if parameter.kind != "derived"]
+        if len(arguments) != len(wanted):
+            raise self.error(
+                f"it takes {len(wanted)} arguments ({', '.join(map(str, wanted))}), not {len(arguments)}"
+            )
+        binding, given, geometry = Binding([], {}), enumerate(arguments, 1), iter([0])
+        for parameter in self.parameters:
+            if parameter.kind == "derived":
+                binding.words.append(next(geometry))
+                continue
+            position, argument = next(given)
+            try:
+                if parameter.kind == "scalar":
+                    binding.words.append(_number(parameter, argument))
+                    continue
+                array = as_array(argument)
+                _check_array(parameter, array)
+                sizes = _geometry(parameter, array) if parameter.kind == "descriptor" else []
+            except Error as error:
+                raise self.error(f"argument {position} ({parameter.name}) {error.cause}") from None
+            binding.arrays[len(binding.words)] = parameter, array
+            binding.words.extend([array.address, *sizes])
+            geometry = iter(sizes)
+        return binding
+
+
+def float_bits(number: float, element: str) -> int:
+    """The bits of the nearest value of one of the IR's float types."""
+    if element not in FLOATS:
+        raise Error(f"numbers of type {element} are not supported")
+    with np.errstate(over="ignore"):
+        return int.from_bytes(np.array(number, FLOATS[element]).tobytes(), "little")
+
+
+def _integer_width(element: str) -> int | None:
+    match = re.fullmatch(r"[su]?i(\d+)|index", element)
+    return match and int(match[1] or 64)  # type: ignore[return-value]
+
+
+def _number(parameter: Parameter, argument: Any) -> int:
+    bits = _integer_width(parameter.element)
+    if bits is None:
+        if not isinstance(argument, (numbers.Real, *FLOATS.values())):
+            raise Error(f"must be a number, not {type(argument).__name__}")
+        return float_bits(float(argument), parameter.element)
+    if not isinstance(argument, numbers.Integral | np.bool_):
+        raise Error(f"must be an integer ({parameter.element}), not {type(argument).__name__}")
+    number = int(argument)
+    if not -(1 << bits - 1) <= number < 1 << bits:
+        raise Error(f"is {number}, which does not fit in {parameter.element}")
+    if number % parameter.divisibility:
+        raise Error(
+            f"is {number}, but the IR promises a multiple of {parameter.divisibility} (tt.divisibility)"
+        )
+    return number % (1 << bits)
+
+
+def _check_array(parameter: Parameter, array: Array) -> None:
+    bits = _integer_width(parameter.element)
+    if bits is None:
+        allowed = [np.dtype(FLOATS[parameter.element]).name] if parameter.element in FLOATS else []
+    else:
+        # The IR's integers have no sign, and an i1 takes a byte.
+        allowed = [f"int{max(bits, 8)}", f"uint{max(bits, 8)}", *["bool"] * (bits <= 8)]
+    if array.dtype not in allowed:
+        raise Error(f"must be an array of {' or '.join(allowed) or parameter.element}, not of {array.dtype}")
+    if parameter.written and not array.writable:
+        raise Error("is read-only, but the kernel writes to it")
+    promised = _DESCRIPTOR_ALIGNMENT if parameter.kind == "descriptor" else parameter.divisibility
+    alignment = max(promised, array.itemsize)
+    if array.address % alignment and all(array.shape):
+        raise Error(
+            f"starts {array.address % alignment} bytes past a multiple of {alignment}, "
+            "the alignment that the IR promises: pass a copy of it"
+        )
+
+
+def _geometry(parameter: Parameter, array: Array) -> list[int]:
+    rank = len(parameter.registers) // 2
+    if len(array.shape) != rank:
+        raise Error(f"must have {rank} dimensions to be described, not {len(array.shape)}")
+    *outer, inner = array.strides
+    if inner != array.itemsize or any(stride < 0 or stride % _DESCRIPTOR_ALIGNMENT for stride in outer):
+        raise Error(f"must have contiguous rows that lie a multiple of {_DESCRIPTOR_ALIGNMENT} bytes apart")
+    return [*array.shape, *(stride // array.itemsize for stride in array.strides)]

@@ -1,0 +1,55 @@
+"""The child process of `codegen`: answers each request on standard input with (output, failure)."""
+
+from __future__ import annotations
+
+import marshal
+import sys
+from functools import cache
+
+import llvmlite.binding as llvm
+
+
+@cache
+def _machine(triple: str, cpu: str, features: str, level: int) -> llvm.TargetMachine:
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(cpu=cpu, features=features, opt=level, reloc="pic", codemodel="small")
+
+
+def generate(
+    kind: str, text: str, triple: str, cpu: str, features: str, level: int, passes: tuple[str, ...]
+) -> bytes:
+    machine = _machine(triple, cpu, features, level)
+    header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{triple}"\n'
+    with llvm.create_context() as context, llvm.parse_assembly(header + text, context) as module:
+        module.verify()
+        if passes:
+            builder = llvm.create_pass_builder(
+                machine, llvm.create_pipeline_tuning_options(speed_level=level)
+            )
+            manager = (
+                builder.getModulePassManager()
+                if "default" in passes
+                else llvm.create_new_module_pass_manager()
+            )
+            for name in passes:
+                if name != "default":
+                    getattr(manager, name)()
+            manager.run(module, builder)
+        return machine.emit_object(module) if kind == "object" else machine.emit_assembly(module).encode()
+
+
+def main() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.set_option("", "-nvptx-short-ptr")
+    while sys.stdin.buffer.peek(1):
+        try:
+            answer = generate(*marshal.load(sys.stdin.buffer)), ""
+        except RuntimeError as error:
+            answer = b"", str(error)
+        sys.stdout.buffer.write(marshal.dumps(answer))
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,122 @@
+"""`wb.compile`: the passes that a kernel needs, then LLVM, then something to launch."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+from workbench.display import Shown
+from workbench.errors import Error, Place
+from workbench.ir.graph import Graph
+from workbench.ir.module import Module
+from workbench.ir.types import TensorType
+from workbench.passes.allocation import check_fits
+from workbench.passes.lowering.entry import entry_point, signature_of
+from workbench.passes.lowering.target import Target
+from workbench.passes.registry import PassLike, find_pass
+from workbench.passes.trace import Trace
+from workbench.targets import codegen, find_target
+
+
+class Kernel(Shown):
+    """A compiled kernel. Launch it as `kernel[grid](*arguments)`."""
+
+    def __init__(self, trace: Trace, target: Target, name: str) -> None:
+        from mlir.dialects.llvm import translate_module_to_llvmir
+
+        #: How it was lowered: every pass, with its steps.
+        self.trace = trace
+        self.target = target.name
+        #: The module that `lower-to-llvm` was given.
+        self.module = trace.passes[-1].before
+        self.signature = signature_of(self.module.graph, entry_point(self.module.graph, name))
+        self.llvm: str = translate_module_to_llvmir(trace.module.mlir.operation)
+        self._machine = target
+        self.executable = target.finish(self.llvm, self.signature)
+
+    @cached_property
+    def asm(self) -> str:
+        """PTX, AMDGCN or the host's assembly."""
+        return self.executable.asm
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        return lambda *arguments, **options: self.executable.launch(grid, arguments, **options)
+
+    def __call__(self, *arguments: Any, **options: Any) -> None:
+        raise self.signature.error("it needs a grid, as in kernel[4, 2](x, out, n)")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `workbench.runtime.load` runs on a machine that has an NVIDIA GPU, and no MLIR."""
+        self.executable.save(path)
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.signature.name} for {self.target}>"
+
+
+def compile(
+    module: Module,
+    target: str | None = None,
+    *,
+    passes: Iterable[PassLike] = (),
+    skip: Iterable[str] = (),
+    kernel: str = "",
+    histogram: str = "auto",
+    pack: str = "triton",
+    **options: Any,
+) -> Kernel:
+    """Compile for `cpu`, `cuda:90`, `hip:gfx942`...; by default for the module's `ttg.target`.
+
+    `passes` run once every tensor has its layout; `skip` names passes of ours to leave out. `kernel` picks a
+    function where there are several. `histogram` and `pack` go to `choose-lowerings` and
+    `allocate-shared-memory`, and other options to the target.
+    """
+    if not isinstance(module, Module):
+        raise Error(
+            f"wb.compile takes a module, as wb.load or trace.module gives, not {type(module).__name__}"
+        )
+    machine = find_target(target, module.graph, **options)
+    entry_point(module.graph, kernel)
+    codegen.start()
+    left_out = {find_pass(name).name for name in ([skip] if isinstance(skip, str) else skip)}
+    own = [passes] if isinstance(passes, str) or callable(passes) else list(passes)
+    trace = Trace(module, [])
+
+    def run(wanted: PassLike, **settings: Any) -> None:
+        chosen = find_pass(wanted).with_options(**settings)
+        if chosen.name not in left_out:
+            trace.passes += trace.module.run(chosen).passes
+
+    try:
+        for name in _passes_that_give_layouts(module.graph):
+            run(name, **({"target": machine.layouts_for} if name == "assign-layouts" else {}))
+        for each in own:
+            run(each)
+        for name in machine.passes:
+            run(name)
+        if trace.module.graph.ops("tt.histogram", "tt.scan"):
+            run("keep-histogram-bins", histogram=histogram, target=machine.layouts_for)
+            run("choose-lowerings", histogram=histogram, target=machine.layouts_for)
+        run("allocate-shared-memory", pack=pack, target=machine.name if machine.shared_limit else "")
+        check_fits(trace.module.graph, machine.name)
+        run("insert-barriers")
+        trace.passes += trace.module.run(
+            find_pass("lower-to-llvm").with_options(target=machine, kernel=kernel)
+        ).passes
+        return Kernel(trace, machine, kernel)
+    except Error as error:
+        trace.passes += error.trace.passes if error.trace else []
+        error.trace, error.place = trace, error.place or Place(module.graph.file)
+        raise
+
+
+def _passes_that_give_layouts(graph: Graph) -> list[str]:
+    ops = graph.ops()
+    types = {value.type for op in ops for value in op.results if isinstance(value.type, TensorType)}
+    needed = []
+    if any("#gluon.auto_encoding" in type_.text for type_ in types) or graph.ops("gluon.set_auto_layout"):
+        needed.append("resolve-auto-encodings")
+    if any(type_.encoding is None for type_ in types) or "ttg.num-warps" not in graph.root.attrs:
+        needed.append("assign-layouts")
+    return needed
