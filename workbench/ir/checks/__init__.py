@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-
 from workbench.errors import Error
 from workbench.ir.checks import memory, tensors  # noqa: F401  (they fill OWN_CHECKS)
 from workbench.ir.checks.demands import OWN_CHECKS, axis_of, ends
@@ -13,10 +11,12 @@ from workbench.ir.checks.regions import check_calls, check_neighbours
 from workbench.ir.checks.signatures import check_outline, check_types
 from workbench.ir.graph import Graph, Op
 from workbench.ir.syntax import ROWS, row_of, upstream
+from workbench.ir.syntax.memo import Memo
 from workbench.ir.types import TensorType
 
 _CALLS = ("tt.call", "func.call")
 _NEIGHBOURLY = frozenset(name for name, row in ROWS.items() if row.terminator or row.regions != 0)
+_passed: Memo[bool] = Memo()
 
 
 def check_op(op: Op) -> None:
@@ -29,7 +29,6 @@ def check_op(op: Op) -> None:
 
 def check_graph(graph: Graph) -> bool:
     """Check everything. Tells whether the graph has ops that only MLIR can check."""
-    passed: set[Hashable] = graph.syntax.checked if graph.syntax else set()
     calls, neighbourly, has_foreign = [], [], False
     pending: list[tuple[Op | None, Machine]] = [(graph.root, Machine())]
     while pending:
@@ -46,9 +45,9 @@ def check_graph(graph: Graph) -> bool:
                 len(op._successors),
                 *[value._type for value in op._results],
             )
-            if likeness not in passed:
+            if likeness not in _passed:
                 _check_alone(op, machine)
-                passed.add(likeness)
+                _passed[likeness] = True
             if name in _NEIGHBOURLY or op._successors:
                 neighbourly.append(op)
             elif name in _CALLS:

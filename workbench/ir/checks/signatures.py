@@ -22,7 +22,7 @@ def check_outline(op: Op, row: Row) -> Types:
         raise op.error(f"has {len(op.results)} results, but gives {_listed(row.results)}")
     if row.regions is not None and len(op._regions) != row.regions:
         raise op.error(f"has {len(op.regions)} regions, but takes {row.regions}")
-    if len(op._successors) != row.successors:
+    if row.successors not in (None, len(op._successors)):
         raise op.error(f"branches to {len(op.successors)} blocks, but takes {row.successors}")
     for name, slot in row.attributes.items():
         text = op._attrs.get(name)

@@ -36,7 +36,7 @@ def read(text: str, file: str = "<string>", release: str | None = None, first_li
             reader = Reader(code, graph)
             if ops := _read_section(reader):
                 modules.append(_module_round(ops, graph))
-            hints += reader.hints + releases.hints_in(reader.spellings)
+            hints += reader.hints + releases.hints_in(reader.text)
             op_names |= reader.op_names
             syntax.needs_mlir |= reader.unchecked
     graph.root = _module_round(modules, graph)

@@ -11,6 +11,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import count
 from typing import TYPE_CHECKING
 
+from workbench.ir import attributes
 from workbench.ir.graph import Graph
 from workbench.ir.syntax import upstream
 from workbench.ir.syntax.notes import Syntax
@@ -18,17 +19,22 @@ from workbench.ir.syntax.scanner import STRING, SUFFIX_ID
 from workbench.ir.syntax.source import Section
 from workbench.ir.syntax.statement import Statement
 from workbench.ir.syntax.table import UNKNOWN
+from workbench.ir.syntax.terms import TermReader
 from workbench.ir.syntax.upstream import is_upstream as is_upstream
 from workbench.ir.types import Type
 
 if TYPE_CHECKING:
     from workbench.ir.syntax.reader import Reader
 
+#: The attribute in which an op that MLIR cannot read keeps its text.
+VERBATIM = "workbench.verbatim"
 PLACEHOLDER = re.compile(rf"{STRING}|%arg(\d+)")
 
 _NAME = re.compile(rf"{STRING}|%({SUFFIX_ID}(?:#[0-9]+)?)")
 #: An op's text runs to its location or to the end of a line that the next does not continue.
 _RUN = re.compile(rf'(?:[^\n"(<\[{{}}l]++|{STRING}|\Bl|l(?!oc\s*\()|(?<=[,:])\n|\n(?=\s*(?::|->)))*+')
+_CHANGING_DIALECTS = ("llvm.", "nvvm.", "rocdl.")
+_BEFORE_LAST_TYPE = re.compile(r"^.*(?:->| : )", re.DOTALL)
 _RESULTS = re.compile(r"^%\S+(?:, %\S+)* = ")
 
 
@@ -51,7 +57,9 @@ def read_custom(reader: Reader, name: str, start: int) -> Statement:
     try:
         generic = _translate(text, [value.type for value in operands if value], to_generic=True)
     except upstream.Refusal as refusal:
-        raise reader.error(refusal.message, start) from None
+        if not name.startswith(_CHANGING_DIALECTS):
+            raise reader.error(refusal.message, start) from None
+        return _verbatim(reader, name, text, uses, start)
     statement = _read_generic(reader, name, generic, start)
     statement.order = [int(use.removeprefix("arg")) for use in statement.uses]
     statement.uses = uses
@@ -60,6 +68,19 @@ def read_custom(reader: Reader, name: str, start: int) -> Statement:
     form = PLACEHOLDER.sub(lambda match: f"%arg{positions[int(match[1])]}" if match[1] else match[0], text)
     key = key_of(name, statement.attrs, statement.operand_types or (), statement.result_types or ())
     reader.graph.syntax.foreign_forms.setdefault(key, form.replace("\n", " "))
+    return statement
+
+
+def _verbatim(reader: Reader, name: str, text: str, uses: list[str], start: int) -> Statement:
+    """Each release has its own LLVM, whose ops our MLIR may spell otherwise or lack. Such an op keeps its text."""
+    statement = Statement(name, UNKNOWN)
+    statement.uses, statement.order = uses, range(len(uses))
+    statement.attrs[VERBATIM] = attributes.quote(text.replace("\n", " "))
+    statement.operand_types = [value.type for use in uses if (value := reader.values.find(use))]
+    statement.result_types = []
+    if reader.text[max(0, start - 20) : start].rstrip().endswith("="):
+        last = TermReader(_BEFORE_LAST_TYPE.sub("", text), reader.file, reader.place(start).line)
+        statement.result_types = last.result_types() if "->" in text else last.type_list()[-1:]
     return statement
 
 

@@ -119,7 +119,7 @@ class Types(Directive):
         if self.is_operand and not statement.groups.get(name):
             return
         if self.implied and reader.at("<"):
-            statement.types[name] = [reader.bare_type(self.implied)]
+            statement.types[name] = [reader.type(self.implied)]
         else:
             statement.loose |= bool(self.implied)
             statement.types[name] = reader.type_list() if self.slot.count == "*" else [reader.type()]
@@ -242,15 +242,13 @@ class Successor(Directive):
     def read(self, reader: Reader, statement: Statement) -> None:
         statement.successors.append(reader.successor())
         if reader.accept("("):
-            statement.groups[self.name] = reader.operands(statement)
+            statement.groups.setdefault(self.name, []).extend(reader.operands(statement))
             reader.expect(":")
-            statement.types[self.name] = reader.type_list()
+            statement.types[self.name] = [*statement.types.get(self.name, ()), *reader.type_list()]
             reader.expect(")")
 
     def write(self, op: Printing) -> str:
-        values = op.groups[self.name]
-        label = op.printer.label(next(op.successors))
-        return f"{label}({op.names(values)} : {op.types(values)})" if values else label
+        return op.successor(op.groups[self.name])
 
 
 class Constant(Directive):

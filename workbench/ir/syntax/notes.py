@@ -28,5 +28,3 @@ class Syntax:
     foreign_forms: dict[Hashable, str | None] = field(default_factory=dict)
     #: The text has types or attributes that only MLIR can check.
     needs_mlir: bool = False
-    #: Ops that have passed their own checks, described so that an op like one of them passes too.
-    checked: set[Hashable] = field(default_factory=set)

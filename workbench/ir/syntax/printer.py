@@ -43,11 +43,11 @@ class Printer:
     ) -> None:
         self.graph = graph
         self._syntax: Syntax = graph.syntax or Syntax()
-        self._release = None if inner else self._syntax.release
+        self.release = None if inner else self._syntax.release
         self._generic = inner or (self._syntax.generic if generic is None else generic)
         self._locations = locations
         self._names = Names(graph.root)
-        self._spelling = Spelling(self._syntax, self._release)
+        self._spelling = Spelling(self._syntax, self.release)
         self._marking = False
 
     def text(self) -> str:
@@ -57,7 +57,7 @@ class Printer:
         return "\n".join([*before, *lines, *after, ""])
 
     def listing(self, op: Op | None = None) -> list[Line]:
-        """Every line of an op or of the module, without indentation; `aliases` then has those that it uses."""
+        """Every line of an op or of the module, without indentation. `aliases` has those that it uses."""
         op = op or self.graph.root
         return [] if self._is_hidden(op) else self._marked(self.walk(op, self._depth(op)))
 
@@ -147,7 +147,8 @@ class Printer:
 
     def _outline(self, op: Op) -> Outline:
         try:
-            outline = self._generic_outline(op) if self._generic else self._custom_outline(op)
+            generic = self._generic and not (self.release and foreign.VERBATIM in op._attrs)
+            outline = self._generic_outline(op) if generic else self._custom_outline(op)
         except Unfit:
             outline = self._generic_outline(op)
         if op._results:
@@ -170,7 +171,7 @@ class Printer:
         return ", ".join(parts)
 
     def _custom_outline(self, op: Op) -> Outline:
-        name, row, operands, attrs = translation.op_out(op, self._release)
+        name, row, operands, attrs = translation.op_out(op, self.release)
         if row.form is None:
             return [self._foreign(op)]
         printing = Printing(self, op, row, operands, attrs)
@@ -179,7 +180,7 @@ class Printer:
             head, *rest = row.form.write(printing)
             return [f"{name}{head}", *rest]
         forms = forms_of(row)
-        form = next((form for form in forms if self._release in form.releases), forms[0])
+        form = next((form for form in forms if self.release in form.releases), forms[0])
         return [name + form.write(printing)]
 
     def _foreign(self, op: Op) -> str:
@@ -188,10 +189,14 @@ class Printer:
         operand_types = [value.type for value in op.operands]
         key = foreign.key_of(op.name, op.attrs, operand_types, (value.type for value in op.results))
         forms = self._syntax.foreign_forms
-        if key not in forms:
+        if foreign.VERBATIM in op.attrs:
+            forms[key] = str(op.attr(foreign.VERBATIM))
+        elif key not in forms:
             forms[key] = foreign.custom_form(self._alone(op), operand_types)
         form = forms[key]
-        if form is None:
+        if form is None or any(
+            at and int(at) >= len(op.operands) for at in foreign.PLACEHOLDER.findall(form)
+        ):
             raise Unfit
         return foreign.PLACEHOLDER.sub(
             lambda match: self.reference(op.operands[int(match[1])]) if match[1] else match[0],
@@ -210,11 +215,12 @@ class Printer:
         return f'"{op.name}"({operands}) {properties} {regions} {others} : {signature}'
 
     def _generic_outline(self, op: Op) -> Outline:
-        name, row, operands, attrs = translation.generic_out(op, self._release)
+        name, row, operands, attrs = translation.generic_out(op, self.release)
         properties, others = self._split(row.name or name, attrs)
-        if row.name == "ttng.tmem_load" and (self._release or "") >= "3.7":
+        if row.name == "ttng.tmem_load" and (self.release or "") >= "3.7":
             groups = row.group_results(op.results, attrs) or {}
             properties[RESULT_SEGMENTS] = array_text("i32", map(len, groups.values()))
+        name = f"verbatim.{name}" if foreign.VERBATIM in attrs else name
         head = f'"{name}"({joined(map(self.reference, operands))})'
         if op.successors:
             head += f"[{joined(map(self.label, op.successors))}]"

@@ -12,7 +12,8 @@ from workbench.ir.graph import Block, Graph, Op, Value, own
 from workbench.ir.syntax import foreign, translation
 from workbench.ir.syntax.formats import forms_of
 from workbench.ir.syntax.locations import FLAT, read_location
-from workbench.ir.syntax.rows import RESULT_SEGMENTS, Row
+from workbench.ir.syntax.memo import Memo
+from workbench.ir.syntax.rows import RESULT_SEGMENTS
 from workbench.ir.syntax.scanner import BARE_ID, MAX_NESTING, STRING, SUFFIX_ID, Mismatch, token
 from workbench.ir.syntax.scopes import Labels, Values
 from workbench.ir.syntax.source import Section
@@ -34,6 +35,8 @@ _PROPERTIES = token(r"<\s*(?=\{)")
 _END_OF_LINE = re.compile(rf'(?: loc\(({FLAT})\))?[^\S\n]*+\n\s*+(?=[%}}^"a-km-z]|l(?!oc\b))')
 _LONGEST_LINE = 4000
 
+_known_lines: Memo[Template] = Memo()
+
 
 class Reader(TermReader):
     """Reads ops. Lines that differ only in the names of their values are parsed once: see `_repeat_lines`."""
@@ -47,7 +50,7 @@ class Reader(TermReader):
         self.labels = Labels(graph, self)
         #: The ops and arguments whose location is still as written.
         self.located: list[Op | Value] = []
-        self._templates: dict[tuple[str, ...], Template] = {}
+        self._templates: dict[str, Template] = {}
         self._nesting = 0
         self._line, self._line_start, self._counted = section.line, -1, 0
 
@@ -98,8 +101,10 @@ class Reader(TermReader):
         while not self.at("}"):
             if self.at("^"):
                 blocks.append(self._labelled_block())
-            elif not self._repeat_lines(blocks[-1]):
-                blocks[-1].append((yield from self._op()))
+            else:
+                self._repeat_lines(blocks[-1])
+                if not self.at(("}", "^")):
+                    blocks[-1].append((yield from self._op()))
         last = blocks[-1]._last if ends_with else None
         if ends_with and not (last and ROWS.get(last.name, UNKNOWN).terminator):
             blocks[-1].append(Op(self.graph, self.graph.new_id(), ends_with, place=self.place(self.pos)))
@@ -166,41 +171,66 @@ class Reader(TermReader):
         self.expect(":")
         return block
 
-    def _repeat_lines(self, block: Block) -> bool:
+    def _repeat_lines(self, block: Block) -> None:
         """Read ops for as long as each is a line like one read before. Anything unusual is left to `_op`."""
         text, graph, templates, visible = self.text, self.graph, self._templates, self.values.visible
-        start = self.pos
         while not self.values.awaited:
             pos = self.pos
             line = text[pos : max(pos, text.find("\n", pos, pos + _LONGEST_LINE))].partition(" loc(")[0]
             pieces = VALUE.split(line)
-            template = templates.get(tuple(pieces[::2]))
+            shape = "\n".join(pieces[::2])
+            template = templates.get(shape) or self._recall(shape)
             if template is None or not (ending := _END_OF_LINE.match(text, pos + len(line))):
-                break
-            names = pieces[1::2]
-            operands = template.operands_among(names, visible)
-            if operands is None or not template.can_define(names, visible):
-                break
+                return
+            name, attrs, uses, result_types, _ = template
+            first_use = 3 if result_types else 1
+            operands = []
+            for at, expected in uses:
+                value = visible.get(pieces[first_use + 2 * at])
+                if value is None or (expected and value._type is not expected):
+                    return
+                operands.append(value)
             results = []
-            for name, type_ in zip(names, template.result_types, strict=False):
-                visible[name] = value = Value(graph.new_id(), name, type_)
-                results.append(value)
+            if result_types:
+                defined = pieces[1]
+                if defined in visible or "#" in defined or defined + "#0" in visible:
+                    return
+                results.append(Value(graph.new_id(), defined, result_types[0]))
+                visible[defined] = results[0]
             op = Op(
-                graph, graph.new_id(), template.name, operands, results, template.attrs, (), self.place(pos)
+                graph, graph.new_id(), name, operands, results, attrs, (), self.place(pos), ending[1] or ""
             )
-            if ending[1]:
-                op._location = ending[1]
-                self.located.append(op)
+            self.located.append(op)
             block.append(op)
             self.pos = ending.end()
-        return self.pos > start
+
+    def _recall(self, shape: str) -> Template | None:
+        """A line that was read in another file, or in another snapshot of this one."""
+        template = _known_lines.get(self.meaning(shape))
+        if template:
+            self._templates[shape] = template
+            self.hints += template.hints
+            self.op_names.add(template.name)
+        return template
+
+    def _remember(self, template: Template, line: str, results: list[str], uses: list[str]) -> None:
+        pieces = VALUE.split(line)
+        if (
+            "\n" not in line
+            and pieces[1::2] == results + uses
+            and len(results) == len(template.result_types) < 2
+        ):
+            shape = "\n".join(pieces[::2])
+            self._templates[shape] = template
+            if template.name in ROWS and not self.unchecked:
+                _known_lines[self.meaning(shape)] = template
 
     def _op(self) -> Reading:
         start = self.pos
         place = self.place(start)
         results = self._results() if self.at("%") else []
         written = self.need(_OP_NAME, "an op" if results or not self._nesting else "an op or '}'")
-        name = translation.name_in(written[1] or written[2][1:-1], self.hints)
+        name, hints = translation.name_in(written[1] or written[2][1:-1])
         row = ROWS.get(name, UNKNOWN)
         statement = Statement(name, row)
         if written[2]:
@@ -208,25 +238,20 @@ class Reader(TermReader):
         elif isinstance(row.form, Structure):
             yield from row.form.read(self, statement)
         elif row.form is not None:
-            statement = self._custom(row)
+            statement = self._custom(statement)
         else:
             statement = self._without_form(statement, written)
+        statement.hints += hints
         end = self.pos
         location = self.location()
 
         template = template_of(statement, self, start, len(results))
         op = self._build(template, statement, results, place, start)
-        if location:
-            op._location = location
-            self.located.append(op)
-        if not op.regions and not op.successors:
-            self._remember(template, self.text[start:end].rstrip(), [*results, *statement.uses])
+        op._location = location
+        self.located.append(op)
+        if not statement.regions and not statement.successors:
+            self._remember(template, self.text[start:end].rstrip(), results, statement.uses)
         return op
-
-    def _remember(self, template: Template, line: str, names: list[str]) -> None:
-        pieces = VALUE.split(line)
-        if pieces[1::2] == names and template.first_use == len(template.result_types):
-            self._templates[tuple(pieces[::2])] = template
 
     def _results(self) -> list[str]:
         names = []
@@ -241,11 +266,11 @@ class Reader(TermReader):
             if not result[3]:
                 self.fail("'='")
 
-    def _custom(self, row: Row) -> Statement:
+    def _custom(self, statement: Statement) -> Statement:
         """Try the op's form in each release. Those that read the most of the text are a hint."""
-        forms, start = forms_of(row), self.pos
+        row, start = statement.row, self.pos
+        forms = forms_of(row)
         if len(forms) == 1:
-            statement = Statement(row.name, row)
             forms[0].read(self, statement)
             return statement
         readings, failures = [], []
@@ -259,7 +284,9 @@ class Reader(TermReader):
         best = max(readings, key=lambda reading: reading[0], default=None)
         if best is None or any(failure.offset > best[0][0] for failure in failures):
             raise max(failures, key=lambda failure: failure.offset)
-        self.hints.append(frozenset().union(*(releases for fit, releases, _ in readings if fit == best[0])))
+        best[2].hints.append(
+            frozenset().union(*(releases for fit, releases, _ in readings if fit == best[0]))
+        )
         self.pos = best[0][0]
         return best[2]
 
@@ -321,5 +348,6 @@ class Reader(TermReader):
         regions = tuple(statement.regions)
         op = Op(graph, graph.new_id(), template.name, operands, results, template.attrs, regions, place)
         op._successors = tuple(statement.successors)
+        self.hints += template.hints
         self.op_names.add(template.name)
         return op

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 
 from workbench.errors import Error
@@ -17,16 +18,18 @@ from workbench.layouts import RELEASES, releases_of
 #: Where several releases fit: the one that our passes follow, and then the newest.
 _PREFERRED = ("3.5", *reversed(RELEASES))
 
-_WITHOUT_ALIASES = re.compile(r"#(?:ttg|ttng|gluon)\.(?:[^#!]++|#(?=\w+\.))*+")
-_TYPE_SPELLINGS = (
+_SPELLINGS = (
     (re.compile(r"!tt\.tensordesc<\s*tensor"), "3.4-3.7"),
     (re.compile(r"!tt\.tensordesc<\s*\d"), "3.8+"),
     (re.compile(r"!tt\.ptr<\s*tensor"), "3.4-3.7"),
-    (re.compile(r"!tt\.ptr<.*,\s*\d+\s*>\s*$"), "3.4-3.8"),
-    (re.compile(r'!tt\.ptr<.*,\s*"?[a-z]+"?\s*>\s*$'), "3.9+"),
-    (re.compile(r"#?(?:amdgpu|nvgpu)\."), "3.4-3.5"),
-    (re.compile(r"#?(?:amdg|nvg)\."), "3.6+"),
+    (re.compile(r"!tt\.ptr<\w+,\s*\d"), "3.4-3.8"),
+    (re.compile(r'!tt\.ptr<\w+,\s*"'), "3.9+"),
+    (re.compile(r"amdgpu\.use_padded"), "3.4-3.5"),
+    (re.compile(r"amdg\.use_padded"), "3.6+"),
+    (re.compile(r'loc\("\w+"\('), "3.5+"),
 )
+#: An encoding with no other inside it.
+_ENCODING = re.compile(r"#(?:ttn?g\.(?!slice|dot_op)\w+<[^<>#]*+>|gluon\.\w+)")
 
 
 @cache
@@ -44,19 +47,18 @@ def check_release(release: object) -> str:
     return short
 
 
-def hints_in(spellings: Iterable[str]) -> list[frozenset[str]]:
-    """What the spellings of types, encodings and names say about the release."""
-    hints = []
-    for spelling in set(spellings):
-        hints += [span(releases) for pattern, releases in _TYPE_SPELLINGS if pattern.match(spelling)]
-        if _WITHOUT_ALIASES.fullmatch(spelling):
-            hints.append(releases_of(spelling.rstrip()))
+def hints_in(code: str) -> list[frozenset[str]]:
+    """What the spellings of types, encodings and locations say about the release. Ops add their own hints."""
+    hints = [span(releases) for pattern, releases in _SPELLINGS if pattern.search(code)]
+    for encoding in set(_ENCODING.findall(code)):
+        with suppress(Error):  # It is inside a string, or the reader would have refused it.
+            hints.append(releases_of(encoding))
     return hints
 
 
 def best_fits(hints: Iterable[frozenset[str]]) -> tuple[str, ...]:
     """The releases that fit the most hints."""
-    votes = Counter(release for hint in hints for release in hint)
+    votes = Counter(release for hint in set(hints) for release in hint)
     most = max(votes.values(), default=0)
     return tuple(release for release in RELEASES if votes[release] == most)
 

@@ -94,9 +94,9 @@ class Row:
     writes: str = ""
     #: The ops that it may stand in.
     parents: str = ""
-    #: How many regions it has; None for any number.
+    #: How many regions it has, and how many blocks it branches to; None for any number.
     regions: int | None = 0
-    successors: int = 0
+    successors: int | None = 0
     #: The op that ends each of its regions; the custom form leaves that out when it carries nothing.
     ends_with: str = ""
     #: Runs of operands that have no segment sizes, since they are equally long.

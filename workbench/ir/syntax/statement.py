@@ -30,6 +30,8 @@ class Statement:
         self.result_types: Sequence[Type] | None = None
         self.successors: list[Block] = []
         self.regions: list[tuple[Block, ...]] = []
+        #: For each thing in it that only some releases write, those releases.
+        self.hints: list[frozenset[str]] = []
         #: The text is one that the form accepts, but not one that it prints.
         self.loose = False
 
@@ -54,7 +56,7 @@ class Printing:
         self, printer: Printer, op: Op, row: Row, operands: Sequence[Value], attrs: Mapping[str, str]
     ) -> None:
         groups, results = row.group_operands(operands, attrs), row.group_results(op.results, attrs)
-        if groups is None or results is None or len(op.successors) != row.successors:
+        if groups is None or results is None or row.successors not in (None, len(op.successors)):
             raise Unfit
         if row.regions is not None and len(op.regions) != row.regions:
             raise Unfit
@@ -64,13 +66,18 @@ class Printing:
         self.operands = operands
         self.attrs = attrs
         self.groups = results | groups
-        self.successors = iter(op.successors)
+        self._successors = iter(op.successors)
 
     def names(self, values: Iterable[Value]) -> str:
         return ", ".join(map(self.printer.reference, values))
 
     def types(self, values: Iterable[Value]) -> str:
         return ", ".join([self.printer.type(value.type) for value in values])
+
+    def successor(self, values: Sequence[Value]) -> str:
+        """The next of the blocks that it branches to, with the values that it passes."""
+        label = self.printer.label(next(self._successors))
+        return f"{label}({self.names(values)} : {self.types(values)})" if values else label
 
     def attribute(self, name: str) -> str:
         """Its text, which is known to be of the kind that the row declares."""

@@ -8,11 +8,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Generator, Mapping, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.ir import attributes, types
 from workbench.ir.graph import Block, Value
+from workbench.ir.syntax.formats import Successor
 from workbench.ir.syntax.kinds import ATTRIBUTE_KINDS
+from workbench.ir.syntax.releases import span
+from workbench.ir.syntax.rows import SEGMENTS
 from workbench.ir.syntax.scanner import SUFFIX_ID, token
 from workbench.ir.syntax.statement import Argument, Printing, Statement, Unfit
 from workbench.ir.syntax.terms import (
@@ -23,6 +27,7 @@ from workbench.ir.syntax.terms import (
     joined,
     parse_dictionaries,
     parse_function_type,
+    results_text,
     symbol_text,
 )
 from workbench.ir.types import Type
@@ -406,7 +411,9 @@ class WarpSpecialize(Structure):
 
 
 class WarpGroup(Structure):
-    """Its result types are not written: they are those that its first region yields."""
+    """Older releases do not write its result types, which are those that its first region yields."""
+
+    TYPED = span("3.6+")
 
     def read(self, reader: Reader, statement: Statement) -> Reading:
         _read_attributes(reader, statement, "attributes")
@@ -418,9 +425,53 @@ class WarpGroup(Structure):
         ops = statement.regions[0][-1].ops if statement.regions else []
         yielded = ops[-1].operands if ops and ops[-1].name == "nvws.warp_group.yield" else ()
         statement.result_types = [value.type for value in yielded]
+        if reader.accept("->"):
+            statement.result_types = reader.result_types()
+            statement.hints.append(self.TYPED)
 
     def write(self, op: Printing) -> Outline:
         outline: Outline = [op.dictionary(["numWarps"], "attributes ")]
         for index, warps in enumerate(_warps(op, "numWarps", op.op.regions)):
             outline += [f"partition{index} num_warps({warps}) {{", Region(op.op.regions[index]), "}"]
+        if op.op.results and op.printer.release in self.TYPED:
+            outline[-1] = f"{outline[-1]} -> {results_text(op.printer.type(v.type) for v in op.op.results)}"
         return outline
+
+
+class Switch(Structure):
+    """`llvm.switch`, which has no region but takes a line for each case."""
+
+    CASE = token(r"(-?[0-9]{1,20})\s*:")
+
+    def read(self, reader: Reader, statement: Statement) -> Reading:
+        statement.groups["value"] = [reader.operand(statement)]
+        reader.expect(":")
+        statement.types["value"] = [type_ := reader.type()]
+        reader.expect(",")
+        Successor("defaultOperands").read(reader, statement)
+        reader.expect("[")
+        cases, sizes = [], []
+        more = not reader.accept("]")
+        while more:
+            cases.append(reader.need(self.CASE, "the value of a case")[1])
+            Successor("caseOperands").read(reader, statement)
+            sizes.append(len(statement.groups.get("caseOperands", ())) - sum(sizes))
+            more = reader.more("]")
+        statement.attrs["case_operand_segments"] = array_text("i32", sizes)
+        if cases:
+            statement.attrs["case_values"] = f"dense<[{joined(cases)}]> : vector<{len(cases)}x{type_}>"
+        _read_attributes(reader, statement)
+        yield from ()
+
+    def write(self, op: Printing) -> Outline:
+        sizes = attributes.decode(op.attribute("case_operand_segments"))
+        cases = re.findall(r"-?\d+", op.attrs.get("case_values", "").partition(" : ")[0])
+        if not len(cases) == len(sizes) == len(op.op.successors) - 1:
+            raise Unfit
+        value, carried = op.groups["value"], iter(op.groups["caseOperands"])
+        head = f" {op.names(value)} : {op.types(value)}, {op.successor(op.groups['defaultOperands'])} ["
+        lines = [
+            f"  {case}: {op.successor(list(islice(carried, size)))}{',' * (at < len(cases))}"
+            for at, (case, size) in enumerate(zip(cases, sizes, strict=True), 1)
+        ]
+        return [head, *lines, "]" + op.dictionary(["case_values", "case_operand_segments", SEGMENTS])]

@@ -6,9 +6,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
-from workbench.ir.graph import Value
 from workbench.ir.syntax import translation
-from workbench.ir.syntax.kinds import FIXED_TYPES
 from workbench.ir.syntax.rows import SEGMENTS
 from workbench.ir.syntax.statement import Statement
 from workbench.ir.syntax.terms import array_text
@@ -24,26 +22,11 @@ class Template(NamedTuple):
     #: For each operand, which of the names used it is, and the type that the text gives it, if any.
     operands: Sequence[tuple[int, Type | None]]
     result_types: Sequence[Type]
-    #: How many of the names on its line are those of results.
-    first_use: int
-
-    def operands_among(self, names: Sequence[str], visible: Mapping[str, Value]) -> list[Value] | None:
-        found = []
-        for at, expected in self.operands:
-            value = visible.get(names[self.first_use + at])
-            if value is None or (expected and value._type is not expected):
-                return None
-            found.append(value)
-        return found
-
-    def can_define(self, names: Sequence[str], visible: Mapping[str, Value]) -> bool:
-        if self.first_use != 1:
-            return self.first_use == 0
-        return not (names[0] in visible or "#" in names[0] or f"{names[0]}#0" in visible)
+    hints: Sequence[frozenset[str]]
 
 
-def template_of(statement: Statement, reader: Reader, start: int, named_results: int) -> Template:
-    """Work out the types that the text implies. `start` is the offset of the op."""
+def template_of(statement: Statement, reader: Reader, start: int, named: int) -> Template:
+    """Work out the types that the text implies, for the op at offset `start` with `named` results."""
     row, attrs = statement.row, statement.attrs
     order, expected = statement.order, statement.operand_types
     sizes: Sequence[int] | None
@@ -55,16 +38,18 @@ def template_of(statement: Statement, reader: Reader, start: int, named_results:
     operand_types = _operand_types(statement, reader, start) if expected is None else expected
     if len(operand_types) != len(order):
         raise _miscounted(reader, statement, len(order), len(operand_types), start)
-    result_types = _result_types(statement) if statement.result_types is None else statement.result_types
+    result_types = (
+        _result_types(statement, named) if statement.result_types is None else statement.result_types
+    )
 
     if row.segmented and sizes:
         attrs[SEGMENTS] = array_text("i32", sizes)
     if row.since:
-        reader.hints.append(row.releases)
+        statement.hints.append(row.releases)
     if row.attrs:
-        translation.attributes_in(row, attrs, reader.hints)
+        translation.attributes_in(row, attrs, statement.hints)
     operands = list(zip(order, operand_types, strict=True))
-    return Template(statement.name, MappingProxyType(attrs), operands, result_types, named_results)
+    return Template(statement.name, MappingProxyType(attrs), operands, result_types, statement.hints)
 
 
 def _operand_types(statement: Statement, reader: Reader, start: int) -> Sequence[Type | None]:
@@ -82,11 +67,12 @@ def _operand_types(statement: Statement, reader: Reader, start: int) -> Sequence
     return found
 
 
-def _result_types(statement: Statement) -> list[Type]:
+def _result_types(statement: Statement, named: int) -> list[Type]:
     found: list[Type] = []
     for slot in statement.row.results:
         written = statement.types.get(slot.name)
-        if written is None and not (slot.count == "?" and slot.source in FIXED_TYPES):
+        # A sole optional result that the form does not show is there if the line names it.
+        if written is None and (slot.count != "?" or (named and len(statement.row.results) == 1)):
             written = slot.derive(statement.types)
         found += written or ()
     return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache
 from types import MappingProxyType
 from typing import TypeVar
@@ -11,6 +11,7 @@ from typing import TypeVar
 from workbench.errors import Error
 from workbench.ir import attributes, types
 from workbench.ir.syntax import literals
+from workbench.ir.syntax.memo import Memo
 from workbench.ir.syntax.scanner import BARE_ID, MAX_NESTING, STRING, SUFFIX_ID, Scanner, token
 from workbench.ir.types import Type
 from workbench.layouts import Encoding, parse_encoding
@@ -51,7 +52,11 @@ _SYMBOL = token(rf"@(?:({BARE_ID})|({STRING}))")
 _KEY = token(rf"({BARE_ID})|({STRING})")
 _BARE_ID = re.compile(BARE_ID)
 _REFERENCE = re.compile(rf"{STRING}|[#!]{SUFFIX_ID}")
+_ALIAS = re.compile(r"[#!][\w$.-]+")
 _LAYOUT = re.compile(LAYOUT)
+_FLAT_BODY = token(r"(<\{[\w ,=]*+(?:\[(?:[\d, ]++|\[[\d, ]*+\])*+\][\w ,=]*+)*+\}>)")
+
+_known_types: Memo[Type] = Memo()
 
 
 class TermReader(Scanner):
@@ -59,24 +64,35 @@ class TermReader(Scanner):
         super().__init__(text, file, first_line)
         self.attribute_aliases: dict[str, str] = {}
         self.type_aliases: dict[str, Type] = {}
-        #: Dialect types and attributes as they were written, which hint at the release.
-        self.spellings: list[str] = []
         #: Whether it met a type or an attribute that only MLIR can check.
         self.unchecked = False
         self._types: dict[str, Type] = {}
         self._dictionaries: dict[str, dict[str, str]] = {}
         self._depth = 0
 
-    def type(self) -> Type:
-        start = self.pos
-        whole = _WHOLE_TYPE.match(self.text, start)
-        if whole and (known := self._types.get(whole[1])):
-            self.pos = whole.end()
-            return known
-        found = self._nested(self._type)
-        if whole and whole.end() == self.pos:
-            self._types[whole[1]] = found
+    def type(self, implied_name: str = "") -> Type:
+        """With an `implied_name`, the type is written without it, as in `<f32>`."""
+        whole = _WHOLE_TYPE.match(self.text, self.pos)
+        if whole is None:
+            return self._nested(lambda: self._type(implied_name))
+        written = implied_name + whole[1]
+        found = self._types.get(written) or _known_types.get(meaning := self.meaning(written))
+        if found is None:
+            found = self._nested(lambda: self._type(implied_name))
+            if whole.end() != self.pos:
+                return found
+            if not self.unchecked:
+                _known_types[meaning] = found
+        self.pos = whole.end()
+        self._types[written] = found
         return found
+
+    def meaning(self, written: str) -> Hashable:
+        """Equal for two pieces of text, in any files, if they are the same and so are their aliases."""
+        if "#" not in written and "!" not in written:
+            return written
+        names = _ALIAS.findall(written)
+        return written, *map(self.attribute_aliases.get, names), *map(self.type_aliases.get, names)
 
     def type_list(self) -> list[Type]:
         found = [self.type()]
@@ -101,27 +117,14 @@ class TermReader(Scanner):
         self.expect("->")
         return inputs, self.result_types()
 
-    def bare_type(self, name: str) -> Type:
-        """A type written without its name, as in `<f32>`."""
-        whole = _WHOLE_TYPE.match(self.text, self.pos)
-        if whole and (known := self._types.get(name + whole[1])):
-            self.pos = whole.end()
-            return known
-        found = self._nested(lambda: self.dialect_type(name))
-        if whole and whole.end() == self.pos:
-            self._types[name + whole[1]] = found
-        return found
-
     def dialect_type(self, name: str) -> Type:
         """The `<...>` of a type whose name has been read, or is implied."""
-        start = self.pos
         if name not in _TRITON_TYPES:
             self.unchecked |= name[1:].partition(".")[0] not in TRITON_DIALECTS
             return types.named(name + self._opaque_body())
         self.expect("<")
         found = _TRITON_TYPES[name](self)
         self.expect(">")
-        self.spellings.append(name + self.text[start : self.pos])
         return found
 
     def attribute(self) -> str:
@@ -141,7 +144,6 @@ class TermReader(Scanner):
             if name in entries or not name:
                 raise self.error(f"the attribute '{name}' is given twice, or has no name", key.start())
             if name.startswith("amdgpu.use_"):
-                self.spellings.append(name)
                 name = renamed(name)
             entries[name] = self.attribute() if self.accept("=") else attributes.UNIT
             more = self.more("}")
@@ -189,8 +191,10 @@ class TermReader(Scanner):
         finally:
             self._depth -= 1
 
-    def _type(self) -> Type:
+    def _type(self, implied_name: str) -> Type:
         start = self.pos
+        if implied_name:
+            return self.dialect_type(implied_name)
         if self.at("("):
             return types.named(function_type_text(*self.function_type()))
         name = self.need(_NAME, "a type")[1]
@@ -264,6 +268,8 @@ class TermReader(Scanner):
 
     def _opaque_body(self) -> str:
         start = self.pos
+        if flat := self.take(_FLAT_BODY):
+            return flat[1]
         return self.expand(self.bracketed(), start) if self.at("<") else ""
 
     def _attribute(self) -> str:
@@ -317,7 +323,6 @@ class TermReader(Scanner):
         if "." not in name and not self.at("<"):
             return self._alias(name, start)
         text = f"#{renamed(name[1:])}{self._opaque_body()}"
-        self.spellings.append(self.text[start : self.pos])
         if _LAYOUT.match(text):
             return str(parse_encoding(text))
         self.unchecked |= text[1:].partition(".")[0] not in TRITON_DIALECTS

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -39,14 +40,16 @@ class Spelt(NamedTuple):
     attrs: Mapping[str, str]
 
 
-def name_in(written: str, hints: list[frozenset[str]]) -> str:
+@lru_cache(maxsize=1024)
+def name_in(written: str) -> tuple[str, tuple[frozenset[str], ...]]:
+    """An op's inner name, and what the name that was written says about the release."""
     name = renamed(_SHORT_NAMES.get(written, written))
-    if name.partition(".")[0] in _OLD_DIALECTS:
-        hints.append(span("3.6+" if name == written else "3.4-3.5"))
+    if name.partition(".")[0] not in _OLD_DIALECTS:
+        return name, ()
+    dialect = span("3.6+" if name == written else "3.4-3.5")
     if name in (_MISSPELT, _RESPELT):
-        hints.append(span("3.9+" if name == _RESPELT else "3.4-3.8"))
-        return _RESPELT
-    return name
+        return _RESPELT, (dialect, span("3.9+" if name == _RESPELT else "3.4-3.8"))
+    return name, (dialect,)
 
 
 def attributes_in(row: Row, attrs: dict[str, str], hints: list[frozenset[str]]) -> None:

@@ -76,7 +76,7 @@ _BUFFERS = [
         "ptr, mask=i1, falseVal, multicastMask?@3.6+ -> result",
         "$ptr, $mask, $falseVal{, $multicastMask}"
         + CACHE_KEYWORD
-        + "{ forceNoAlias $forceNoAlias} attrs : signature",
+        + "{ volatile $isVolatile}{ forceNoAlias $forceNoAlias} attrs : signature",
         "cache:cache=none forceNoAlias:bool=false isVolatile:bool=false@3.9+",
         reads="ptr",
         since="3.5+",
@@ -189,4 +189,86 @@ _SYNCHRONISATION = [
     ),
 ]
 
-ROWS = [*_BUFFERS, *_REGISTERS, *_SYNCHRONISATION]
+_SIGNAL = "{, barrier = $barrier} attrs : "
+_SIGNAL_TYPE = "{, type(barrier)} -> "
+
+
+def _by_rows(name: str, keyword: str, buffer: str, read: str, written: str) -> Row:
+    tail = f"] {keyword} ${buffer}{_SIGNAL}type(rows), type({buffer}){_SIGNAL_TYPE}type(desc)"
+    return Row(
+        name,
+        f"desc:desc, rows:int_tensor, column?=i32@3.7-3.7, {buffer}:memdesc, barrier?:memdesc"
+        " -> token?=token",
+        {"3.8+": "$desc[$rows" + tail, "3.7-3.7": "$desc[$rows, $column" + tail},
+        reads=read,
+        writes=f"{written} barrier",
+        since="3.7+",
+        segments_since="never",
+    )
+
+
+# The tensor data mover of gfx1250. From 3.8 on, a copy's position is part of its descriptor.
+_DATA_MOVER = [
+    Row(
+        "amdg.async_tdm_copy_global_to_local",
+        "desc:desc, indices*=i32@3.6-3.7, result:memdesc, pred?@3.6-3.7, barrier?:memdesc -> token=token",
+        {
+            releases: f"{head}{_SIGNAL}type(desc){_SIGNAL_TYPE}type(result)"
+            for releases, head in (
+                ("3.8+", "$desc into $result"),
+                ("3.6-3.7", "$desc[$indices] into $result, $pred"),
+            )
+        },
+        "cache:cache=none@3.8+ warp_used_hint?:i32@3.8+",
+        reads="desc",
+        writes="result barrier",
+        since="3.6+",
+        segments_since="3.6-3.7",
+    ),
+    Row(
+        "amdg.async_tdm_copy_local_to_global",
+        "desc:desc, indices*=i32@3.6-3.7, src:memdesc, barrier?:memdesc@3.7+ -> token?=token@3.8+",
+        {
+            releases: f"{head} from $src{_SIGNAL}type(src){_SIGNAL_TYPE}type(desc)"
+            for releases, head in (("3.8+", "$desc"), ("3.6-3.7", "$desc[$indices]"))
+        },
+        "cache:cache=none@3.8+",
+        reads="src",
+        writes="desc barrier",
+        since="3.6+",
+        segments_since="3.7-3.7",
+    ),
+    Row(
+        "amdg.async_tdm_fused_copy_global_to_local",
+        "descs*:desc, dests*:memdesc -> token=token",
+        "$descs into $dests attrs : type(descs) -> type(dests)",
+        "warp_used_hints:i32s cache:cache=none",
+        reads="descs",
+        writes="dests",
+        equal_runs=True,
+        since="3.9+",
+    ),
+    _by_rows("amdg.async_tdm_gather", "to", "dst", "desc", "dst"),
+    _by_rows("amdg.async_tdm_scatter", "from", "src", "src", "desc"),
+    Row("amdg.async_tdm_wait", _TOKENS, "{$asyncToken} attrs", "num:i32", since="3.6+"),
+    Row("amdg.async_tdm_intrinsic_wait", _TOKENS, "{$asyncToken} attrs", "count:i32", since="3.7+"),
+    Row(
+        "amdg.tdm_prefetch",
+        "desc:desc, indices*=i32, pred=i1 -> maybeOffsets?:tensor",
+        "$desc[$indices], $pred, speculative = $speculative{ returnOffsets$returnOffsets} attrs"
+        " : type(desc){ -> type(maybeOffsets)}",
+        "speculative:bool returnOffsets:unit",
+        reads="desc",
+        since="3.7+",
+    ),
+    Row(
+        "amdg.update_tensor_descriptor",
+        "desc:desc, add_offsets*=i32, set_bounds*=i32, pred?=i32 -> result=desc",
+        "$desc{ add_offsets = [$add_offsets]| set_bounds = [$set_bounds]| pred = $pred} attrs : type(desc)",
+        "clamp_bounds:unit",
+        pure=True,
+        since="3.8+",
+    ),
+]
+
+ROWS = [*_BUFFERS, *_REGISTERS, *_SYNCHRONISATION, *_DATA_MOVER]

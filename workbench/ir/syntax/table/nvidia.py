@@ -216,7 +216,7 @@ _TENSOR_MEMORY = [
     ),
     Row(
         "ttng.tmem_copy",
-        "src:memdesc, dst:memdesc, barrier?:memdesc@3.4-3.8",
+        "src:memdesc, dst:memdesc, barrier?:memdesc@3.4-3.7",
         {
             "3.5+": "$src, $dst{, $barrier} attrs : operand_types",
             "3.4-3.4": "$src, $dst, $barrier attrs : signature",
@@ -258,6 +258,15 @@ _WARP_SPECIALISATION = [
         "aref:aref, token=token, stage?=i32 -> buffers*",
         "$aref{[$stage]}, $token attrs : bare(aref), type(token) -> type(buffers)",
         since="3.6+",
+    ),
+    Row(
+        "nvws.aref.phi",
+        "local=result, remote=result -> result",
+        "$local, $remote attrs : type(result)",
+        since="3.9+",
+    ),
+    Row(
+        "nvws.clc_try_cancel", "result:memdesc", "$result attrs : type(result)", writes="result", since="3.9+"
     ),
     Row("nvws.warp_group", "-> results*", WarpGroup(), "numWarps:i32s", recursive=True, regions=None),
     Row(

@@ -1,7 +1,16 @@
 """MLIR's own ops that kernels use. MLIR itself reads and prints the rest (see `foreign`)."""
 
 from workbench.ir.syntax.rows import Row
-from workbench.ir.syntax.structured import ExecuteRegion, For, Function, If, LLVMFunction, ModuleBody, While
+from workbench.ir.syntax.structured import (
+    ExecuteRegion,
+    For,
+    Function,
+    If,
+    LLVMFunction,
+    ModuleBody,
+    Switch,
+    While,
+)
 from workbench.ir.syntax.table.triton import FUNCTION_ATTRIBUTES
 
 _OVERFLOW = "{ overflow$overflowFlags}", "overflowFlags:overflow=<none>"
@@ -158,6 +167,14 @@ _LLVM = [
         regions=1,
     ),
     Row("llvm.return", "operands*", _RETURN, pure=True, terminator=True),
+    Row(
+        "llvm.switch",
+        "value:int, defaultOperands*, caseOperands*",
+        Switch(),
+        "case_values?:any case_operand_segments:i32s branch_weights?:i32s",
+        terminator=True,
+        successors=None,
+    ),
     Row("llvm.unreachable", terminator=True),
     Row(
         "llvm.call",
@@ -171,7 +188,13 @@ _LLVM = [
 ]
 
 _OTHERS = [
-    Row("gpu.barrier", "", "{memfence $address_spaces} attrs", "address_spaces?:array", barrier=True),
+    Row(
+        "gpu.barrier",
+        "",
+        "{memfence $address_spaces} attrs",
+        "address_spaces?:array scope?:any@3.8+",
+        barrier=True,
+    ),
     Row("ub.poison", "-> result", "attrs : type(result)", "value:any=#ub.poison", pure=True),
     Row(
         "builtin.unrealized_conversion_cast",
