@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from workbench.dumps.crediting import complaints
+from workbench.dumps.crediting import complaints, end_in_failure
 from workbench.dumps.history import History
 from workbench.dumps.jobs import Job, Outcome, run_live
 from workbench.dumps.loading import STAGES, read_log
@@ -110,11 +110,10 @@ def _history(outcome: Outcome, name: str, place: Place) -> History:
     for stage in (stage for stage in STAGES if stage in outcome.stages):
         history.stages[stage] = Snapshot(outcome.stages[stage], f"{name}.{stage}", 1, release, STAGES[stage])
 
-    # The log never shows the result of its last pass, but we have it.
-    last = history.passes[-1]
     if error:
-        last.error, error.trace = error, history
-    else:
-        result = outcome.stages.get("llvm_dialect") or list(history.stages.values())[-1].printed
-        last.after, last.known = Snapshot(result, f"<end of {name}>", 1, release), True
+        end_in_failure(history.passes, error, outcome.log)
+        error.trace = history
+    elif (result := list(history.stages.values())[-1]).language == "MLIR":
+        # A log never shows the result of its last pass, but the stage does.
+        history.passes[-1].after, history.passes[-1].known = result, True
     return history

@@ -4,6 +4,7 @@ A job's folder gets one file for each stage, `log` with all that Triton printed,
 As a script, it reads a list of jobs as JSON. It imports nothing of ours, so it runs beside any wheel.
 """
 
+import faulthandler
 import importlib.util
 import inspect
 import json
@@ -89,13 +90,12 @@ def stages(kernel: Any, job: Job) -> Iterator[tuple[str, Any]]:
     backend.add_stages(pipeline, options, source.language)
     metadata = {"target": target, **vars(options)}
     for name, stage in pipeline.items():
-        given, module = module, stage(module, metadata)
-        if name == "llir":  # the stage lowers its input in place, then translates it
-            yield "llvm_dialect", given
+        module = stage(module, metadata)
         yield name, module
 
 
 def compile_job(job: Job, folder: Path, kernel: Any) -> None:
+    faulthandler.disable()
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(job["timeout"])
     os.dup2(os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), STANDARD_ERROR)

@@ -20,11 +20,13 @@ RUNS_INSIDE = {
     "nvws-lower-aref": "nvws-assign-stage-phase",
     "convert-warp-specialize-to-llvm": "reconcile-unrealized-casts",
 }
+LAST_PASSES = ("enable-line-info", "convert-builtin-func-to-llvm")
 UNLOGGED = "passes left out of the log"
 
 _KERNEL = re.compile(r'tt\.func (?:public )?@("[^"\n]*"|[\w$.]+)')
 _FAILURE = re.compile(
-    r"Pipeline failed|PassManager::run failed|Assertion [`']|LLVM ERROR|UNREACHABLE|Segmentation fault|Aborted"
+    r"Pipeline failed|PassManager::run failed|Assertion [`']|LLVM ERROR|UNREACHABLE"
+    r"|Segmentation fault|Aborted"
 )
 
 
@@ -77,8 +79,17 @@ def credit(dumps: list[Dump], kernel: str, file: str, release: str | None) -> li
             running = dump
     if states[-1][0].when != "after":
         records.append(DumpRecord(running.name, states[-1][1], None, kernel, running.options))
-    records[-1].error = _failure(last, records[-1].name, file)
+    if error := _failure(last, records[-1].name, file):
+        end_in_failure(records, error, last.following)
     return records
+
+
+def end_in_failure(records: list[DumpRecord], error: Error, output: str) -> None:
+    """Lay the error on the last pass, unless MLIR's passes were over and LLVM had the kernel."""
+    last = records[-1]
+    if last.name in LAST_PASSES and "Pipeline failed" not in output:
+        records.append(DumpRecord("LLVM", last.after, None, last.kernel))
+    records[-1].error = error
 
 
 def _without_inner_passes(dumps: list[Dump], when: str) -> list[Dump]:

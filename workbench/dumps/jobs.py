@@ -42,14 +42,14 @@ class Outcome:
     error: str | None
 
 
-def run_jobs(jobs: Sequence[Job], wheel: Path | None = None) -> list[Outcome]:
+def run_jobs(jobs: Sequence[Job], wheel: Path | None = None, script: Path = CHILD) -> list[Outcome]:
     """Run the jobs in one child. `wheel` is a folder to import Triton from, in place of the installed one."""
     search_path = [str(wheel)] if wheel else sys.path
     with tempfile.TemporaryDirectory(prefix="workbench-") as scratch:
         folders = [Path(tempfile.mkdtemp(dir=scratch)) for _ in jobs]
         requests = [asdict(job) | {"folder": str(folder)} for job, folder in zip(jobs, folders, strict=True)]
         child = subprocess.run(
-            [sys.executable, "-P", str(CHILD)],
+            [sys.executable, "-P", str(script)],
             input=json.dumps(requests),
             env=os.environ | {"PYTHONPATH": os.pathsep.join(search_path)},
             capture_output=True,

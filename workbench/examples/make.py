@@ -9,6 +9,7 @@ from pathlib import Path
 
 from workbench.catalog import CATALOG, Example
 from workbench.dumps.jobs import Job, Outcome, run_jobs
+from workbench.dumps.loading import read_log
 
 
 def job_for(example: Example) -> Job:
@@ -27,8 +28,7 @@ def text_of(example: Example, outcome: Outcome) -> str:
     if outcome.error:
         raise SystemExit(f"{example.file}: {outcome.error}{outcome.log[-2000:]}")
     if example.before:
-        rest = outcome.log.split(f"({example.before})", 1)[1].split("\n", 1)[1]
-        return rest.split("// -----//", 1)[0].rstrip() + "\n"
+        return read_log(outcome.log.encode(), example.file).named(example.before)[0].before.printed
     return outcome.log if ".log" in example.file else outcome.stages[example.path.suffix[1:]]
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from workbench.ir.outline import Outline, Source
 
@@ -26,9 +26,10 @@ class Side:
     def __init__(self, outline: Outline, located: bool) -> None:
         self.ops = outline.ops
         self.located = located
-        self.known: list[int | None] = [None] * len(self.ops)
-        self.users: list[list[int]] = [[] for _ in self.ops]
-        self.unconverted: list[Source | None] = [None] * len(self.ops)
+        # Each list ends in a spare entry, at -1, for values that no op defines.
+        self.known: list[int | None] = [*[None] * len(self.ops), -1]
+        self.users: list[list[int]] = [[] for _ in self.known]
+        self.unconverted: list[Source | None] = [None] * len(self.known)
         for index, op in enumerate(self.ops):
             for owner, _ in op.operands:
                 self.users[owner].append(index)
@@ -103,7 +104,7 @@ class Matching:
     def __init__(self, before: Outline, after: Outline) -> None:
         located = all(any(op.location for op in outline.ops) for outline in (before, after))
         self._before, self._after = Side(before, located), Side(after, located)
-        self._before.known = list(range(len(before.ops)))
+        self._before.known[:-1] = range(len(before.ops))
         self._old, self._new = list(range(len(before.ops))), list(range(len(after.ops)))
         self.pairs: dict[int, int] = {}
         self.rivals: dict[int, set[int | None]] = {}
@@ -144,8 +145,22 @@ class Matching:
 
     def rewritten(self, index: int) -> bool:
         """Whether a paired later op has other types, attributes or operands than it had."""
-        old, before, after = self.pairs[index], self._before, self._after
-        return before.text(old) != after.text(index) or before.operands(old) != after.operands(index)
+        old, new, known = self._before.ops[self.pairs[index]], self._after.ops[index], self._after.known
+        operands = [self._shifted.get(source) or (known[source[0]], source[1]) for source in new.operands]
+        return old.detail != new.detail or old.operands != operands
+
+    @cached_property
+    def _shifted(self) -> dict[Source, Source]:
+        """When a loop gains or loses a carried value, the others shift. Their first users say how."""
+        before, after = self._before.ops, self._after.ops
+        earlier: dict[Source, Source] = {}
+        later: dict[Source, Source] = {}
+        for index, was in sorted(self.pairs.items()):
+            for new, old in zip(after[index].operands, before[was].operands, strict=False):
+                resized = self.pairs.get(new[0]) == old[0] and after[new[0]].defined != before[old[0]].defined
+                if resized and new not in earlier and old not in later:
+                    earlier[new], later[old] = old, new
+        return earlier
 
     def reparented(self, index: int) -> bool:
         return self._before.parent(self.pairs[index]) != self._after.parent(index)

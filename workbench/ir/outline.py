@@ -18,7 +18,8 @@ _VALUE = re.compile(rf"{_STRING}|(%[\w$.-]+)(#\d+)?( =|:)?|\^[\w$.-]+")
 _LOCATION_PART = re.compile(rf"{_STRING}|[()]")
 _COMMENT = re.compile(rf'^((?:[^"/]|{_STRING})*+)//.*')
 
-#: A value: the position of the op that defines it, and its own among that op's results and arguments.
+#: A value: the position of the op that defines it (-1 if none does), and its own among that op's results
+#: and arguments.
 Source = tuple[int, int]
 
 

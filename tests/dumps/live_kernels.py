@@ -1,0 +1,119 @@
+"""Checks of `wb.capture`. `test_capture.py` runs them in a process that can import Triton."""
+
+import os
+
+import pytest
+import triton
+import triton.language as tl
+from IPython.core.interactiveshell import InteractiveShell
+
+import workbench as wb
+
+SIGNATURE = {"x": "*fp32:16", "n": "i32:16"}
+CELL = """
+import triton
+import triton.language as tl
+
+FACTOR = tl.constexpr(3)
+
+@triton.jit
+def scaled(value):
+    return value * FACTOR
+
+@triton.jit
+def in_a_cell(x, BLOCK: tl.constexpr = 128):
+    place = x + tl.arange(0, BLOCK)
+    tl.store(place, scaled(tl.load(place)))
+"""
+
+
+@triton.jit
+def double(x, n, BLOCK: tl.constexpr):
+    index = tl.arange(0, BLOCK)
+    tl.store(x + index, 2 * tl.load(x + index, mask=index < n), mask=index < n)
+
+
+@triton.jit
+def empty_assembly(x):
+    place = x + tl.arange(0, 64)
+    value = tl.load(place)
+    tl.store(place, tl.inline_asm_elementwise("", "=r,r", [value], tl.float32, True, 2))
+
+
+@pytest.mark.parametrize("target", ["cuda:80", "cuda:100", "hip:gfx942", "hip:gfx1100"])
+def test_any_target(target):
+    history = wb.capture(double, SIGNATURE, {"BLOCK": 1024}, target=target, num_warps=2)
+    assert history.error is None and len(history.kernels) == 1
+    assert all(record.known for record in history.passes[:-1])
+    graph = history.stages["ttgir"].graph
+    assert (graph.target, graph.num_warps) == (target, 2)
+    assert "sizePerThread = [4]" in str(history.named("tritongpu-coalesce")[0].diff)
+    assert history.module.op_counts["llvm.func"] > 0
+    assert "MLIR_ENABLE_DUMP" not in os.environ
+
+
+def test_a_second_capture_is_not_lost_to_the_cache():
+    first, second = (wb.capture(double, "*fp32, i32", {"BLOCK": 64}, until="ttgir") for _ in range(2))
+    assert len(first.passes) == len(second.passes) > 20
+    assert first.module is first.stages["ttgir"] and first.passes[-1].known
+
+
+def test_a_kernel_from_a_notebook_cell():
+    shell = InteractiveShell.instance()
+    shell.run_cell(CELL, store_history=True).raise_error()
+    history = wb.capture(shell.user_ns["in_a_cell"], ["*i32"], until="ttir")
+    assert "dense<3> : tensor<128xi32>" in str(history.module)
+
+
+def test_an_autotuned_kernel():
+    tuned = triton.heuristics({"BLOCK": lambda _: 64})(double)
+    assert wb.capture(tuned, SIGNATURE, {"BLOCK": 64}, until="ttir").name == "double"
+
+
+def test_gluon():
+    if triton.__version__.startswith("3.4"):
+        return  # it has no automatic layouts
+    import runpy
+
+    from workbench.catalog import CATALOG
+
+    example = CATALOG["gluon"]
+    kernel = runpy.run_path(str(example.source))["column_sums"]
+    history = wb.capture(kernel, example.kernel.signature, example.kernel.constants)
+    [resolving] = history.named("gluon-resolve-auto-encodings")
+    assert "auto_encoding" in str(resolving.before) and "auto_encoding" not in str(resolving.after)
+    assert len(history.kernels) == 1
+
+
+def test_a_failing_pass_leaves_the_history_so_far():
+    history = wb.capture(double, SIGNATURE, {"BLOCK": 64}, target="hip:gfx111")
+    assert history.error is history.passes[-1].error
+    assert "unsupported target" in str(history.error).lower()
+    assert history.passes[-1].name.startswith("convert-") and "ttgir" in history.stages
+
+
+def test_a_crash_in_llvm_is_not_laid_on_a_pass():
+    history = wb.capture(empty_assembly, {"x": "*fp32"}, target="cuda:90")
+    assert history.error is history.passes[-1].error
+    assert "could not compile empty_assembly" in str(history.error) and "could not" in repr(history)
+    assert history.passes[-1].name == "LLVM"
+    assert history.stages["ttgir"].graph.ops("tt.elementwise_inline_asm")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        ((double, SIGNATURE, {"BLOCK": 100}), {}, "power of 2"),
+        ((double, SIGNATURE), {}, "a constant for BLOCK"),
+        ((double, {"x": "*fp32"}, {"BLOCK": 64}), {}, "a type for n"),
+        ((double, SIGNATURE, {"BLOK": 64}), {}, "no argument BLOK"),
+        ((double, ["*fp32"], {"BLOCK": 64}), {}, "1 types were given"),
+        ((double, {"x": "*float", "n": "i32"}, {"BLOCK": 64}), {}, "float"),
+        ((double, SIGNATURE, {"BLOCK": 64}), {"target": "cpu"}, "no target 'cpu'"),
+        ((double, SIGNATURE, {"BLOCK": 64}), {"num_wraps": 2}, "no option num_wraps"),
+        ((print, SIGNATURE), {}, "expected a @triton.jit"),
+    ],
+)
+def test_mistakes_are_named(arguments, options, message):
+    with pytest.raises(wb.Error, match=message):
+        wb.capture(*arguments, **options)
