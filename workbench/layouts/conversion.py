@@ -12,7 +12,7 @@ from workbench.errors import Error
 from workbench.layouts.encodings import Distributed, Encoding
 from workbench.layouts.gf2 import Span, log2
 from workbench.layouts.linear import LinearLayout
-from workbench.layouts.meaning import linear_layout
+from workbench.layouts.meaning import linear_layout, root_of
 from workbench.layouts.scratch import PaddedScratch, SwizzledScratch, padded_scratch, swizzled_scratch
 
 Kind = Literal["same", "registers", "warp", "shared"]
@@ -56,7 +56,14 @@ class Conversion(Shown):
 
     @cached_property
     def padded(self) -> PaddedScratch:
-        return padded_scratch(self.source, self.destination, self.bits)
+        return padded_scratch(self.source, self.destination, self.bits, self.crosses_ctas)
+
+    @property
+    def crosses_ctas(self) -> bool:
+        """Whether the two encodings divide the tensor among CTAs differently, if only in spelling."""
+        before, after = (getattr(root_of(encoding), "cga", None) for encoding in self.encodings)
+        is_respelt = before is not None and after is not None and before != after
+        return is_respelt or self.source.masks["block"] != self.destination.masks["block"]
 
     def scratch_bytes(self, padded: bool = False) -> int:
         if not self.needs_shared_memory:

@@ -137,9 +137,7 @@ class Linear(Distributed):
 
     def __post_init__(self) -> None:
         _check_bases(self.all_bases)
-        for basis in self._unswizzled_bases():
-            if sum(value.bit_count() for value in basis) > 1:
-                raise Error(f"the basis {list(basis)} must be zero, or a power of two in one dimension")
+        _check_single_bits(self._unswizzled_bases())
 
     def _unswizzled_bases(self) -> Bases:
         return self.all_bases
@@ -280,7 +278,9 @@ class DotOperand(Distributed):
             if not self.k_width:
                 raise Error(f"a dot operand with a #{parent.attribute} parent needs a kWidth")
             if isinstance(parent, NvidiaMma) and parent.version_major not in (2, 3):
-                raise Error(f"dot operands exist for versions 2 and 3 of nvidia_mma, not {parent.version_major}")
+                raise Error(
+                    f"dot operands exist for versions 2 and 3 of nvidia_mma, not {parent.version_major}"
+                )
             if isinstance(parent, AmdWmma) and parent.version < 3:
                 widths = (8, 16) if parent.version == 1 else (4, 8, 16)
                 if self.k_width not in widths:
@@ -359,6 +359,7 @@ class PaddedShared(Shared):
         check_powers("the paddings", [padding for _, padding in self.pads])
         if len(set(intervals)) < len(intervals):
             raise Error(f"the intervals {intervals} must all differ")
+        _check_single_bits((self.offset or ()) + self.block)
         _check_order(self.order, self.cga)
 
     def padded(self, offset: int) -> int:
@@ -488,6 +489,12 @@ def _check_order(order: Sizes, cga: Cga) -> None:
 def _check_cga(cga: Cga, rank: int) -> None:
     if cga.bases and len(cga.bases[0]) != rank:
         raise Error(f"the encoding has rank {rank}, but its CTA layout has rank {len(cga.bases[0])}")
+
+
+def _check_single_bits(bases: Bases) -> None:
+    for basis in bases:
+        if sum(value.bit_count() for value in basis) > 1:
+            raise Error(f"the basis {list(basis)} must be zero, or a power of two in one dimension")
 
 
 def _check_bases(bases: Bases) -> None:

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from workbench.errors import Error
 from workbench.layouts import encodings as e
 from workbench.layouts.cga import Cga
 from workbench.layouts.linear import LinearLayout, tensor_dims
@@ -113,7 +115,8 @@ def _repacked(encoding: e.Encoding, shape: Sequence[int], axis: int, wanted: Lin
     similar: e.Encoding | None = None
     if linear_layout(encoding, shape).order[axis] == 0:
         if isinstance(encoding, e.DotOperand) and scaled(encoding.k_width):
-            similar = replace(encoding, k_width=scaled(encoding.k_width))
+            with suppress(Error):  # not every parent takes every kWidth
+                similar = replace(encoding, k_width=scaled(encoding.k_width))
         elif isinstance(encoding, e.Blocked) and scaled(encoding.size_per_thread[axis]):
             sizes = list(encoding.size_per_thread)
             sizes[axis] = scaled(sizes[axis])

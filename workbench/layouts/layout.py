@@ -89,7 +89,7 @@ class Layout(Shown):
     @property
     def copies(self) -> int:
         """How many holders each element has."""
-        return 1 << len(self._copies)
+        return 1 << len(self.copy_steps)
 
     def owners(self, element: int | Sequence[int], *more: int) -> list[Any]:
         """Every holder of an element, lowest first: `Owner`s, or for memory `Slot`s or `Cell`s."""
@@ -97,7 +97,7 @@ class Layout(Shown):
         if first is None:
             return []
         _check_length(self.copies, "holders")
-        return [self.holder(index) for index in sorted(first ^ copy for copy in all_sums(self._copies))]
+        return [self.holder(index) for index in sorted(first ^ copy for copy in all_sums(self.copy_steps))]
 
     def holder(self, index: int) -> Owner | Slot | Cell:
         """The holder with this number, in which the first input is in the lowest bits."""
@@ -157,7 +157,7 @@ class Layout(Shown):
         return found
 
     @cached_property
-    def _copies(self) -> list[int]:
+    def copy_steps(self) -> list[int]:
         """Changes of index that lead to the same element. In memory, a zero basis may only be unused room."""
         kernel, masks = self.linear.span.kernel, self.linear.masks
         if self.in_registers:

@@ -54,7 +54,7 @@ def check_tensor(
     encoding: e.Encoding, shape: Sequence[int], num_warps: int, warp_size: int, num_ctas: int
 ) -> None:
     """Raise unless a tensor of `shape` can have this encoding in a module with these numbers."""
-    if isinstance(_root(encoding), e.Auto | e.Opaque):
+    if isinstance(root_of(encoding), e.Auto | e.Opaque):
         return
     if not isinstance(encoding, e.Distributed):
         raise Error(f"#{encoding.attribute} lays out memory, so a tensor cannot have it")
@@ -69,7 +69,8 @@ def check_tensor(
             raise Error(f"#{encoding.attribute} is for {inputs[input]} {what}, but there are {count} here")
 
 
-def _root(encoding: e.Encoding) -> e.Encoding:
+def root_of(encoding: e.Encoding) -> e.Encoding:
+    """The encoding that a slice or a dot operand derives from, through any number of parents."""
     while isinstance(encoding, e.Slice | e.DotOperand):
         encoding = encoding.parent
     return encoding

@@ -67,9 +67,10 @@ def swizzled_scratch(source: LinearLayout, destination: LinearLayout, bits: int)
     return SwizzledScratch(common, vector, lanes, free, repetitions, elements, elements * bits // 8)
 
 
-def padded_scratch(source: LinearLayout, destination: LinearLayout, bits: int) -> PaddedScratch:
+def padded_scratch(
+    source: LinearLayout, destination: LinearLayout, bits: int, crosses_ctas: bool
+) -> PaddedScratch:
     tiles = tile_of(source), tile_of(destination)
-    crosses_ctas = source.masks["block"] != destination.masks["block"]
     shape = source.shape_per_block if crosses_ctas else tuple(map(max, *tiles))
 
     last = len(shape) - 1

@@ -119,7 +119,7 @@ def layout_picture(shown: Layout, banks: Banks) -> Json:
         "fields": [[name or "padding", value] for name, value in _FIELD.findall(text)],
         "inputs": [{"name": name, "bases": bases} for name, bases in shown.bases.items()],
         "holders": [[linear.span.solve(bit) for bit in bits] for bits in _element_bits(linear)],
-        "copies": shown._copies,
+        "copies": shown.copy_steps,
         "padding": encoding.pads if isinstance(encoding, PaddedShared) else [],
         "memory": memory,
     }

@@ -38,21 +38,26 @@ def allocate_shared_memory(graph: Graph, pack: str = "triton", target: str = "")
         raise Error(
             f"the shared memory of '{target}' is not known: name a target such as cuda:90 or hip:gfx942"
         )
-    target = target or graph.target or ""
-    limit = shared_memory_limit(target)
 
-    frames = []
+    # A text with several sections has several modules, and each gets its own total.
+    frames: dict[Op, list[Frame]] = {graph.root: []}
     for frame in frames_of(graph):
-        frames.append(frame)
+        modules = list(frame.function.ancestors())
         yield from _explain_sizes(frame)
         yield from _explain_lifetimes(frame)
-        yield from _place(frame, pack, limit)
+        yield from _place(frame, pack, shared_memory_limit(target or modules[0].attr("ttg.target")))
+        for module in modules:
+            frames.setdefault(module, []).append(frame)
+    for module, inside in frames.items():
+        yield from _set_total(module, inside, target or module.attr("ttg.target"))
 
+
+def _set_total(module: Op, frames: list[Frame], target: str) -> Iterator[Step]:
     largest = max(frames, key=lambda frame: frame.total, default=None)
-    total = largest.total if largest else 0
-    graph.root.set_attr(TOTAL, total)
+    total, limit = largest.total if largest else 0, shared_memory_limit(target)
+    module.set_attr(TOTAL, total)
     why = "The highest end of any buffer." if total else "No op needs shared memory."
-    yield Step("total", why, [graph.root], decision=f"{TOTAL} = {total:,}", total=total, limit=limit)
+    yield Step("total", why, [module], decision=f"{TOTAL} = {total:,}", total=total, limit=limit)
     if largest and limit is not None and total > limit:
         yield _over_limit(Overflow(largest, target, limit))
 

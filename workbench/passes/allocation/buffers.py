@@ -94,11 +94,14 @@ def total_of(buffers: Iterable[Buffer]) -> int:
 def frames_of(graph: Graph) -> Iterator[Frame]:
     """A frame for each function, callees first. Give each its offsets before asking for the next."""
     ops = graph.ops("tt.func", "tt.call")
-    functions = {op.attr("sym_name"): op for op in ops if op.name == "tt.func"}
     calls: dict[Op, dict[Op, Op]] = {op: {} for op in ops if op.name == "tt.func"}
-    for call in ops:
-        if call.name == "tt.call" and (callee := callee_of(call, functions)):
-            calls[next(op for op in call.ancestors() if op in calls)][call] = callee
+    by_module: dict[Op | None, dict[str, Op]] = {}
+    for function in calls:
+        by_module.setdefault(function.parent, {})[function.attr("sym_name")] = function
+    for call in (op for op in ops if op.name == "tt.call"):
+        caller = next((op for op in call.ancestors() if op in calls), None)
+        if caller and (callee := callee_of(call, by_module[caller.parent])):
+            calls[caller][call] = callee
     try:
         order = list(
             TopologicalSorter({caller: each.values() for caller, each in calls.items()}).static_order()

@@ -62,7 +62,7 @@ def _swizzled(cost: Conversion) -> tuple[Reason, ...]:
 def _padded(cost: Conversion) -> tuple[Reason, ...]:
     scratch = cost.padded
     shape, dim = scratch.repetition_shape, scratch.padded_dim
-    if cost.source.masks["block"] != cost.destination.masks["block"]:
+    if cost.crosses_ctas:
         tiles = "The CTAs hold different parts before and after, so a CTA's whole part goes through at once."
     else:
         tiles = (
