@@ -29,6 +29,8 @@ FAMILIES = (
     "atomics",
     "constants",
     "conversions",
+    "float_arithmetic",
+    "floats",
     "gather",
     "global_memory",
     "histogram",

@@ -64,6 +64,8 @@ class Target(ABC):
     warp_sizes: tuple[int, ...] = (32,)
     #: Whether a multiplication and an addition may be fused, as Triton lets a GPU do.
     fuses = True
+    #: Whether LLVM computes in f16, and converts it to and from f32, with no call to a library.
+    has_halves = True
     #: Rules for the ops that only this target lowers, or that it lowers in its own way.
     rules: ClassVar[Mapping[str, Rule]] = {}
     #: Whether `observe` wants to be called.
