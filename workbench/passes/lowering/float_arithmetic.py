@@ -23,7 +23,7 @@ _EXTREMES = {"maximumf": "maximum", "minimumf": "minimum", "maxnumf": "maxnum", 
 
 
 def compute_in(cx: Lowering, op: Op, wide: Type, compute: Callable[..., Reg]) -> None:
-    """Widen the float operands, apply `compute` to each distinct row of registers, and narrow a float result."""
+    """Widen float operands, apply `compute` to each distinct row of registers, and narrow the result."""
     columns = [
         convert(cx, cx[value], element, wide) if is_float(element := element_of(value.type)) else cx[value]
         for value in op.operands
@@ -119,7 +119,7 @@ def fused_multiply_add(cx: Lowering, op: Op) -> None:
 
 
 def _fma_to_odd(x: Number, y: Number, z: Number) -> Number:
-    """An inexact result gets an odd last bit, so that it is no tie for a later rounding. x y must be exact."""
+    """An inexact result gets an odd last bit, so no later rounding sees a tie. x y must be exact."""
     product = x * y
     total = product + z
     from_z = total - product

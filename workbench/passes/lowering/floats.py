@@ -110,7 +110,7 @@ def float_conversion(cx: Lowering, op: Op) -> None:
 def exact_double(x: Number, is_signed: bool) -> Number:
     """An integer as an f64 that rounds to any narrower float as the integer does."""
     if x.type == "i64":
-        # Bits that an f64 would round away are gathered in one, which keeps a near tie from looking like a tie.
+        # Bits that an f64 would drop are gathered in one, so that a near tie does not become a tie.
         fits = (x + (1 << 53)).compare("ult", 1 << 54) if is_signed else x.compare("ult", 1 << 53)
         x = where(fits, x, (x | (x & 0x7FF) + 0x7FF) & ~0x7FF)
     return x.to("f64", is_signed=is_signed)

@@ -48,7 +48,7 @@ def native_float(b: Builder, capability: int, name: str, args: Sequence[Reg]) ->
 
 
 def _in_groups(values: Sequence[Reg], size: int, convert: Callable[..., list[Reg]]) -> list[Reg]:
-    """Neighbours are converted together, so that they are already packed for a store or a matrix instruction."""
+    """Neighbours are converted together, which packs them for a store or a matrix instruction."""
     padded = [*values, *[values[-1]] * (-len(values) % size)]
     return [x for at in range(0, len(padded), size) for x in convert(*padded[at : at + size])][: len(values)]
 
