@@ -55,7 +55,8 @@ def run(options: argparse.Namespace) -> int:
     text = source.tidy(text, file)
     sections = source.sections(text) if options.split_input_file else [source.Section(text, 1)]
 
-    printed, failures = [], []
+    printed: list[str] = []
+    failures: list[Error] = []
     for section in sections:
         error = None
         try:

@@ -43,7 +43,7 @@ def check_types(op: Op, row: Row, types: Types) -> None:
     for slot in slots:
         actual = types[slot.name]
         expected = slot.derive(types) if slot.source else None
-        if expected is None or (not actual and (slot.count == "?" or slot.source not in types)):
+        if expected is None or (not actual and (slot.arity == "?" or slot.source not in types)):
             continue
         if slot.source not in types:
             expected = [*expected] * len(actual)
@@ -75,4 +75,4 @@ def _check_elementwise(op: Op) -> None:
 
 def _listed(slots: Sequence[Slot]) -> str:
     remarks = {"": "", "?": " (optional)", "*": " (any number)"}
-    return ", ".join(slot.name + remarks[slot.count] for slot in slots) or "none"
+    return ", ".join(slot.name + remarks[slot.arity] for slot in slots) or "none"

@@ -64,7 +64,7 @@ def _collector_paused() -> Iterator[None]:
 def _read_section(reader: Reader) -> list[Op]:
     syntax: Syntax = reader.graph.syntax
     locations = Locations(syntax, reader.attribute_aliases, len(reader.text), reader.file)
-    ops = []
+    ops: list[Op] = []
     try:
         while reader.pos < len(reader.text):
             if reader.at(("#", "!")):

@@ -72,7 +72,7 @@ def read_custom(reader: Reader, name: str, start: int) -> Statement:
 
 
 def _verbatim(reader: Reader, name: str, text: str, uses: list[str], start: int) -> Statement:
-    """Each release has its own LLVM, whose ops our MLIR may spell otherwise or lack. Such an op keeps its text."""
+    """Each release has its own LLVM. An op that our MLIR lacks, or spells otherwise, keeps its text."""
     statement = Statement(name, UNKNOWN)
     statement.uses, statement.order = uses, range(len(uses))
     statement.attrs[VERBATIM] = attributes.quote(text.replace("\n", " "))

@@ -76,13 +76,13 @@ class Operands(Directive):
         self.slot = slot
 
     def read(self, reader: Reader, statement: Statement) -> None:
-        if self.slot.count == "*":
+        if self.slot.arity == "*":
             statement.groups[self.slot.name] = reader.operands(statement)
-        elif not self.slot.count or reader.at("%"):
+        elif not self.slot.arity or reader.at("%"):
             statement.groups[self.slot.name] = [reader.operand(statement)]
 
     def write(self, op: Printing) -> str:
-        if self.slot.count == "?" and not self.present(op):
+        if self.slot.arity == "?" and not self.present(op):
             raise Unfit
         return op.names(op.groups[self.slot.name])
 
@@ -122,7 +122,7 @@ class Types(Directive):
             statement.types[name] = [reader.type(self.implied)]
         else:
             statement.loose |= bool(self.implied)
-            statement.types[name] = reader.type_list() if self.slot.count == "*" else [reader.type()]
+            statement.types[name] = reader.type_list() if self.slot.arity == "*" else [reader.type()]
 
     def write(self, op: Printing) -> str:
         text = op.types(op.groups[self.slot.name])

@@ -27,6 +27,9 @@ class Names:
             self._given[value._id] = self._fresh(value._name)
         return self._given[value._id]
 
+    def forget(self, value: Value) -> None:
+        self._taken.discard(self._given.get(value._id, ""))
+
     def label(self, block: Block) -> str:
         if block._id not in self._given:
             self._given[block._id] = self._fresh("bb")
@@ -67,15 +70,12 @@ class Names:
             name = value._name
             stem, _, index = name.partition("#")
             if index in ("", "0"):
-                fits = stem not in visible and _VALID.fullmatch(stem)
+                fits = stem not in visible and bool(_VALID.fullmatch(stem))
                 if index and not (isinstance(value._owner, Op) and len(values) > at + 1):
                     name = stem
             else:
-                fits = (
-                    at
-                    and index.isdigit()
-                    and self._given.get(values[at - 1]._id) == f"{stem}#{int(index) - 1}"
-                )
+                previous = self._given.get(values[at - 1]._id) if at else None
+                fits = index.isdigit() and previous == f"{stem}#{int(index) - 1}"
             if fits:
                 self._given[value._id], visible[stem] = name, None
                 self._taken.add(stem)

@@ -73,6 +73,10 @@ class Printer:
     def name(self, value: Value) -> str:
         return f"%{self._names.of(value)}"
 
+    def forget(self, value: Value) -> None:
+        """Free the name of a value that was erased, for the value that takes its place."""
+        self._names.forget(value)
+
     def type(self, type_: Type) -> str:
         return self._spelling.spell(type_.text)
 

@@ -254,7 +254,7 @@ class Reader(TermReader):
         return op
 
     def _results(self) -> list[str]:
-        names = []
+        names: list[str] = []
         while True:
             result = self.need(_RESULT, "the name of a result")
             count = int(result[2] or 1)

@@ -47,7 +47,8 @@ class Slot(NamedTuple):
     """A named operand or result, or a run of them."""
 
     name: str
-    count: str
+    #: Nothing, `?` or `*`.
+    arity: str
     kind: TypeKind
     rule: str
     source: str
@@ -137,7 +138,7 @@ class Row:
     @cached_property
     def segmented(self) -> bool:
         """Whether it takes `operandSegmentSizes` to tell which operand is which."""
-        return not self.equal_runs and sum(bool(slot.count) for slot in self.operands) > 1
+        return not self.equal_runs and sum(bool(slot.arity) for slot in self.operands) > 1
 
     def operand_sizes(self, total: int, attrs: Mapping[str, str]) -> Sequence[int] | None:
         """How many operands each slot has; None if they do not fit."""
@@ -166,12 +167,12 @@ class Row:
 
 def fill(slots: Sequence[Slot], total: int, equal_runs: bool = False) -> list[int] | None:
     """Share out `total` items: what the plain slots leave goes to the others, from the left."""
-    spare = total - sum(not slot.count for slot in slots)
-    share = spare // sum(slot.count == "*" for slot in slots) if equal_runs else spare
+    spare = total - sum(not slot.arity for slot in slots)
+    share = spare // sum(slot.arity == "*" for slot in slots) if equal_runs else spare
     sizes = []
     for slot in slots:
-        size = max(0, min(spare, share if slot.count == "*" else 1)) if slot.count else 1
-        spare -= size if slot.count else 0
+        size = max(0, min(spare, share if slot.arity == "*" else 1)) if slot.arity else 1
+        spare -= size if slot.arity else 0
         sizes.append(size)
     return None if spare else sizes
 
@@ -181,7 +182,7 @@ def _fits(slots: Sequence[Slot], sizes: Sequence[int], total: int) -> bool:
     return (
         len(sizes) == len(slots)
         and sum(sizes) == total
-        and all(size in allowed[slot.count] for slot, size in zip(slots, sizes, strict=True))
+        and all(size in allowed[slot.arity] for slot, size in zip(slots, sizes, strict=True))
     )
 
 
@@ -201,8 +202,8 @@ def _grouped(
 def _slots(declared: str) -> tuple[Slot, ...]:
     matches = (_match(_SLOT, each) for each in declared.replace(",", " ").split())
     return tuple(
-        Slot(name, count, TYPE_KINDS[kind or "any"], rule or "same", source, span(releases))
-        for name, count, kind, rule, source, releases in matches
+        Slot(name, arity, TYPE_KINDS[kind or "any"], rule or "same", source, span(releases))
+        for name, arity, kind, rule, source, releases in matches
     )
 
 

@@ -72,7 +72,7 @@ def _result_types(statement: Statement, named: int) -> list[Type]:
     for slot in statement.row.results:
         written = statement.types.get(slot.name)
         # A sole optional result that the form does not show is there if the line names it.
-        if written is None and (slot.count != "?" or (named and len(statement.row.results) == 1)):
+        if written is None and (slot.arity != "?" or (named and len(statement.row.results) == 1)):
             written = slot.derive(statement.types)
         found += written or ()
     return found

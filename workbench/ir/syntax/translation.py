@@ -154,7 +154,9 @@ def _rename(op: Op, name: str, attrs: Mapping[str, str]) -> None:
 def _split_cache_policy(row: Row, attrs: dict[str, str]) -> None:
     match = _CACHE_POLICY.fullmatch(attrs["cachePolicy"])
     words = {_POLICY_FIELDS.get(match[at], ""): match[at + 1] for at in (1, 3)} if match else {}
-    found = {name: getattr(ATTRIBUTE_KINDS.get(name), "texts", {}).get(word) for name, word in words.items()}
+    found = {
+        name: getattr(ATTRIBUTE_KINDS.get(name), "texts", {}).get(word, "") for name, word in words.items()
+    }
     if len(found) == 2 and all(found.values()):
         kept = {name: text for name, text in found.items() if name in row.attributes or text != "1 : i32"}
         # A policy that says nothing, or more than the op has a place for, has to stay to be printed back.

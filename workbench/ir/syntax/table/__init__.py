@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from workbench.ir.syntax.rows import Row
-from workbench.ir.syntax.table import amd, gpu, nvidia, triton, upstream
+from workbench.ir.syntax.table import amd, gpu, nvidia, triton, upstream, workbench
 
-ROWS = {row.name: row for family in (triton, gpu, nvidia, amd, upstream) for row in family.ROWS}
+ROWS = {row.name: row for family in (triton, gpu, nvidia, amd, upstream, workbench) for row in family.ROWS}
 
 #: Stands for every op without a row: it may do anything.
 UNKNOWN = Row("", "operands* -> results*", None, regions=None, known=False)
