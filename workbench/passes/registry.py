@@ -27,6 +27,7 @@ BUILT_IN = {
     "resolve-auto-encodings": "workbench.passes.resolve_auto_encodings",
     "update-async-wait-count": "workbench.passes.update_async_wait_count",
     "allocate-shared-memory": "workbench.passes.allocation.allocate_shared_memory",
+    "insert-barriers": "workbench.passes.insert_barriers",
     "lower-to-llvm": "workbench.passes.lowering.lower_to_llvm",
     "choose-lowerings": "workbench.passes.choose_lowerings",
     "keep-histogram-bins": "workbench.passes.keep_histogram_bins",
