@@ -24,7 +24,7 @@ KERNEL = "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel"
 
 @contextmanager
 def chromium(executable):
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=executable)
 
@@ -144,7 +144,7 @@ class Notebook:
         reply = self.page.evaluate(
             f"""async (value) => {{
                 const kernel = {KERNEL};
-                const request = kernel.requestExecute({{ code: "", silent: true, user_expressions: {{ value }} }});
+                const request = kernel.requestExecute({{ code: "", user_expressions: {{ value }} }});
                 return (await request.done).content.user_expressions.value;
             }}""",
             f"__import__('json').dumps({expression}).encode().hex()",

@@ -30,7 +30,8 @@ def memory_map(record: PassRecord) -> Json:
     for step in steps:
         start, end = step.facts["lifetime"]
         for time, op in zip((start, end - 1), step.facts["live_ops"], strict=True):
-            if place := graph.op(op).place:
+            # An op with regions has its time after its body, and its line before it.
+            if (place := graph.op(op).place) and not graph.op(op).regions:
                 lines[time] = place.line
     length = max(step.facts["lifetime"][1] for step in steps) + 1
     ticks: list[tuple[int, int]] = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import gzip
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -37,12 +38,12 @@ body {{ margin: 0; }}
 </html>
 """
 
-# These match within JSON, where a backslash is doubled and a quote inside a string is escaped.
-_FOLDER = r"""[^\s"'`\\/:<>|]"""
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+#: The folders of an absolute path. Between quotes they may hold spaces, and MLIR writes a backslash as `\5C`.
 _QUOTED_FOLDERS = re.compile(
-    r"""((?:\\"|'))(?:[A-Za-z]:|~)?(?:(?:/|\\\\|\\\\5C)[^"'\\/]*)*(?:/|\\\\5C|\\\\(?!5C))(?=\w)"""
+    r"""(?<=["'])(?:~?/|[A-Za-z]:[/\\](?:5C)?)(?:[^"'/\\\n]*+[/\\](?:5C)?)*+(?=[\w.])"""
 )
-_BARE_FOLDERS = re.compile(rf"""(?<![^\s"(=\[`])(?<!\\n)(?:[A-Za-z]:|~)?/(?:{_FOLDER}+/)+(?={_FOLDER})""")
+_BARE_FOLDERS = re.compile(r"(?<![^\s(=\[`])(?:~?/|[A-Za-z]:[/\\])(?:[\w.@+~-]++[/\\])++(?=[\w.])")
 
 
 def save_html(shown: object, path: str | os.PathLike[str]) -> None:
@@ -84,6 +85,14 @@ def _answers(subject: Subject) -> Iterator[Json]:
 
 def without_paths(data: str, files: set[str]) -> str:
     """JSON with only the name left of each known file, and of all else that reads as an absolute path."""
-    for file in sorted(files, key=len, reverse=True):
-        data = data.replace(to_json(file)[1:-1], to_json(file_name(file))[1:-1])
-    return _BARE_FOLDERS.sub("", _QUOTED_FOLDERS.sub(r"\1", data))
+    longest_first = sorted(files, key=len, reverse=True)
+
+    def cut(found: re.Match[str]) -> str:
+        if "/" not in found[0] and "\\\\" not in found[0]:
+            return found[0]
+        text = json.loads(found[0])
+        for file in longest_first:
+            text = text.replace(file, file_name(file))
+        return json.dumps(_BARE_FOLDERS.sub("", _QUOTED_FOLDERS.sub("", text)))
+
+    return _JSON_STRING.sub(cut, data)

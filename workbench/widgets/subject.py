@@ -6,6 +6,7 @@ Passes are numbered from 1, and pass 0 is the input. Nothing is computed until i
 from __future__ import annotations
 
 import reprlib
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -15,6 +16,7 @@ from workbench.errors import Error
 from workbench.ir import edits
 from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
+from workbench.passes.registry import BUILT_IN
 from workbench.passes.step import Step
 from workbench.passes.trace import PassRecord, Trace
 from workbench.widgets import stories
@@ -273,7 +275,9 @@ class Subject:
             return record.steps[0].why if len(record.steps) == 1 else "This pass changed nothing."
         if type(record.after) is not Module:
             return "Each op is followed by the code that it was lowered to."
-        return "The listing shows all that this pass changed."
+        home = sys.modules.get(BUILT_IN.get(record.name, ""))
+        purpose = (home.__doc__ or "").partition("\n")[0] if home else ""
+        return purpose or "The listing shows all that this pass changed."
 
 
 def as_runs(rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:

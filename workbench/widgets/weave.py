@@ -122,7 +122,8 @@ class Weave:
     def _replace(self, op: Op) -> None:
         last = self._last_row(op.id)
         self._remove(op.id)
-        self._print_after(last, op)
+        if self.tables.printer.lines(op):
+            self._print_after(last, op)
 
     def _reprint(self, op: Op) -> None:
         if op.erased:

@@ -93,7 +93,7 @@ export class GraphView {
           svg("text", { x: 13, y: 16 + at * LINE, class: at ? "detail" : "name" }, line),
         ),
       ),
-      node.badge && pill(node.badge, width + 4, 0, { class: `badge ${node.kind ?? ""}` }),
+      node.badge && pill(node.badge, width + 8, -3, { class: `badge ${node.kind ?? ""}` }),
       node.more > 0 &&
         pill(`+${node.more}`, width + 4, height, {
           class: "more",

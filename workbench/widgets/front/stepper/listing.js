@@ -34,7 +34,7 @@ export class Listing {
       iconButton("forward", "Next change (c)", () => this.nextChange(1)),
       toggle("Changes only", false, redraw((on) => (this.#changesOnly = on))),
     ];
-    const fold = toggle("Fold types", true, redraw((on) => (this.#fold = on)));
+    const fold = toggle("Fold", true, redraw((on) => (this.#fold = on)), "Shorten types, and long lines before their change");
     const bar = h(".bar", null, this.search, this.found, h(".spacer"), diffTools, fold);
     this.element = h("section.listing", null, bar, h(".scrolled", null, this.scroller.element, this.ruler));
   }
@@ -48,12 +48,12 @@ export class Listing {
     const faults = new Set(this.#faults().map(([op]) => op));
     const focus = snapshot.resolve(selected);
     this.context = { snapshot, fold: this.#fold, query: this.#query, focus, subjects: new Set(subjects), faults };
+    this.context.columns = this.scroller.columns / (this.session.overview.sides ? 2.2 : 1);
     const rowOf = (op) => this.#lines.findIndex((line) => line.row?.op === op);
     const firstChange = () => this.#lines.findIndex((line) => isChange(line) && line.row.op);
     const wanted = change === "select" ? [focus?.op.op] : [...faults, ...subjects, focus?.op.op];
     this.#place = wanted.filter(Boolean).map(rowOf).find((at) => at >= 0) ?? (change === "move" ? firstChange() : -1);
     this.scroller.show(this.#lines, this.#place);
-    if (change === "move") this.scroller.revealSideways(snapshot.step && ".added .changed");
     this.#drawMarks();
   }
 
@@ -82,13 +82,14 @@ export class Listing {
     if (this.#changesOnly && lines.some(isChange)) lines = nearChanges(lines);
     for (const [op, text] of this.#faults().toReversed()) {
       const at = lines.findIndex((line) => line.row?.op === op && line.sign !== "-");
-      if (at >= 0) lines.splice(at + 1, 0, { fault: text });
+      const wrapped = `▲ ${snapshot.abbreviate(text)}`.match(new RegExp(`\\S.{0,${this.scroller.columns}}(?=\\s|$)|\\S+`, "g"));
+      if (at >= 0) lines.splice(at + 1, 0, ...wrapped.map((fault) => ({ fault })));
     }
     return lines;
   }
 
   #drawLine(line) {
-    if (line.fault) return h(".row.fault", { title: line.fault }, h("span.gutter"), h("span.text", null, `▲ ${line.fault}`));
+    if (line.fault) return h(".row.fault", null, h("span.gutter"), h("span.text", null, line.fault));
     if (line.hidden) return h(".row.gap", null, h("span.gutter"), h("span.text", null, `⋯ ${count(line.hidden, "unchanged line")}`));
     if (!line.sides) return drawRow(line, this.context);
     return h(".split", null, line.sides.map((side) => (side ? drawRow(side, this.context) : h(".row.absent"))));

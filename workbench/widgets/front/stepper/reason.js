@@ -4,7 +4,7 @@ import { count, h, problem, replace } from "../dom.js";
 import { coloured } from "./scroller.js";
 import { tokenize } from "./tokens.js";
 
-const RULES_LISTED = 8;
+const RULES_LISTED = 24;
 
 export class Reason {
   #excerpt = null;
@@ -21,7 +21,7 @@ export class Reason {
     const { snapshot, error, passes, pass } = this.session;
     const step = error ? null : snapshot.step;
     const failure = error?.message ?? (step ? null : passes[pass].error);
-    replace(this.words, failure ? problem(failure) : step ? this.#step(step) : this.#wholePass());
+    replace(this.words, failure ? problem(snapshot?.abbreviate(failure) ?? failure) : step ? this.#step(step) : this.#wholePass());
     this.#drawCode(step?.line);
   }
 
@@ -38,15 +38,11 @@ export class Reason {
     const byRule = Map.groupBy(session.snapshot.steps.keys(), (at) => session.snapshot.steps[at].rule);
     const into = (step) => () => session.go(session.pass, step);
     const rule = ([text, [first, ...others]]) => h("button.chip.rule", { onclick: into(first + 1) }, `${text} × ${others.length + 1}`);
+    const stepInto = steps > 0 && h("button.link", { onclick: into(1) }, `Step into its ${count(steps, "step")}`);
     return [
-      h(
-        ".heading",
-        null,
-        h("b", null, name),
-        steps > 0 && h("button.link", { onclick: into(1) }, `Step into its ${count(steps, "step")}`),
-        [...byRule].slice(0, RULES_LISTED).map(rule),
-      ),
+      h(".heading", null, h("b", null, name), stepInto),
       h("p.why", null, withCode(summary)),
+      h(".rules", null, [...byRule].slice(0, RULES_LISTED).map(rule)),
     ];
   }
 
@@ -59,7 +55,7 @@ export class Reason {
       h(first + at === line ? ".row.selected" : ".row", null, h("span.gutter", null, String(first + at)), h("span.text", null, coloured(tokenize(text, "python"))));
     const rows = h(".excerpt", { tabindex: 0 }, lines.map(row));
     replace(this.code, h(".file", null, `${file}:${line}`), rows);
-    requestAnimationFrame(() => (rows.scrollTop = (line - first - 2) * rows.firstChild?.offsetHeight));
+    requestAnimationFrame(() => (rows.scrollTop = (line - first - 3) * rows.firstChild?.offsetHeight));
   }
 }
 

@@ -5,7 +5,8 @@ import { h, shorten } from "../dom.js";
 import { coloured } from "./scroller.js";
 import { foldType, tokenize } from "./tokens.js";
 
-const LONGEST_ROW = 2000;
+const LONGEST_ROW = 4000;
+const AFTER_CHANGE = 8;
 
 /** A type as a small chip, in the colour of its encoding. */
 export function typeChip(printed, type) {
@@ -15,19 +16,25 @@ export function typeChip(printed, type) {
 }
 
 /** `line` is {row, sign, other}, where `other` is the row that it replaces or is replaced by. */
-export function drawRow({ row, sign, other }, { snapshot, fold, query, focus, subjects, faults }) {
+export function drawRow({ row, sign, other }, { snapshot, fold, query, focus, subjects, faults, columns }) {
   const identity = (inRow, { kind, text }) => {
     if (kind === "type") return snapshot.typeIn(inRow, text)?.text ?? text;
     return snapshot.listing.renumbered && (kind === "value" || kind === "alias") ? kind : text;
   };
-  const shared = other && new Set(tokenize(other.text).map((token) => identity(other, token)));
-  const parts = tokenize(shorten(row.text, LONGEST_ROW)).map((token) => {
+  const tokens = tokenize(shorten(row.text, LONGEST_ROW));
+  const others = other && tokenize(shorten(other.text, LONGEST_ROW)).map((token) => identity(other, token));
+  const shared = others && new Set(others);
+  const parts = tokens.map((token) => {
     if (!token.kind) return token.text;
     const element = drawToken(token, row, { snapshot, fold, focus });
     if (shared && !shared.has(identity(row, token))) element.classList.add("changed");
     if (query && token.text.toLowerCase().includes(query)) element.classList.add("found");
     return element;
   });
+  if (others && fold && !query) {
+    const name = tokens.findIndex((token) => token.kind === "op");
+    elide(parts, name + 1, tokens.findIndex((token, at) => at > name && identity(row, token) !== others[at]), columns);
+  }
   const classes = [
     { "+": "added", "-": "removed" }[sign],
     row.code && "code",
@@ -39,6 +46,16 @@ export function drawRow({ row, sign, other }, { snapshot, fold, query, focus, su
   ];
   const gutter = h("span.gutter", null, h("span.number", null, row.line || ""), h("span.sign", null, sign.replace("-", "−")));
   return h(`.row.${classes.filter(Boolean).join(".")}`, { "data-op": row.op }, gutter, h("span.text", null, parts));
+}
+
+/** Drop parts from `start` on, until the part at `change` comes into sight. */
+function elide(parts, start, change, columns) {
+  const text = (some) => some.map((part) => part.textContent ?? part).join("");
+  let excess = text(parts.slice(0, change + 1)).length + AFTER_CHANGE - columns;
+  let end = start;
+  while (excess > 0 && end < change - 1) excess -= text([parts[end++]]).length;
+  const hidden = text(parts.slice(start, end));
+  if (hidden.length > 8) parts.splice(start, end - start, h("span.t-comment", { title: hidden }, " … "));
 }
 
 function drawToken(token, row, { snapshot, fold, focus }) {

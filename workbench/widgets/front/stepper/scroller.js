@@ -3,6 +3,8 @@
 import { clamp, h, range, replace } from "../dom.js";
 
 const ROW = 20;
+const GUTTER = 64;
+const CHARACTER = 7.25;
 const SPARE = 8;
 
 export class Scroller {
@@ -35,11 +37,9 @@ export class Scroller {
     this.#draw(true);
   }
 
-  /** Scroll just far enough to the right to show the first element that matches, or else to the left edge. */
-  revealSideways(selector) {
-    const found = selector && this.window.querySelector(selector);
-    const overhang = found ? found.offsetLeft + found.offsetWidth + 24 - this.element.clientWidth : 0;
-    this.element.scrollLeft = clamp(overhang, 0, found ? found.offsetLeft - 120 : 0);
+  /** About how many characters fit beside the gutter. */
+  get columns() {
+    return Math.max(30, Math.floor(((this.element.clientWidth || 560) - GUTTER) / CHARACTER));
   }
 
   #draw(always) {

@@ -43,7 +43,8 @@ export class Snapshot {
     if (!indexes.has(listing)) indexes.set(listing, unpack(listing));
     Object.assign(this, indexes.get(listing), { listing });
     this.now = step ?? Math.max(1, listing.steps.length);
-    this.then = step === null ? 0 : step - 1;
+    // A failure is easier to read on the IR as it then stood, with no diff.
+    this.then = step !== null ? step - 1 : listing.faults.length ? this.now : 0;
     this.step = step === null ? null : this.steps[step - 1];
   }
 

@@ -1,0 +1,196 @@
+"""What needs a kernel: layouts that are edited live, the workbench, and notebooks that outlive their kernel."""
+
+import gzip
+import re
+from xml.etree import ElementTree
+
+import pytest
+from playwright.sync_api import expect
+
+import workbench as wb
+from tests.browser.actions import click_cell, colour_of_cell, hover_cell, open_tab, press, saved_svg, select
+
+BLOCKED = (
+    "#ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [8, 4], warpsPerCTA = [2, 2], order = [1, 0]}>"
+)
+PLAIN = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>"
+LAYOUT = f"import workbench as wb\nlayout = wb.layout({BLOCKED!r}, (16, 32))\n"
+
+
+def described(owner):
+    return f"warp {owner.warp}, lane {owner.lane}, register {owner.register}"
+
+
+def test_a_layout_shows_owners_threads_and_colours(notebook):
+    layout = wb.layout(BLOCKED, (16, 32))
+    view = notebook.show(LAYOUT + "layout")
+    hover_cell(view, 9, 22)
+    expect(view.locator(".readout")).to_have_text(f"[9, 22] {described(layout.owners((9, 22))[0])}")
+    view.locator(".viewport").press("ArrowDown")
+    expect(view.locator(".readout")).to_have_text(f"[10, 22] {described(layout.owners((10, 22))[0])}")
+    assert colour_of_cell(view, 0, 0) == colour_of_cell(view, 4, 4) != colour_of_cell(view, 0, 16)
+    press(view, "lane")
+    assert colour_of_cell(view, 0, 0) == colour_of_cell(view, 0, 16) != colour_of_cell(view, 4, 4)
+    assert "w3 t31" in "".join(ElementTree.fromstring(saved_svg(view)).itertext())
+    click_cell(view, 9, 22)
+    held = layout.held_by(lane=5, warp=3)
+    expect(view.locator(".registers li")).to_have_text(
+        [f"r{at} {list(element)}" for at, element in enumerate(held)]
+    )
+    expect(view.locator(".matrix td.set")).to_have_count(9)
+
+
+def test_fields_edit_the_encoding_live(notebook):
+    view = notebook.show(LAYOUT + "layout")
+    view.get_by_label("order").fill("[1, 1]")
+    expect(view.locator(".problem")).to_contain_text("order")
+    view.get_by_label("order").fill("[1, 0]")
+    view.get_by_label("shape").fill("8x16")
+    expect(view.locator(".readout")).to_contain_text("each element is held 4 times")
+    hover_cell(view, 1, 2)
+    owners = wb.layout(BLOCKED, (8, 16)).owners((1, 2))
+    expect(view.locator(".readout")).to_have_text(f"[1, 2] 4 owners: {' · '.join(map(described, owners))}")
+
+
+def test_a_third_dimension_is_sliced(notebook):
+    encoding = (
+        "#ttg.blocked<{sizePerThread=[1,1,1], threadsPerWarp=[1,4,8], warpsPerCTA=[4,1,1], order=[2,1,0]}>"
+    )
+    view = notebook.show(f"import workbench as wb\nwb.layout({encoding!r}, (4, 4, 8))")
+    view.get_by_label("dim 0").fill("3")
+    hover_cell(view, 2, 1)
+    expect(view.locator(".readout")).to_have_text("[3, 2, 1] warp 3, lane 17, register 0")
+
+
+def test_a_padded_layout_gives_bytes_and_banks(notebook):
+    encoding = "#ttg.padded_shared<[32:+4] {order = [1, 0], shape = [8, 32]}>"
+    view = notebook.show(
+        f"import workbench as wb\nwb.layout('!ttg.memdesc<8x32xf32, {encoding}, #ttg.shared_memory>')"
+    )
+    hover_cell(view, 3, 1)
+    expect(view.locator(".readout")).to_contain_text(f"byte {(3 * 36 + 1) * 4}, bank {(3 * 36 + 1) % 32}")
+
+
+def test_banks_show_the_lanes_that_collide(notebook):
+    conflicts = wb.bank_conflicts(wb.layout(BLOCKED, (16, 32)), PLAIN, "f32")
+    view = notebook.show(LAYOUT + f"wb.bank_conflicts(layout, {PLAIN!r}, 'f32')")
+    expect(view.locator(".chip.bad")).to_have_text(f"✕ {conflicts.ways}-way conflict")
+    first = conflicts.collisions[0]
+    expect(view.locator(f'.collides[data-bank="{first.bank}"] .word')).to_have_text(
+        [str(lane) for lane in first.lanes]
+    )
+
+
+def test_a_conversion_says_how_far_an_element_goes(notebook):
+    other = BLOCKED.replace("[1, 4]", "[1, 2]").replace("[8, 4]", "[4, 8]")
+    view = notebook.show(LAYOUT + f"layout.convert_to({other!r}, 'f32')")
+    for cell, words in (
+        ((0, 0), "stays in its thread"),
+        ((1, 0), "moves within a warp"),
+        ((4, 0), "crosses warps"),
+    ):
+        hover_cell(view, *cell)
+        expect(view.locator(".readout")).to_contain_text(words)
+
+
+def test_python_and_the_view_share_position_and_selection(notebook):
+    view = notebook.show(
+        "import workbench as wb\nw = wb.example('gluon').run('resolve-auto-encodings').show(step=3)\nw"
+    )
+    expect(view.locator(".position")).to_contain_text("Step 3 of")
+    select(view, "%row = ")
+    notebook.wait_until("w.selected == w.subject.id_of('%row', 0)")
+    notebook.evaluate("setattr(w, 'position', [1, 7])")
+    expect(view.locator(".position")).to_contain_text("Step 7 of")
+    view.press("b")
+    view.press("ArrowRight")
+    notebook.wait_until("w.position == [1, 8]")
+    assert notebook.page.locator(".jp-Cell").count() == 1
+
+
+def test_the_view_follows_the_theme(notebook):
+    view = notebook.show(LAYOUT + "layout")
+    expect(view).to_have_css("background-color", "rgb(255, 255, 255)")
+    notebook.set_theme("dark")
+    expect(view).to_have_css("background-color", "rgb(22, 25, 31)")
+    notebook.set_theme("light")
+
+
+@pytest.fixture
+def bench(notebook):
+    return notebook.show("import workbench as wb\nw = wb.Workbench()\nw")
+
+
+def test_the_workbench_picks_examples_and_runs_passes(bench):
+    bench.get_by_label("Example").select_option("transpose")
+    expect(bench.locator(".title")).to_have_text("transpose.ttgir")
+    bench.get_by_role("textbox", name="Passes").fill("csee")
+    press(bench, "Run")
+    expect(bench.locator(".failure")).to_contain_text("did you mean 'cse'?")
+    bench.get_by_role("textbox", name="Passes").fill("")
+    bench.get_by_label("Add a pass").select_option("allocate-shared-memory")
+    press(bench, "Run")
+    expect(bench.locator(".stop[aria-current=true]")).to_contain_text("allocate-shared-memory")
+
+
+def test_the_workbench_shows_an_error_at_its_line(bench):
+    press(bench, "Paste")
+    bench.get_by_label("IR or a dump").fill("tt.func @f() {\n  %x = arith.addi %y, %y : i32\n  tt.return\n}")
+    bench.get_by_role("button", name="Load", exact=True).click()
+    expect(bench.locator(".failure")).to_contain_text("pasted.mlir:2")
+    expect(bench.locator(".row.faulty")).to_contain_text("arith.addi")
+    expect(bench.locator(".row.fault").first).to_contain_text("%y")
+
+
+def test_the_workbench_takes_an_upload_of_more_than_one_message(bench, tmp_path):
+    log = gzip.decompress(wb.example_path("matmul_dump").read_bytes())
+    (tmp_path / "big.log").write_bytes((b"other output " * 80 + b"\n") * 11_000 + log)
+    bench.locator("input[type=file]").set_input_files(tmp_path / "big.log")
+    expect(bench.locator(".title")).to_have_text("matmul")
+    open_tab(bench, "Op counts")
+    expect(bench.locator(".caption").last).to_contain_text("After inline")
+
+
+def test_long_work_shows_progress_and_stops(notebook):
+    code = """
+import threading, time, workbench as wb
+
+@wb.compiler_pass
+def dawdle(graph):
+    global worker
+    worker = threading.current_thread()
+    while True:
+        time.sleep(0.01)
+        yield wb.Step("wait", "It is in no hurry.")
+
+wb.Workbench("add")"""
+    view = notebook.show(code)
+    view.get_by_role("textbox", name="Passes").fill("dawdle")
+    press(view, "Run")
+    expect(view.locator(".working")).to_contain_text(re.compile(r"dawdle: \d+ steps"))
+    press(view, "Stop")
+    expect(view.locator(".failure")).to_have_text("Stopped.")
+    notebook.wait_until("not worker.is_alive()")
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_a_saved_notebook_shows_pictures_without_its_kernel(lab, page, trusted):
+    name = f"saved_{trusted}.ipynb"
+    notebook = lab.open(page, name, ["import workbench as wb\nwb.example('add')", LAYOUT + "layout"])
+    notebook.run_all()
+    expect(page.locator(".wb")).to_have_count(2)
+    expect(page.locator(".wb-picture:visible")).to_have_count(0)
+    notebook.command("docmanager:save")
+    notebook.shut_down()
+    if not trusted:
+        saved = lab.folder / name
+        saved.write_text(saved.read_text().replace("wb.example('add')", "wb.example('add') "))
+    lab.open(page, name)
+    expect(page.locator(".wb-picture img:visible")).to_have_count(2)
+    assert all(
+        page.locator(".wb-picture img").evaluate_all("(images) => images.map((image) => image.naturalWidth)")
+    )
+    if trusted:
+        expect(page.get_by_text("model not found")).to_have_count(2)
+    assert not re.search("model not found|Loading widget", page.locator(".jp-Notebook").inner_text())
+    notebook.shut_down()
