@@ -79,6 +79,8 @@ def run(options: argparse.Namespace) -> int:
 def _optimised(
     section: source.Section, file: str, release: str | None, passes: list[Pass], options: argparse.Namespace
 ) -> str:
+    if options.split_input_file and source.is_blank(section.text):
+        return ""
     module = parse(section.text, release=release, file=file, line=section.line)
     parts = [part.run(*passes).module for part in module.parts] if passes else [module]
     generic = options.generic or None

@@ -24,7 +24,8 @@ class Dominators:
         while changed:
             changed = False
             for block in order[1:]:
-                common, *others = (each for each in predecessors[block] if each in self.parent)
+                # Deepest first, so that a long chain of early exits climbs the tree only once.
+                common, *others = (each for each in reversed(predecessors[block]) if each in self.parent)
                 for other in others:
                     common = self._meet(common, other)
                 changed |= self.parent.get(block) is not common

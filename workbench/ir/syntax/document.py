@@ -6,6 +6,7 @@ import gc
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 
 from workbench.errors import Error, Place
 from workbench.ir.graph import Block, Graph, Op
@@ -17,6 +18,7 @@ from workbench.ir.syntax.scanner import SUFFIX_ID, token
 
 _ALIAS = token(rf"([#!]{SUFFIX_ID})\s*=")
 _LOCATION_ALIAS = token(rf"(#{SUFFIX_ID}) = loc\(({FLAT})\)")
+_BRACKET = re.compile(r"[<(){}]|(?<!-)>")
 _LOCATION = re.compile(r"loc\s*\(")
 
 
@@ -39,6 +41,8 @@ def read(text: str, file: str = "<string>", release: str | None = None, first_li
             hints += reader.hints + releases.hints_in(reader.text)
             op_names |= reader.op_names
             syntax.needs_mlir |= reader.unchecked
+    if not modules and source.is_blank(text):
+        raise Error("expected IR, but the text is empty or has only comments", Place(file, first_line, 1))
     graph.root = _module_round(modules, graph)
     syntax.nested = any(
         op.name == "builtin.module" for region in graph.root.regions for block in region for op in block.ops
@@ -63,22 +67,19 @@ def _collector_paused() -> Iterator[None]:
 
 def _read_section(reader: Reader) -> list[Op]:
     syntax: Syntax = reader.graph.syntax
-    locations = Locations(syntax, reader.attribute_aliases, len(reader.text), reader.file)
+    locations = Locations(syntax, reader)
     ops: list[Op] = []
-    try:
-        while reader.pos < len(reader.text):
-            if reader.at(("#", "!")):
-                name = _read_alias(reader, locations)
-                if ops:
-                    syntax.trailing.add(name)
-            elif reader.at("{-#"):  # The options that a crash reproducer ends with.
-                end = reader.text.find("#-}", reader.pos)
-                reader.jump(len(reader.text) if end < 0 else end)
-                reader.expect("#-}")
-            else:
-                ops.append(reader.read_op())
-    except RecursionError:
-        raise Error("a type or an attribute is nested too deeply", reader.place(reader.pos)) from None
+    while reader.pos < len(reader.text):
+        if reader.at(("#", "!")):
+            name = _read_alias(reader, locations)
+            if ops:
+                syntax.trailing.add(name)
+        elif reader.at("{-#"):  # The options that a crash reproducer ends with.
+            end = reader.text.find("#-}", reader.pos)
+            reader.jump(len(reader.text) if end < 0 else end)
+            reader.expect("#-}")
+        else:
+            ops.append(reader.read_op())
     reader.values.close()
     reader.labels.close()
     for node in reader.located:
@@ -94,15 +95,18 @@ def _read_alias(reader: Reader, locations: Locations) -> str:
         raise reader.error(f"the alias {name} is defined twice", start)
     if "." in name:
         raise reader.error("the name of an alias cannot have a '.'", start)
-    aliases = reader.graph.syntax.aliases
     if flat or _LOCATION.match(reader.text, reader.pos):
         locations.define(name, flat[2] if flat else reader.location())
-    elif name.startswith("#"):
-        reader.attribute_aliases[name] = reader.attribute()
-        aliases.setdefault(name, reader.attribute_aliases[name])
+        return name
+    if name.startswith("#"):
+        meaning = reader.attribute_aliases[name] = reader.attribute()
     else:
         reader.type_aliases[name] = reader.type()
-        aliases.setdefault(name, reader.type_aliases[name].text)
+        meaning = reader.type_aliases[name].text
+    # An alias of an alias nests deeper than any one line does.
+    steps = ({"<": 1, "(": 1, "{": 1}.get(bracket, -1) for bracket in _BRACKET.findall(meaning))
+    reader.check_depth(max(accumulate(steps), default=0), start)
+    reader.graph.syntax.aliases.setdefault(name, meaning)
     return name
 
 

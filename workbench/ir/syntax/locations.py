@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 
-from workbench.errors import Error, Place
 from workbench.ir.syntax.notes import Syntax
 from workbench.ir.syntax.scanner import MAX_NESTING, STRING, SUFFIX_ID, Scanner, token
+from workbench.ir.syntax.terms import TermReader
 
 _LEAF = (
     rf"(?:#{SUFFIX_ID}|unknown|{STRING}"
@@ -22,9 +21,6 @@ _OPENING = token(r"loc\s*\(")
 _NAMED = token(rf"{STRING}\s*\(")
 _CALL = token(r"callsite\s*\(")
 _LEAF_TOKEN = token(_LEAF)
-
-#: All locations together may expand to this many times the size of the text.
-_MAX_GROWTH = 256
 
 
 def read_location(reader: Scanner) -> str:
@@ -75,12 +71,10 @@ def _close(reader: Scanner, closers: list[str]) -> bool:
 class Locations:
     """Expands the locations of one section. An alias that was lost in copying stands for an unknown one."""
 
-    def __init__(self, syntax: Syntax, attribute_aliases: Mapping[str, str], size: int, file: str) -> None:
+    def __init__(self, syntax: Syntax, reader: TermReader) -> None:
         self._syntax = syntax
-        self._attribute_aliases = attribute_aliases
+        self._reader = reader
         self._expanded: dict[str, str] = {"": ""}
-        self._budget = _MAX_GROWTH * size
-        self._file = file
         #: An earlier section has aliases of its own, so ours cannot be printed under their names.
         self._renamed = bool(syntax.locations)
 
@@ -113,15 +107,11 @@ class Locations:
             name = match[0]
             if name[0] == '"' or "." in name:
                 return name
-            meaning = self._expanded.get(name) or self._attribute_aliases.get(name)
+            meaning = self._expanded.get(name) or self._reader.attribute_aliases.get(name)
             if meaning is None:
                 lost.add(name)
                 return "unknown"
-            self._budget -= len(meaning)
-            if self._budget < 0:
-                cause = f"the location aliases expand to over {_MAX_GROWTH} times the size of the text"
-                raise Error(cause, Place(self._file))
-            return meaning
+            return self._reader.spend(meaning, self._reader.pos)
 
         expanded = REFERENCE.sub(replace, written)
         return expanded, REFERENCE.sub(

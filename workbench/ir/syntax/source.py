@@ -1,4 +1,4 @@
-"""Text as people bring it, made ready to read. Every line and column stays where it was."""
+"""Text as people bring it, made ready to read. Every line keeps its number."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _LOOKS_LIKE_IR = re.compile(
 )
 _SEPARATOR = re.compile(r"// -----+[^\S\n]*$", re.MULTILINE)
 _UP_TO_COMMENT = re.compile(rf'(?:[^"/\n]++|{STRING}|/(?!/))*+(?=//)')
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _DUMP_HEADER = re.compile(r"// -----// IR Dump ")
 
 
@@ -59,11 +60,13 @@ def check_size(size: int, file: str) -> None:
 
 
 def tidy(text: str, file: str) -> str:
-    """The text without a byte-order mark, carriage returns, or the Markdown round it."""
+    """The text without a byte-order mark, carriage returns, a terminal's colours, or Markdown round it."""
     check_size(len(text), file)
     text = text.removeprefix("\ufeff")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
     if "```" in text or "~~~" in text:
         text = _inside_fences(text)
     return text
@@ -77,6 +80,10 @@ def sections(text: str) -> Iterator[Section]:
             line += text.count("\n", start, separator.end())
             start = separator.end()
     yield Section(text[start:], line)
+
+
+def is_blank(text: str) -> bool:
+    return not without_comments(text).strip()
 
 
 def refuse_dump(text: str, file: str) -> None:

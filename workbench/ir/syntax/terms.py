@@ -19,7 +19,9 @@ from workbench.layouts import Encoding, parse_encoding
 Result = TypeVar("Result")
 
 #: Aliases that name each other can stand for more text than fits in memory.
-MAX_EXPANSION = 1 << 20
+MAX_GROWTH = 256
+#: Types and attributes are read by recursion, unlike regions, arrays and locations.
+MAX_TERM_NESTING = 100
 ADDRESS_SPACES = {"descriptor": 0, "global": 1, "constant": 4}
 #: Triton renamed two dialects that clashed with MLIR's; inside they always have the new name.
 RENAMED_DIALECTS = {"amdgpu": "amdg", "nvgpu": "nvg"}
@@ -69,6 +71,7 @@ class TermReader(Scanner):
         self._types: dict[str, Type] = {}
         self._dictionaries: dict[str, dict[str, str]] = {}
         self._depth = 0
+        self._allowance = MAX_GROWTH * len(text)
 
     def type(self, implied_name: str = "") -> Type:
         """With an `implied_name`, the type is written without it, as in `<f32>`."""
@@ -162,27 +165,26 @@ class TermReader(Scanner):
 
     def expand(self, text: str, start: int) -> str:
         """Text whose structure we do not know, with the aliases in it expanded."""
-        size = len(text)
 
         def replace(match: re.Match[str]) -> str:
-            nonlocal size
             name = match[0]
             if name[0] == '"' or "." in name or text.startswith("<", match.end()):
                 return name
-            meaning = self._alias(name, start + match.start())
-            size += len(meaning)
-            self._check_expansion(size - len(text), start)
-            return meaning
+            return self._alias(name, start + match.start())
 
         return _REFERENCE.sub(replace, text)
+
+    def check_depth(self, depth: int, start: int) -> None:
+        if depth > MAX_TERM_NESTING:
+            cause = f"the nesting of a type or an attribute is over the limit of {MAX_TERM_NESTING} levels"
+            raise Error(cause, self.place(start))
 
     def _nested(self, read: Callable[[], Result]) -> Result:
         """Read one level further in. A cause found without a place gets that of the term."""
         start = self.pos
         self._depth += 1
         try:
-            if self._depth > MAX_NESTING:
-                raise self.too_deep(start)
+            self.check_depth(self._depth, start)
             return read()
         except Error as error:
             if error.place and error.place.file == self.file:
@@ -292,19 +294,11 @@ class TermReader(Scanner):
             return f"dense<{literals.dense(body, type_)}> : {type_}"
         if self.take(_ARRAY):
             return self._dense_array()
-        text = self._rare_attribute()
-        self._check_expansion(len(text) - (self.pos - start), start)
-        return text
+        return self._rare_attribute()
 
     def _rare_attribute(self) -> str:
-        if self.accept("["):
-            items = []
-            more = not self.accept("]")
-            while more:
-                item = self.attribute()
-                items.append(item.removesuffix(" : i64") if item[0] in "-0123456789" else item)
-                more = self.more("]")
-            return f"[{', '.join(items)}]"
+        if self.at("["):
+            return self._array()
         if self.at("{"):
             return dictionary_text(self.dictionary().items())
         if self.at("@"):
@@ -318,6 +312,25 @@ class TermReader(Scanner):
         if not self.at("(") and not _NAME.match(self.text, self.pos):
             self.fail("the value of an attribute")
         return self.type().text
+
+    def _array(self) -> str:
+        pieces, depth = [], 0
+        while True:
+            while self.at("["):
+                if depth == MAX_NESTING:
+                    raise self.too_deep(self.pos)
+                self.expect("[")
+                pieces.append("[")
+                depth += 1
+            if pieces[-1] != "[" or not self.at("]"):
+                item = self.attribute()
+                pieces.append(item.removesuffix(" : i64") if item[0] in "-0123456789" else item)
+            while not self.more("]"):
+                pieces.append("]")
+                depth -= 1
+                if not depth:
+                    return "".join(pieces)
+            pieces.append(", ")
 
     def _dialect_attribute(self, name: str, start: int) -> str:
         if "." not in name and not self.at("<"):
@@ -353,11 +366,15 @@ class TermReader(Scanner):
         meaning = self.type_aliases.get(name) or self.attribute_aliases.get(name)
         if meaning is None:
             raise self.error(f"the alias {name} is not defined: copy the line '{name} = ...' too", start)
-        return str(meaning)
+        return self.spend(str(meaning), start)
 
-    def _check_expansion(self, growth: int, start: int) -> None:
-        if growth > MAX_EXPANSION:
-            raise self.error("the aliases here expand to over the limit of 1 MB", start)
+    def spend(self, meaning: str, start: int) -> str:
+        """Count the text that an alias stands for against the limit."""
+        self._allowance -= len(meaning)
+        if self._allowance < 0:
+            cause = f"the aliases expand to over the limit of {MAX_GROWTH} times the size of the text"
+            raise Error(cause, self.place(start))
+        return meaning
 
 
 _TRITON_TYPES: dict[str, Callable[[TermReader], Type]] = {
