@@ -429,7 +429,7 @@ def _default_blocked(shape: Sizes, num_warps: int, threads_per_warp: int, num_ct
     if not rank:
         return Blocked((), (), (), ())
     ctas, spare = [1] * rank, num_ctas
-    for dim in order:
+    for dim in range(rank):
         ctas[dim] = max(1, min(spare, shape[dim]))
         spare //= ctas[dim]
     splits = list(ctas)
@@ -470,13 +470,23 @@ def check_powers(what: str, values: Sequence[int]) -> None:
             raise Error(f"{value} in {what} is not a power of two")
 
 
+def unknown_layout(encoding: Encoding) -> Error:
+    from difflib import get_close_matches
+
+    name = str(encoding).partition("<")[0]
+    kinds = (*Encoding.__subclasses__(), *Distributed.__subclasses__(), *Shared.__subclasses__())
+    known = [f"#{kind.attribute}" for kind in kinds if hasattr(kind, "attribute")]
+    hint = "".join(f": did you mean {close}?" for close in get_close_matches(name, known, n=1, cutoff=0.85))
+    return Error(f"{name} is not an encoding whose layout we know{hint}")
+
+
 def _counts(bases: Bases, rank: int) -> Sizes:
     return tuple(1 << sum(1 for basis in bases if basis[dim]) for dim in range(rank))
 
 
 def _rank_of(parent: Encoding) -> int:
     if not isinstance(parent, Distributed):
-        raise Error(f"the layout of {parent} is not known")
+        raise unknown_layout(parent)
     return parent.rank
 
 

@@ -93,9 +93,7 @@ class Layout(Shown):
 
     def owners(self, element: int | Sequence[int], *more: int) -> list[Any]:
         """Every holder of an element, lowest first: `Owner`s, or for memory `Slot`s or `Cell`s."""
-        first = self.linear.span.solve(self.linear.pack((*whole_numbers(element, "an element"), *more)))
-        if first is None:
-            return []
+        first = self.linear.first_holder(self.linear.pack((*whole_numbers(element, "an element"), *more)))
         _check_length(self.copies, "holders")
         return [self.holder(index) for index in sorted(first ^ copy for copy in all_sums(self.copy_steps))]
 

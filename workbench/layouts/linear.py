@@ -56,7 +56,7 @@ class LinearLayout:
     @classmethod
     def zeros(cls, size: int, input: str, output: str) -> LinearLayout:
         """All `size` indices of `input` map to coordinate 0 of `output`."""
-        return cls({input: (0,) * log2(size)}, {output: 1})
+        return cls.identity(size, input, output).with_outputs({output: 1})
 
     # What it is
 
@@ -159,7 +159,7 @@ class LinearLayout:
     def pseudo_invert(self) -> LinearLayout:
         """The layout from coordinates to their first holder."""
         masks = {
-            name: tuple(self._first_holder(1 << shift + bit) for bit in range(log2(size)))
+            name: tuple(self.first_holder(1 << shift + bit) for bit in range(log2(size)))
             for (name, size), (shift, _) in zip(self.outputs.items(), self._fields, strict=True)
         }
         return LinearLayout(masks, self.inputs)
@@ -181,7 +181,7 @@ class LinearLayout:
 
         def find(mask: int) -> int:
             index = rest.solve(mask)
-            return other._first_holder(mask) if index is None else index
+            return other.first_holder(mask) if index is None else index
 
         result = {}
         for name, masks in ours.items():
@@ -307,7 +307,12 @@ class LinearLayout:
         """The shape of the part that one block (CTA) holds."""
         return tuple(size // self.count_along("block", dim) for dim, size in enumerate(self.shape))
 
-    def _first_holder(self, mask: int) -> int:
+    def check_holds_all(self) -> None:
+        for bit in range(self.output_bits):
+            self.first_holder(1 << bit)
+
+    def first_holder(self, mask: int) -> int:
+        """The lowest index that maps to an element, with the first input in its lowest bits."""
         index = self.span.solve(mask)
         if index is None:
             raise Error(f"nothing in the layout holds the element {list(self.unpack(mask))}")

@@ -30,9 +30,11 @@ def linear_layout(encoding: e.Encoding, shape: Sequence[int]) -> LinearLayout:
 @lru_cache(maxsize=16384)
 def _linear_layout(encoding: e.Encoding, shape: e.Sizes) -> LinearLayout:
     if not isinstance(encoding, e.Encoding):
-        raise Error(f"a tensor of shape {shape_text(shape)} has no layout, since it has no encoding")
-    if isinstance(encoding, e.Auto | e.Opaque):
-        return memory_layout(encoding, shape)
+        raise Error(f"a tensor of shape {shape_text(shape)} has no encoding yet: run assign-layouts first")
+    if isinstance(encoding, e.Auto):
+        raise Error("#gluon.auto_encoding has no layout yet: run resolve-auto-encodings first")
+    if isinstance(encoding, e.Opaque):
+        raise e.unknown_layout(encoding)
     try:
         rank = rank_of(encoding)
         if rank != len(shape):
@@ -43,7 +45,10 @@ def _linear_layout(encoding: e.Encoding, shape: e.Sizes) -> LinearLayout:
         if sum(map(log2, shape)) > _MAX_BITS:
             raise Error(f"it has more than 2^{_MAX_BITS} elements")
         build = register_layout if isinstance(encoding, e.Distributed) else memory_layout
-        return build(encoding, shape)
+        layout = build(encoding, shape)
+        if isinstance(root_of(encoding), e.AmdWmma):  # its bases are free, so they may leave gaps
+            layout.check_holds_all()
+        return layout
     except Error as error:
         raise Error(
             f"#{encoding.attribute} cannot lay out the shape {shape_text(shape)}: {error.cause}"

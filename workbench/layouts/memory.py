@@ -28,9 +28,7 @@ def memory_layout(encoding: e.Encoding, shape: e.Sizes) -> LinearLayout:
             return _tensor_memory(encoding, shape)
         case e.TensorMemoryScales():
             return _tensor_memory_scales(encoding, shape)
-        case e.Auto():
-            raise Error("#gluon.auto_encoding has no layout yet: run resolve-auto-encodings first")
-    raise Error(f"the layout of {encoding} is not known")
+    raise e.unknown_layout(encoding)
 
 
 def memory_rank(encoding: e.Encoding) -> int | None:
@@ -115,7 +113,9 @@ def _given(shared: e.PaddedShared | e.SharedLinear, shape: e.Sizes) -> LinearLay
     written = e.reach((*offset, *shared.block, (0,) * len(shape)))
     if written != shape:
         raise Error(f"its bases describe the shape {'x'.join(map(str, written))}")
-    return LinearLayout.from_bases({OFFSET: offset, "block": shared.block}, shape)
+    layout = LinearLayout.from_bases({OFFSET: offset, "block": shared.block}, shape)
+    layout.check_holds_all()
+    return layout
 
 
 def _tensor_memory(memory: e.TensorMemory, shape: e.Sizes) -> LinearLayout:

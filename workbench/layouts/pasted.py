@@ -15,6 +15,7 @@ from workbench.layouts.parsing import Aliases, parse_encoding
 _COMMENT = re.compile(r"//.*|\ufeff")
 _DEFINITION = re.compile(r"^[ \t]*(#[\w$-]+)\s*=\s*(?:(#[\w$.-]+)[ \t]*(?=(<)?)|.*)", re.MULTILINE)
 _SHAPED = re.compile(r"(?:\btensor|memdesc)\s*(<)\s*((?:\d+\s*x\s*)*)(!tt\.ptr<[^<>]*>|[\w!.]+)\s*,?\s*")
+_DYNAMIC = re.compile(r"<[\dx]*\?")
 _ENCODING = re.compile(r"#[\w$.-]+\s*")
 _ALLOCATION = re.compile(r",\s*(\d+(?:x\d+)*)\s*>$")
 _SHAPE = re.compile(r"[(\[]?\s*\d{1,19}(\s*[x,\u00d7]\s*\d{1,19})*\s*,?\s*[)\]]?", re.IGNORECASE)
@@ -37,6 +38,8 @@ def read_pasted(text: str, aliases: Aliases | None = None) -> Pasted:
         with_bodies = [name for name, definition in defined.items() if "<" in definition]
         rest = (with_bodies or list(defined))[-1]
     shaped = _SHAPED.search(rest)
+    if _DYNAMIC.search(rest):
+        raise Error("a layout needs every size, but one in this type is not known before it runs ('?')")
     if shaped is None:
         return Pasted(parse_encoding(rest.rstrip(","), known))
 

@@ -33,7 +33,7 @@ def register_layout(encoding: e.Encoding, shape: e.Sizes) -> LinearLayout:
             return _mfma_operand(_Operand(encoding, shape, parent.cga, split_k=True), parent)
         case e.DotOperand(parent=e.AmdWmma() as parent):
             return _wmma_operand(_Operand(encoding, shape, parent.cga), parent)
-    raise Error(f"the layout of {encoding} is not known")
+    raise e.unknown_layout(encoding)
 
 
 def _tiling(shape: e.Sizes, cga: Cga) -> Tiling:
@@ -68,9 +68,7 @@ def _linear(linear: e.Linear, shape: e.Sizes) -> LinearLayout:
     written = LinearLayout.from_bases(
         {name: getattr(linear, name) for name in INPUTS}, e.reach(linear.all_bases)
     )
-    if not written.is_surjective:
-        missing = next(1 << bit for bit in range(written.output_bits) if 1 << bit not in written.span)
-        raise Error(f"no register holds the element {list(written.unpack(missing))}")
+    written.check_holds_all()
     fitted = written.with_outputs(tensor_dims(shape))
     registers = [
         now

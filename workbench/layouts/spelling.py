@@ -186,11 +186,13 @@ class _Speller:
             "elementBitWidth": shared.element_bit_width,
             "fp4Padded": shared.fp4_padded or None,
         }
-        if shared.cga or shared.rank == 2:
+        if shared.rank == 2:
             return fields | self.cga(shared.cga)
-        return fields | (
-            self.cta_lists(shared.cga, shared.rank) if self.before("3.6") else {"rank": shared.rank}
-        )
+        if self.before("3.6"):
+            return fields | self.cta_lists(shared.cga, shared.rank)
+        # Beside a CGALayout, 3.6 and 3.7 do not print the rank, but cannot read the text without it.
+        is_implied = shared.cga and not self.before("3.8")
+        return fields | {"rank": None if is_implied else shared.rank, **self.cga(shared.cga)}
 
     def padded(self, shared: e.PaddedShared) -> Fields:
         if shared.offset is None:

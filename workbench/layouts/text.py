@@ -27,8 +27,6 @@ def describe(layout: Layout) -> str:
 def draw(layout: Layout) -> str:
     """A row of text for each row of the tensor, with the first holder of each element."""
     linear = layout.linear
-    if not linear.is_surjective:
-        return "Some elements have no holder."
     legend, label = _labels(layout)
     steps = [list(each) for each in linear.pseudo_invert().masks.values()] or [[]]
     columns = steps[-1][: log2(_LONGEST_ROW)]

@@ -9,6 +9,7 @@ from workbench.layouts.conversion import Conversion
 from workbench.layouts.linear import Masks
 from workbench.layouts.meaning import shape_text
 from workbench.layouts.scratch import VECTOR_BITS
+from workbench.passes.allocation.sizes import counted
 
 
 class Reason(NamedTuple):
@@ -38,7 +39,7 @@ def _swizzled(cost: Conversion) -> tuple[Reason, ...]:
             f"Bases that both layouts keep in registers: {named(scratch.common)}. "
             f"{len(scratch.vector)} of them fit one access of at most {VECTOR_BITS} bits, "
             f"at {cost.bits} bits an element.",
-            f"{vector} elements an access",
+            f"{counted(vector, 'element')} an access",
             {"vector": vector},
         ),
         Reason(
@@ -47,12 +48,12 @@ def _swizzled(cost: Conversion) -> tuple[Reason, ...]:
             "Left to choose a row of banks: "
             f"{named(scratch.free)}. Of those, both layouts keep in registers: {named(scratch.repetitions)}. "
             "Each of these lets one half go through after the other.",
-            f"{trips} round trip(s)",
+            counted(trips, "round trip"),
             {"round_trips": trips},
         ),
         Reason(
             "swizzled-size",
-            f"{total:,} elements / {trips} round trip(s) x {cost.bits // 8} bytes.",
+            f"{total:,} elements / {counted(trips, 'round trip')} x {cost.bits // 8} bytes.",
             f"{scratch.bytes:,} bytes if swizzled",
             {"swizzled_bytes": scratch.bytes},
         ),

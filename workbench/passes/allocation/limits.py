@@ -11,7 +11,7 @@ from workbench.ir.types import MemDescType
 from workbench.layouts import buffer_shape
 from workbench.layouts.meaning import shape_text
 from workbench.passes.allocation.buffers import TOTAL, Buffer, Frame, bytes_of, live_at_peak, placed_frames
-from workbench.passes.allocation.sizes import conversion_of, uses_padding
+from workbench.passes.allocation.sizes import conversion_of, counted, uses_padding
 from workbench.passes.allocation.tight import pack_tightly
 
 _KIB = 1024
@@ -94,7 +94,10 @@ def _smaller_buffers(live: Sequence[Buffer], excess: int) -> Iterator[str]:
         saved = sum(buffer.size // stages for buffer, stages in staged.items())
         fewer = -(-excess // max(1, saved))
         if fewer < min(staged.values()):
-            yield f"the peak would fit with {fewer} stage(s) fewer (num_stages): each takes {saved:,} bytes"
+            yield (
+                f"the peak would fit with {counted(fewer, 'stage')} fewer (num_stages): "
+                f"each takes {saved:,} bytes"
+            )
 
     largest = live[0]
     if largest.op.name == "ttg.convert_layout":

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 from workbench.passes.allocation.buffers import Buffer
+from workbench.passes.allocation.sizes import counted
 from workbench.passes.allocation.slots import FOREVER, Coverage, Waiting
 from workbench.passes.step import Step
 
@@ -115,7 +116,7 @@ def _move_apart(buffers: Sequence[Buffer], clashes: dict[Buffer, set[Buffer]]) -
         highest = max(others, key=lambda other: (other.top, other.op.id))
         before, buffer.offset = buffer.offset, buffer.aligned(highest.top)
         why = (
-            f"At {before:,} it clashes with {len(others)} buffer(s), "
+            f"At {before:,} it clashes with {counted(len(others), 'buffer')}, "
             f"of which {highest.name} ends highest, at {highest.top:,}."
         )
         yield Step(

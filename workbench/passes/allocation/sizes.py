@@ -22,6 +22,10 @@ class Size(NamedTuple):
     alignment: int = SCRATCH_ALIGNMENT
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def element_bytes(type_: Type) -> int:
     """Even an `i1` takes a whole byte."""
     return -(-bit_width(type_) // 8)
