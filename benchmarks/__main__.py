@@ -1,10 +1,11 @@
-"""Run the benchmarks: `python -m benchmarks [TOPIC...]`. The exit status is 1 if a goal is missed."""
+"""Run the benchmarks: `python -m benchmarks [TOPIC...]`. The exit status is 1 on a miss or a failure."""
 
 import argparse
 import importlib
 import os
 import platform
 import sys
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from benchmarks import report
 from benchmarks.harness import CPU_CLOCK, ROOT, Row, Unavailable
 
 FOLDER = Path(__file__).parent
+FAILED = "FAILED with "
 
 
 def topics() -> list[str]:
@@ -29,6 +31,9 @@ def run(topic: str, rows: list[Row]) -> Iterator[str]:
             yield report.table_line(row)
     except Unavailable as reason:
         yield f"\nNot measured: {reason}."
+    except Exception as error:  # a wrong result in one topic must not cost the figures of the others
+        traceback.print_exc()
+        yield f"\n{FAILED}{type(error).__name__}: {error}"
 
 
 def main() -> int:
@@ -65,7 +70,7 @@ def main() -> int:
     print(
         f"\n{len(margins) - missed} of {len(margins)} goals met. The table and the plot are in {options.out}."
     )
-    return 1 if missed else 0
+    return 1 if missed or any(FAILED in line for line in lines) else 0
 
 
 if __name__ == "__main__":

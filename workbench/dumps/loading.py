@@ -83,7 +83,7 @@ def _read(path: Path) -> bytes:
         check_size(path.stat().st_size, str(path))
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
             # An archive or a pipe does not tell its size beforehand.
-            while piece := stream.read(2**20):
+            while piece := stream.read(2**16):
                 check_size(data.tell() + len(piece), str(path))
                 data.write(piece)
     except (OSError, EOFError, zlib.error) as error:

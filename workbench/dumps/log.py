@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 _HEADER = re.compile(
     rb"// (?:-----//|\*\*\*) (?:IR Dump (Before|After) |\w+ internal IR Dump After: )([^\n]*)(?:\n|\Z)"
 )
-_HEADER_END = re.compile(r"(?: \('[\w.]+' operation(?:: @(.*))?\))?\s*(?://----- //|\*\*\*)\s*$")
+_HEADER_END = re.compile(r"(?: \('[\w.]+' operation(?:: @(.*))?\))?\s*(?://----- //|\*\*\*)")
 #: `Class (flag)` up to release 3.7, and then `Class: flag{options}`.
 _PASS = re.compile(r"(.*?)( Failed)?(?: \(([\w-]+)\)|: ([\w-]+)(?:\{(.*)\})?|: unknown<.*)?( Failed)?")
 _IR_LINE = r'[#!][\w$.-]+ = |"?(?:builtin\.)?module\b|"?\w+\.func\b'
@@ -36,15 +36,13 @@ class Dump(NamedTuple):
 
 def has_dumps(data: bytes) -> bool:
     """Whether this is a history. One snapshot, copied with its header, is just a module."""
+    data = _plain(data)
     first = _HEADER.search(data)
     return bool(first and _HEADER.search(data, first.end()))
 
 
 def split_log(data: bytes) -> Iterator[Dump]:
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n")
-        data = data.replace(b"\r", b" " if b"\n" in data else b"\n")  # a progress bar's, or old line ends
-    data = _without_margin(data)
+    data = _without_margin(_plain(data))
     line, position = 1, 0
     header = _HEADER.search(data)
     while header:
@@ -54,6 +52,16 @@ def split_log(data: bytes) -> Iterator[Dump]:
         chunk = data[position : following.start() if following else len(data)].decode("utf-8", "replace")
         yield _read_dump(header, chunk, line)
         header = following
+
+
+def _plain(data: bytes) -> bytes:
+    """Undo what terminals, Windows and web pages add. Each test is far quicker than its replacement."""
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n")
+        data = data.replace(b"\r", b" " if b"\n" in data else b"\n")  # a progress bar's, or old line ends
+    if b"\x1b" in data:
+        data = re.sub(rb"\x1b\[[\d;]*[A-Za-z]", b"", data)
+    return data if data.isascii() else data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
 
 
 def _without_margin(data: bytes) -> bytes:

@@ -6,6 +6,7 @@ That is enough to compare two printings, and it works on IR that the reader refu
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -51,6 +52,7 @@ class Outline:
         self._expand: Callable[[str], str] = cache(self._expand_aliases)
         self._values: dict[str, Source] = {}
         self._early_uses: list[tuple[Entry, int, str, int]] = []
+        self._later_lines: dict[Entry, list[str]] = defaultdict(list)
         self._read()
 
     def same_ops(self, other: Outline) -> bool:
@@ -85,6 +87,8 @@ class Outline:
             self._add_line(position, number, text, location)
             if text.endswith("{"):
                 open_ops.append(position)
+        for op, details in self._later_lines.items():
+            op.detail += "".join(details)
         for op, place, name, result in self._early_uses:
             if name in self._values:
                 owner, first = self._values[name]
@@ -123,7 +127,11 @@ class Outline:
             return "%"
 
         op.lines.append(number)
-        op.detail += self._expand(_VALUE.sub(anonymous, text))
+        detail = self._expand(_VALUE.sub(anonymous, text))
+        if op.detail:
+            self._later_lines[op].append(detail)
+        else:
+            op.detail = detail
         if location:
             op.location = hash(self._expand(location))
 
