@@ -15,3 +15,11 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = f"only GPU tests may skip here: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def machine(request):
+    """Parametrise it with `machines.BOTH` or `machines.GPU_ONLY`."""
+    from tests import machines
+
+    return machines.Cpu() if request.param == "cpu" else machines.Gpu(request.node.nodeid)

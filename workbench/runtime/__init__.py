@@ -1,1 +1,5 @@
 """Launches compiled kernels. It needs NumPy and, for a GPU, `cuda-bindings`; never MLIR or LLVM."""
+
+from workbench.runtime.cuda import CudaKernel, load
+
+__all__ = ["CudaKernel", "load"]

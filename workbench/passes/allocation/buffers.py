@@ -10,7 +10,14 @@ from typing import Literal, NamedTuple
 from workbench.errors import Error
 from workbench.ir.graph import Graph, Op, Value
 from workbench.passes.allocation.liveness import is_allocation, lifetimes, post_order
-from workbench.passes.allocation.sizes import SCRATCH, SCRATCH_ALIGNMENT, Size, allocation_size
+from workbench.passes.allocation.sizes import (
+    RESERVED,
+    SCRATCH,
+    SCRATCH_ALIGNMENT,
+    Size,
+    allocation_size,
+    scratch_of,
+)
 from workbench.passes.control_flow import callee_of
 
 OFFSET = "allocation.offset"
@@ -177,8 +184,8 @@ def _sizes(function: Op, callees: Mapping[Op, Frame]) -> Iterator[tuple[Op, Size
         yield function, Size(warps, f"One byte tells each of {warps} extra warps which partition to run.", 4)
     for op in ops:
         try:
-            if rule := SCRATCH.get(op.name):
-                yield op, rule(op)
+            if op.name in SCRATCH or RESERVED in op.attrs:
+                yield op, scratch_of(op)
             elif is_allocation(op):
                 yield op, allocation_size(op)
             elif callee := callees.get(op):

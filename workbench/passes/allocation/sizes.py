@@ -13,6 +13,7 @@ from workbench.layouts.conversion import Conversion, conversion
 from workbench.layouts.meaning import shape_text
 
 SCRATCH_ALIGNMENT = 128
+RESERVED = "workbench.scratch_bytes"
 _PADDED_SCRATCH = ("amdgpu.use_padded_scratch_shmem", "amdg.use_padded_scratch_shmem")
 
 
@@ -181,6 +182,15 @@ SCRATCH: dict[str, Callable[[Op], Size]] = {
     "ttg.warp_specialize": _warp_specialize,
     "ttng.tensormap_create": lambda op: Size(128, "A tensor map is put together in shared memory."),
 }
+
+
+def scratch_of(op: Op) -> Size:
+    """What the table says, unless `choose-lowerings` has reserved more."""
+    usual = SCRATCH[op.name](op) if op.name in SCRATCH else Size(0, "It works in registers.")
+    reserved = op.attr(RESERVED, 0)
+    return (
+        Size(reserved, "The lowering chosen for it reserved this much.") if reserved > usual.bytes else usual
+    )
 
 
 def _operand_bytes(op: Op) -> int:

@@ -10,11 +10,11 @@ from typing import Any
 
 from workbench.errors import Error, Place
 from workbench.ir.graph import Block, Graph, Op, Value
-from workbench.passes.allocation import SCRATCH
+from workbench.passes.allocation import scratch_of
 from workbench.passes.axis_info import AxisInfos
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Reg
-from workbench.passes.lowering.spread import Spread, spread_of
+from workbench.passes.lowering.spread import Spread, spread_over
 from workbench.passes.lowering.target import Target
 from workbench.passes.step import Step
 
@@ -117,7 +117,7 @@ class Lowering:
         return self.b.and_(self.thread, self.warp_size - 1)
 
     def spread(self, value: Value) -> Spread:
-        return spread_of(value.type, self.warp_size, self.num_warps)
+        return spread_over(value.type, self.warp_size, self.num_warps)
 
     def indices(self, spread: Spread, of: Callable[[int], int] = int) -> list[Reg]:
         """For each register, the number of its element, or any linear function `of` that number."""
@@ -156,7 +156,7 @@ class Lowering:
         return self.b.i32(sum(each.attr("allocation.offset", 0) for each in (*self.calls, op)))
 
     def require_scratch(self, op: Op, needed: int) -> None:
-        given = SCRATCH[op.name](op).bytes
+        given = scratch_of(op).bytes
         if given < needed:
             raise op.error(
                 f"needs {needed:,} bytes of scratch but has {given:,}: run choose-lowerings before allocate-shared-memory"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from workbench.ir.graph import Op
 from workbench.layouts.gf2 import Span, all_sums, log2
-from workbench.passes.allocation import SCRATCH, conversion_of
+from workbench.passes.allocation import conversion_of, scratch_of
 from workbench.passes.lowering.buffer import Buffer
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
@@ -69,7 +69,7 @@ def through_shared_memory(cx: Lowering, op: Op, old: Spread, new: Spread, values
     size, elements = bytes_of(op.result.type), math.prod(old.shape)
     common = [bit for bit in _unshared_bits(old) if bit in _unshared_bits(new)]
     kept = log2(WIDEST_ACCESS // size)
-    halvings = (-(-elements * size // SCRATCH[op.name](op).bytes) - 1).bit_length()
+    halvings = (-(-elements * size // scratch_of(op).bytes) - 1).bit_length()
     if halvings > len(common):
         raise op.error("has too little scratch for its layouts")
     rounds = [*sorted(common[kept:], reverse=True), *reversed(common[:kept])][:halvings]

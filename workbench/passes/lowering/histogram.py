@@ -20,7 +20,7 @@ from workbench.passes.lowering.spread import register_type
 
 #: On a `tt.histogram`, the number of copies of the bins that atomics add to. Without it, ballots count.
 COPIES = "workbench.copies"
-_COUNTER_BYTES = 4
+COUNTER_BYTES = 4
 
 
 class Counters(NamedTuple):
@@ -50,7 +50,7 @@ def histogram(cx: Lowering, op: Op) -> None:
         )
         for own, count in enumerate(counts):
             bin_ = cx.b.add(cx.lane, own * cx.warp_size)
-            cx.target.add_shared(cx.b, cx.b.add(counters.base, cx.b.mul(bin_, _COUNTER_BYTES)), count)
+            cx.target.add_shared(cx.b, cx.b.add(counters.base, cx.b.mul(bin_, COUNTER_BYTES)), count)
     cx[op.result] = read(cx, counters, op.result)
 
 
@@ -108,9 +108,9 @@ def count_by_atomics(cx: Lowering, counters: Counters, source: Value, mask: Valu
         "Each value adds 1 to its bin in shared memory." + private * (copies > 1),
         f"{copies} copies",
     )
-    first = b.add(counters.base, b.mul(b.and_(cx.lane, copies - 1), _COUNTER_BYTES))
+    first = b.add(counters.base, b.mul(b.and_(cx.lane, copies - 1), COUNTER_BYTES))
     for bin_, is_counted in _counted(cx, source, mask, counters.bins):
-        address = b.add(first, b.mul(bin_, copies * _COUNTER_BYTES))
+        address = b.add(first, b.mul(bin_, copies * COUNTER_BYTES))
         if copies > 1 and is_counted:
             # Adding 0 costs a private counter nothing, and saves a branch.
             cx.target.add_shared(b, address, b.resize(is_counted, "i32"))
@@ -123,7 +123,7 @@ def clear(cx: Lowering, counters: Counters) -> None:
     width = min(4, max(1, total // threads))
     needed = b.compare("ult", cx.thread, total) if total < threads else None
     for start in range(0, total, threads * width):
-        offset = b.mul(b.add(b.mul(cx.thread, width), start), _COUNTER_BYTES)
+        offset = b.mul(b.add(b.mul(cx.thread, width), start), COUNTER_BYTES)
         cx.store_shared(b.add(counters.base, offset), [b.i32(0)] * width, needed)
     cx.target.barrier(b)
 
@@ -137,7 +137,7 @@ def read(cx: Lowering, counters: Counters, result: Value) -> list[Reg]:
         for chunk in range(copies // width):
             # Lanes start at different copies, and so in different banks.
             copy = b.mul(b.xor(b.and_(cx.lane, copies // width - 1), chunk), width)
-            offset = b.mul(b.add(b.mul(bin_, copies), copy), _COUNTER_BYTES)
+            offset = b.mul(b.add(b.mul(bin_, copies), copy), COUNTER_BYTES)
             parts += cx.load_shared(b.add(counters.base, offset), "i32", width)
         totals.append(reduce(b.add, parts))
     type_ = register_type(result.type)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 from workbench.ir.graph import Op
@@ -25,7 +25,7 @@ from workbench.passes.lowering.combining import (
     shuffled,
 )
 from workbench.passes.lowering.context import Lowering, lowers
-from workbench.passes.lowering.spread import Spread, bytes_of, keep_bits, positions
+from workbench.passes.lowering.spread import Spread, bytes_of, keep_bits, positions, spread_of
 
 
 class Run(NamedTuple):
@@ -50,8 +50,9 @@ def runs_of(spread: Spread, axis: int) -> list[Run]:
     return [Run(name, list(group)) for name, group in groupby(steps, level)]
 
 
-def scratch_needed(op: Op, spread: Spread) -> int:
+def scratch_needed(op: Op) -> int:
     """The totals that reach the first run of warps pass through shared memory."""
+    spread = spread_of(op.operands[0].type)
     totals = math.prod(spread.shape)
     for run in runs_of(spread, op.attr("axis")):
         if run.level == "warp":
@@ -63,7 +64,7 @@ def scratch_needed(op: Op, spread: Spread) -> int:
 @lowers("tt.scan")
 def scan(cx: Lowering, op: Op) -> None:
     spread = cx.spread(op.operands[0])
-    cx.require_scratch(op, scratch_needed(op, spread))
+    cx.require_scratch(op, scratch_needed(op))
     runs = runs_of(spread, op.attr("axis"))
     first = runs.pop(0).steps if runs and runs[0].level == "register" else []
     order = ", then ".join(f"{1 << len(run.steps)} {run.level}s" for run in [Run("register", first), *runs])
@@ -132,7 +133,7 @@ class _Scanner:
             running, totals = self.in_registers(items, steps)
             order = self.in_order(steps)
             inner = {group ^ step: None for group in totals for step in order[:1]}
-            for earlier, later in zip(order, order[1:], strict=False):
+            for earlier, later in pairwise(order):
                 inner |= {group ^ later: Prefix(running[group ^ earlier]) for group in totals}
         else:
             earlier_items, totals = (

@@ -103,16 +103,22 @@ def positions(bits: int) -> list[int]:
 
 
 @lru_cache(maxsize=4096)
-def spread_of(type_: Type, warp_size: int, num_warps: int) -> Spread:
-    """A scalar is a tensor of one element that every thread holds."""
-    if not isinstance(type_, TensorType):
-        return Spread((), (), [0] * log2(warp_size), [0] * log2(num_warps))
-    if type_.encoding is None:
+def spread_of(type_: Type) -> Spread:
+    if not isinstance(type_, TensorType) or type_.encoding is None:
         raise Error(f"{type_} has no layout: run assign-layouts first")
     bases = linear_layout(type_.encoding, type_.shape).row_major
-    if (1 << len(bases["lane"]), 1 << len(bases["warp"])) != (warp_size, num_warps):
-        raise Error(f"{type_} is not laid out over {num_warps} warps of {warp_size} lanes")
     return Spread(type_.shape, bases["register"], bases["lane"], bases["warp"])
+
+
+@lru_cache(maxsize=4096)
+def spread_over(type_: Type, warp_size: int, num_warps: int) -> Spread:
+    """The spread of any value. A scalar is a tensor of one element that every thread holds."""
+    if not isinstance(type_, TensorType):
+        return Spread((), (), [0] * log2(warp_size), [0] * log2(num_warps))
+    spread = spread_of(type_)
+    if (1 << len(spread.lane), 1 << len(spread.warp)) != (warp_size, num_warps):
+        raise Error(f"{type_} is not laid out over {num_warps} warps of {warp_size} lanes")
+    return spread
 
 
 def register_type(type_: Type) -> str:

@@ -1,0 +1,83 @@
+"""Runs one test on the CPU and on an NVIDIA GPU.
+
+A GPU machine need not have MLIR or Triton's wheels. Set WORKBENCH_SAVED to a folder, and run `pytest -m gpu`
+where they are: each kernel is compiled and saved there. Then run the same on the GPU machine, with that folder.
+"""
+
+import hashlib
+import importlib.util
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench import runtime
+
+BOTH = pytest.mark.parametrize("machine", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
+GPU_ONLY = pytest.mark.parametrize("machine", [pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
+
+
+def has_gpu():
+    return (
+        importlib.util.find_spec("torch") is not None and importlib.import_module("torch").cuda.is_available()
+    )
+
+
+class Cpu:
+    name = "cpu"
+
+    def compile(self, text, target=None, **options):
+        return wb.compile(wb.parse(text() if callable(text) else text), "cpu", **options)
+
+    def launch(self, kernel, grid, *arguments):
+        kernel[grid](*arguments, races=True)
+
+    def run(self, text, grid, *arguments, **options):
+        """Compile and launch on NumPy arrays, which are updated in place."""
+        self.launch(self.compile(text, **options), grid, *arguments)
+
+
+class Gpu(Cpu):
+    name = "gpu"
+
+    def __init__(self, test):
+        self._test, self._compiled = test, 0
+
+    def compile(self, text, target="cuda:90", **options):
+        """`text` may be a function, called only where the kernel is compiled. Compile all before launching any."""
+        self._compiled += 1
+        name = hashlib.sha256(f"{self._test} {self._compiled}".encode()).hexdigest()[:16]
+        saved = Path(folder, f"{name}.ptx") if (folder := os.environ.get("WORKBENCH_SAVED")) else None
+        if importlib.util.find_spec("mlir") is None:
+            if not (saved and saved.exists()):
+                pytest.skip("there is no MLIR here, and WORKBENCH_SAVED does not hold this kernel")
+            return runtime.load(saved)
+        kernel = wb.compile(wb.parse(text() if callable(text) else text), target, **options)
+        if saved:
+            saved.parent.mkdir(parents=True, exist_ok=True)
+            kernel.save(saved)
+        return kernel
+
+    def launch(self, kernel, grid, *arguments):
+        if not has_gpu():
+            pytest.skip("compiled, but there is no NVIDIA GPU with torch to run it")
+        on_gpu = [to_gpu(each) if isinstance(each, np.ndarray) else each for each in arguments]
+        kernel[grid](*on_gpu)
+        for array, tensor in zip(arguments, on_gpu, strict=True):
+            if isinstance(array, np.ndarray) and array.flags.writeable:
+                array[...] = from_gpu(tensor, array)
+
+
+def to_gpu(array):
+    import torch
+
+    raw = torch.from_numpy(np.frombuffer(array.tobytes(), np.uint8).copy()).cuda()
+    return raw.view(getattr(torch, array.dtype.name)).reshape(array.shape)
+
+
+def from_gpu(tensor, like):
+    import torch
+
+    return tensor.reshape(-1).view(torch.uint8).cpu().numpy().view(like.dtype).reshape(like.shape)

@@ -1,0 +1,35 @@
+"""`workbench compile`: IR to LLVM IR or to assembly."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from workbench.ir.module import load
+from workbench.passes.choose_lowerings import ALGORITHMS
+from workbench.targets.kernel import compile
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", help="TTIR, TTGIR or Gluon IR")
+    parser.add_argument("--target", help="cpu, cuda:90, hip:gfx942...; by default the module's ttg.target")
+    parser.add_argument("--emit", choices=("llvm", "asm"), default="asm")
+    parser.add_argument("-o", dest="output", metavar="OUT", help="write here instead of to standard output")
+    parser.add_argument(
+        "-p", dest="passes", action="append", default=[], metavar="PASS", help="run this first"
+    )
+    parser.add_argument("--kernel", default="", help="which function, where the module has several")
+    parser.add_argument("--histogram", choices=ALGORITHMS, default="auto")
+    parser.add_argument("--release", help="the release of Triton that wrote the file, if not guessed right")
+
+
+def run(options: argparse.Namespace) -> None:
+    module = load(options.file, release=options.release)
+    kernel = compile(
+        module, options.target, passes=options.passes, kernel=options.kernel, histogram=options.histogram
+    )
+    text = kernel.llvm if options.emit == "llvm" else kernel.asm
+    if options.output:
+        Path(options.output).write_text(text, encoding="utf-8")
+    else:
+        print(text, end="")

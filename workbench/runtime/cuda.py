@@ -1,0 +1,181 @@
+"""A kernel for an NVIDIA GPU. Its file is PTX, with one line of JSON in a comment that says how to call it."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import Error, Place
+from workbench.runtime import dlpack
+from workbench.runtime.signature import Parameter, Signature
+
+FORMAT_VERSION = 1
+_HEADER = "// workbench kernel "
+_MOST_PROGRAMS_ON_Y_AND_Z = 65535
+_LOG_BYTES = 4096
+
+
+@cache
+def _driver() -> Any:
+    try:
+        from cuda.bindings import driver
+    except ImportError:
+        raise Error("running on an NVIDIA GPU needs cuda-bindings: pip install cuda-bindings") from None
+    try:
+        (status,) = driver.cuInit(0)
+    except RuntimeError as error:
+        status = error
+    if status:
+        raise Error(f"found no NVIDIA GPU with a driver ({status!r}); wb.compile(module, 'cpu') needs none")
+    return driver
+
+
+def _call(name: str, *arguments: Any) -> Any:
+    status, *results = getattr(_driver(), name)(*arguments)
+    if status:
+        raise Error(f"{name} failed with {status.name}")
+    return results[0] if results else None
+
+
+@cache
+def _primary_context(device: int) -> Any:
+    """The context that torch and CuPy use too."""
+    return _call("cuDevicePrimaryCtxRetain", _call("cuDeviceGet", device))
+
+
+@contextmanager
+def _on(device: int) -> Iterator[None]:
+    _call("cuCtxPushCurrent", _primary_context(device))
+    try:
+        yield
+    finally:
+        _driver().cuCtxPopCurrent()
+
+
+def _unload(device: int, module: Any) -> None:
+    # A launch may still be running, and only the context knows of them all.
+    with _on(device):
+        _driver().cuCtxSynchronize()
+        _driver().cuModuleUnload(module)
+
+
+class CudaKernel:
+    """Launch it as `kernel[grid](*arguments)`, on torch or CuPy arrays."""
+
+    def __init__(self, ptx: str, signature: Signature, target: str, symbol: str) -> None:
+        self.ptx, self.signature, self.target, self.symbol = ptx, signature, target, symbol
+        self._functions: dict[int, Any] = {}
+
+    @property
+    def asm(self) -> str:
+        described = self.signature._asdict() | {
+            "parameters": [each._asdict() for each in self.signature.parameters]
+        }
+        del described["place"]
+        header = {
+            "version": FORMAT_VERSION,
+            "target": self.target,
+            "symbol": self.symbol,
+            "signature": described,
+        }
+        return f"{_HEADER}{json.dumps(header)}\n{self.ptx}"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        Path(path).write_text(self.asm, encoding="utf-8")
+
+    def __getitem__(self, grid: Any) -> Callable[..., None]:
+        return lambda *arguments, **options: self.launch(grid, arguments, **options)
+
+    def launch(self, grid: Any, arguments: Sequence[Any], **options: Any) -> None:
+        """Queue the kernel on `stream` (a handle), or else on the current stream of the arrays' library."""
+        signature, sizes = self.signature, self.signature.grid(grid)
+        stream = options.pop("stream", None)
+        if options:
+            raise signature.error(f"a launch on {self.target} has no option '{next(iter(options))}'")
+        if max(sizes[1:]) > _MOST_PROGRAMS_ON_Y_AND_Z:
+            raise signature.error(
+                f"a GPU's grid has at most {_MOST_PROGRAMS_ON_Y_AND_Z:,} programs on axes 1 and 2"
+            )
+        try:
+            _driver()
+        except Error as error:
+            raise signature.error(error.cause) from None
+        device = next((found for found in map(dlpack.device_of, arguments) if found is not None), 0)
+        if stream is None:
+            stream = dlpack.current_stream(arguments, device)
+        words = signature.bind(arguments, lambda argument: dlpack.describe(argument, device, stream)).words
+        if not all(sizes):
+            return
+        # The GPU is little-endian, so a narrow parameter is the start of its word.
+        values = (ctypes.c_uint64 * len(words))(*words)
+        start = ctypes.addressof(values)
+        pointers = (ctypes.c_uint64 * len(words))(*range(start, start + ctypes.sizeof(values), 8))
+        try:
+            with _on(device):
+                block = (signature.threads, 1, 1, signature.shared_bytes)
+                _call(
+                    "cuLaunchKernel",
+                    self._function(device),
+                    *sizes,
+                    *block,
+                    stream,
+                    ctypes.addressof(pointers),
+                    0,
+                )
+        except Error as error:
+            raise signature.error(error.cause) from None
+
+    def _function(self, device: int) -> Any:
+        if device not in self._functions:
+            driver, log = _driver(), bytearray(_LOG_BYTES)
+            names = [
+                driver.CUjit_option.CU_JIT_ERROR_LOG_BUFFER,
+                driver.CUjit_option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+            ]
+            try:
+                module = _call(
+                    "cuModuleLoadDataEx", self.ptx.encode() + b"\0", len(names), names, [log, len(log)]
+                )
+            except Error as error:
+                details = log.partition(b"\0")[0].decode(errors="replace")
+                raise Error(
+                    f"GPU {device} cannot load code for {self.target}: {error.cause}\n{details}"
+                ) from None
+            weakref.finalize(self, _unload, device, module).atexit = False
+            function = _call("cuModuleGetFunction", module, self.symbol.encode())
+            limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            _call("cuFuncSetAttribute", function, limit, self.signature.shared_bytes)
+            self._functions[device] = function
+        return self._functions[device]
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.signature.name} for {self.target}>"
+
+
+def load(path: str | os.PathLike[str]) -> CudaKernel:
+    """Read what `kernel.save` or `workbench compile` wrote for an NVIDIA GPU."""
+    place = Place(os.fspath(path), 1)
+    try:
+        first, _, ptx = Path(path).read_text(encoding="utf-8-sig").partition("\n")
+        if not first.startswith(_HEADER):
+            raise ValueError(f"its first line does not start with '{_HEADER}'")
+        header = json.loads(first.removeprefix(_HEADER))
+        if header["version"] != FORMAT_VERSION:
+            raise Error(
+                f"the file has format version {header['version']}, which needs a later workbench", place
+            )
+        fields = header["signature"]
+        parameters = tuple(
+            Parameter(**each | {"registers": tuple(each["registers"])}) for each in fields["parameters"]
+        )
+        signature = Signature(**fields | {"parameters": parameters, "place": place})
+        return CudaKernel(ptx, signature, header["target"], header["symbol"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise Error(f"not a saved kernel: {error}", place) from None

@@ -1,0 +1,257 @@
+"""Hopper's `wgmma`: four warps multiply a 64-row tile, reading operands from shared memory by descriptor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from workbench.errors import Error
+from workbench.ir.graph import Op, Value
+from workbench.ir.types import MemDescType, ShapedType, TensorType, bit_width, element_of
+from workbench.layouts.gf2 import Span, all_sums, combine, log2
+from workbench.passes.lowering.code import Reg
+from workbench.passes.lowering.context import Lowering, Rule, lowers
+from workbench.passes.lowering.shared import buffer_of
+from workbench.passes.lowering.spread import Spread
+from workbench.passes.lowering.target import word_type
+from workbench.targets.cuda.instructions import FP8, PTX_TYPES, operand_type
+from workbench.targets.cuda.ptx import Statement, window_address
+
+RULES: dict[str, Rule] = {}
+_ROWS, _MOST_COLUMNS, _DEPTH_BYTES, _CHUNK = 64, 256, 32, 16
+_SWIZZLE_CODES = {128: 1, 64: 2, 32: 3, _CHUNK: 0}
+
+
+class Tile(NamedTuple):
+    """How the hardware is to find one instruction's operand: the constant bits of its descriptor."""
+
+    fields: int
+    transposed: bool
+
+
+class SharedOperand:
+    """A matrix in shared memory, seen as `outer` (m or n) by `depth` (k): the byte offset of each bit."""
+
+    def __init__(self, cx: Lowering, view: Value, *, depth_is_last: bool) -> None:
+        assert isinstance(view.type, MemDescType)
+        self.cx, self.buffer = cx, buffer_of(cx, view)
+        self.swizzle = max(_CHUNK, getattr(view.type.encoding, "swizzling_byte_width", 0))
+        plain = [column ^ column >> 3 & self.swizzle - _CHUNK for column in self.buffer.columns]
+        split = log2(view.type.shape[-1])
+        self.depth, self.outer = (
+            (plain[:split], plain[split:]) if depth_is_last else (plain[split:], plain[:split])
+        )
+
+    def tile(self, extent: int) -> Tile | None:
+        """Match the manual's canonical layouts. Their rows are as long as the swizzle, and come in eights."""
+        size, swizzle = self.buffer.size, self.swizzle
+        outer, depth = self.outer[: log2(extent)], self.depth[: log2(_DEPTH_BYTES // size)]
+        for transposed in (False, True)[: 1 + (size == 2)]:
+            along, across = (outer, depth) if transposed else (depth, outer)
+            row = log2(swizzle // size)
+            strides = [_stride(along[row:]), _stride(across[3:])]
+            if _steps_by(along[:row], size) and _steps_by(across[:3], swizzle) and min(strides) >= 0:
+                leading, stride = strides[::-1] if transposed and swizzle == _CHUNK else strides
+                return Tile(
+                    leading // _CHUNK << 16 | stride // _CHUNK << 32 | _SWIZZLE_CODES[swizzle] << 62,
+                    transposed,
+                )
+        return None
+
+    def start(self, groups: Sequence[int]) -> Reg:
+        """The descriptor's address field for this warp group, whose `outer` start has the bases `groups`."""
+        b, buffer = self.cx.b, self.buffer
+        assert buffer.twist is not None
+        address = b.add(
+            buffer.base, b.xor(buffer.twist, b.and_(b.lshr(buffer.twist, 3), self.swizzle - _CHUNK))
+        )
+        if any(groups):
+            # Through a shuffle, ptxas sees that the whole warp has one value, and keeps it in uniform registers.
+            ptx = Statement(b)
+            ptx.results(["i32"])
+            (group,) = ptx.emit(
+                f"shfl.sync.idx.b32 $0, {ptx.input(b.lshr(self.cx.thread, 7))}, 0, 31, -1;", pure=True
+            )
+            address = b.add(address, b.linear([combine(self.outer, basis) for basis in groups], group))
+        return b.resize(b.and_(b.lshr(window_address(b, address), 4), 0x3FFF), "i64")
+
+    def descriptor(self, start: Reg, tile: Tile, outer: int, depth: int) -> Reg:
+        return self.cx.b.add(
+            start, tile.fields + (combine(self.outer, outer) + combine(self.depth, depth)) // _CHUNK
+        )
+
+
+def _steps_by(offsets: Sequence[int], first: int) -> bool:
+    return all(offset == first << bit for bit, offset in enumerate(offsets))
+
+
+def _stride(offsets: Sequence[int]) -> int:
+    """The one stride that these bits count in, or -1 if there is none."""
+    return 0 if not offsets else offsets[0] if _steps_by(offsets, offsets[0]) else -1
+
+
+def _require_hopper(cx: Lowering, op: Op) -> None:
+    if cx.target.name != "cuda:90":
+        raise op.error(f"needs cuda:90, the only GPU that has wgmma, not {cx.target.name}")
+
+
+def _check_accumulator(spread: Spread) -> None:
+    row = spread.shape[-1]
+    expected = (2, 4, row, 2 * row, 4 * row, 16 * row, 32 * row)
+    if len(spread.shape) != 2 or spread.thread[:7] != expected or not {1, 8 * row} <= set(spread.register):
+        raise Error("its result is not laid out as wgmma's accumulator, in tiles of 64 rows")
+
+
+def _register_operand(cx: Lowering, left: Value, row: int, depth: int) -> list[Reg]:
+    """The four words of the left operand that a lane holds, as for `mma.sync`."""
+    spread, run = cx.spread(left), 32 // bit_width(left.type)
+    width = spread.shape[-1]
+    steps = [*(1 << bit for bit in range(log2(run))), 8 * width, 4 * run]
+    if spread.lane != (run, 2 * run, width, 2 * width, 4 * width) or not set(steps) <= set(spread.register):
+        raise Error(f"its left operand must have kWidth = {run}")
+    return cx.b.words([cx[left][spread.register_of[row * width ^ depth ^ step]] for step in all_sums(steps)])
+
+
+@lowers("ttng.warp_group_dot", table=RULES)
+def warp_group_dot(cx: Lowering, op: Op) -> None:
+    _require_hopper(cx, op)
+    b, (left, right, total), spread = cx.b, op.operands[:3], cx.spread(op.result)
+    _check_accumulator(spread)
+    assert isinstance(left.type, ShapedType)
+    width, depth, step = spread.shape[1], left.type.shape[1], _DEPTH_BYTES * 8 // bit_width(left.type)
+    shared_right = SharedOperand(cx, right, depth_is_last=False)
+    shared_left = SharedOperand(cx, left, depth_is_last=True) if isinstance(left.type, MemDescType) else None
+
+    columns = 8
+    while (
+        columns < min(width, _MOST_COLUMNS) and columns in spread.register and shared_right.tile(2 * columns)
+    ):
+        columns *= 2
+    right_tile, left_tile = shared_right.tile(columns), shared_left and shared_left.tile(_ROWS)
+    if right_tile is None or (shared_left and left_tile is None) or depth < step:
+        raise op.error("has an operand in a shared layout that wgmma cannot read")
+    steps = [1, 8 * width, *(1 << bit for bit in range(3, log2(columns)))]
+    covered = Span(steps)
+    corners = all_sums([basis for basis in spread.register if covered.add(basis)])
+    name = _instruction(op, columns, step)
+    cx.explain(
+        "wgmma",
+        f"Each group of four warps has {len(corners)} tiles of {_ROWS}x{columns}, and each takes {depth // step} "
+        f"steps along k. The hardware reads shared memory itself, undoing the {shared_right.swizzle}-byte swizzle.",
+        f"{len(corners) * depth // step} x {name}",
+    )
+    right_start = shared_right.start([basis % width for basis in spread.warp[2:]])
+    left_start = shared_left and shared_left.start([basis // width for basis in spread.warp[2:]])
+
+    def factors(corner: int, k: int) -> tuple[Reg | list[Reg], Reg]:
+        row, column = divmod(corner, width)
+        second = shared_right.descriptor(right_start, right_tile, column, k)
+        if shared_left and left_start and left_tile:
+            return shared_left.descriptor(left_start, left_tile, row, k), second
+        return _register_operand(cx, left, row, k), second
+
+    flags = [] if "s32" in name else ["1", "1"]
+    if bit_width(left.type) == 16:
+        flags += [str(int(tile.transposed)) for tile in (left_tile, right_tile) if tile]
+    use = op.optional_operand("useC")
+    keep = cx.scalar(use) if use else b.const(1, "i1")
+    products = {corner: [factors(corner, k) for k in range(0, depth, step)] for corner in corners}
+    tiles = {corner: [spread.register_of[corner ^ each] for each in all_sums(steps)] for corner in corners}
+    sums = {corner: [cx[total][register] for register in tiles[corner]] for corner in corners}
+
+    limit = op.attr("maxNumImpreciseAcc", 0)
+    if str(element_of(left.type)) in FP8 and cx[total][0].type == "f32" and limit <= depth:
+        cx.explain(
+            "precise-sum", "The tensor cores sum fp8 with few bits, so short sums are added up in f32."
+        )
+        sums = {
+            corner: _sum_precisely(
+                cx, name, flags, sums[corner], keep, products[corner], max(1, limit // step)
+            )
+            for corner in corners
+        }
+    else:
+        b.asm("wgmma.fence.sync.aligned;", "")
+        sums = {
+            corner: _multiply(cx, name, flags, sums[corner], keep, products[corner]) for corner in corners
+        }
+        b.asm("wgmma.commit_group.sync.aligned;", "")
+        if not op.attr("isAsync"):
+            sums = dict(zip(corners, _wait(cx, list(sums.values()), 0), strict=True))
+    cx[op.result] = spread.with_copies(
+        {
+            register: value
+            for corner in corners
+            for register, value in zip(tiles[corner], sums[corner], strict=True)
+        }
+    )
+
+
+def _instruction(op: Op, columns: int, depth: int) -> str:
+    left, right, total = (str(element_of(value.type)) for value in op.operands[:3])
+    if not {left, right, total} <= PTX_TYPES.keys() - {"f64"}:
+        raise op.error(f"multiplies {left} by {right}, which wgmma cannot")
+    types = f"{PTX_TYPES[total]}.{operand_type(left)}.{operand_type(right)}"
+    return f"wgmma.mma_async.sync.aligned.m{_ROWS}n{columns}k{depth}.{types}"
+
+
+Products = Sequence[tuple[Reg | list[Reg], Reg]]
+
+
+def _multiply(
+    cx: Lowering, name: str, flags: list[str], sums: list[Reg], keep: Reg, products: Products
+) -> list[Reg]:
+    """All steps along k are one statement, so that the accumulator passes through LLVM once."""
+    b, ptx = cx.b, Statement(cx.b)
+    words = b.words(sums, word_type(sums[0].type, len(sums)))
+    if keep.const == 0 or all(word.const == 0 for word in words):
+        accumulator, scale = ptx.results([word.type for word in words]), "0"
+    else:
+        accumulator, scale = ptx.updated(words), "1" if keep.const else ptx.input(keep)
+    lines = []
+    for left, right in products:
+        first = ptx.inputs(left) if isinstance(left, list) else ptx.input(left)
+        lines.append(f"{name} {', '.join([accumulator, first, ptx.input(right), scale, *flags])};")
+        scale = "1"
+    return b.words(ptx.emit("\n\t".join(lines)), sums[0].type)
+
+
+def _sum_precisely(
+    cx: Lowering, name: str, flags: list[str], sums: list[Reg], keep: Reg, products: Products, run: int
+) -> list[Reg]:
+    b = cx.b
+    sums = [b.select(keep, value, b.const(0, "f32")) for value in sums]
+    for start in range(0, len(products), run):
+        b.asm("wgmma.fence.sync.aligned;", "")
+        part = _multiply(cx, name, flags, sums, b.const(0, "i1"), products[start : start + run])
+        b.asm("wgmma.commit_group.sync.aligned;", "")
+        sums = [b.binary("fadd", *pair) for pair in zip(sums, _wait(cx, [part], 0)[0], strict=True)]
+    return sums
+
+
+def _wait(cx: Lowering, tensors: Sequence[list[Reg]], pending: int) -> list[list[Reg]]:
+    """The wait hands the registers on, so that no use of them can be moved before it."""
+    b, ptx = cx.b, Statement(cx.b)
+    packed = [b.words(values, word_type(values[0].type, len(values))) for values in tensors]
+    ptx.updated([word for words in packed for word in words])
+    after = iter(ptx.emit(f"wgmma.wait_group.sync.aligned {pending};"))
+    return [
+        b.words([next(after) for _ in words], values[0].type)
+        for words, values in zip(packed, tensors, strict=True)
+    ]
+
+
+@lowers("ttng.warp_group_dot_wait", table=RULES)
+def warp_group_wait(cx: Lowering, op: Op) -> None:
+    """The warps wait until no more than `pendings` groups of multiplications are in flight."""
+    _require_hopper(cx, op)
+    tensors = [value for value in op.operands if isinstance(value.type, TensorType)]
+    waited = dict(zip(tensors, _wait(cx, [cx[value] for value in tensors], op.attr("pendings")), strict=True))
+    cx.bind(op.results, [waited.get(value, cx[value]) for value in op.operands])
+
+
+@lowers("ttng.fence_async_shared", table=RULES)
+def proxy_fence(cx: Lowering, op: Op) -> None:
+    """What threads stored to shared memory becomes visible to the tensor cores."""
+    if int(cx.target.name.removeprefix("cuda:")) >= 90:
+        cx.b.asm("fence.proxy.async.shared::cta;", "")
