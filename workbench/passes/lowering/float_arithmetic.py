@@ -115,10 +115,10 @@ def fused_multiply_add(cx: Lowering, op: Op) -> None:
     if element in (F32, F64):
         compute_in(cx, op, element, lambda *row: _intrinsic(cx.b, "fma", *row))
     elif not _natively(cx, op, "fma"):
-        compute_in(cx, op, F64, lambda *row: call(cx.b, "fma_to_odd", row, "f64", _fma_to_odd))
+        compute_in(cx, op, F64, lambda *row: call(cx.b, "fma_to_odd", row, "f64", fma_to_odd))
 
 
-def _fma_to_odd(x: Number, y: Number, z: Number) -> Number:
+def fma_to_odd(x: Number, y: Number, z: Number) -> Number:
     """An inexact result gets an odd last bit, so no later rounding sees a tie. x y must be exact."""
     product = x * y
     total = product + z

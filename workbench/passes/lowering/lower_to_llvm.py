@@ -35,6 +35,7 @@ FAMILIES = (
     "global_memory",
     "histogram",
     "integers",
+    "maths.rules",
     "matrix",
     "reduce",
     "scan",

@@ -176,7 +176,7 @@ def branch(
 
 def call(b: Builder, name: str, args: Sequence[Reg], result: str, body: Callable[..., Number]) -> Reg:
     """Call a function that `body(*numbers)` defines once for the whole kernel."""
-    symbol = f"__wb_{name}_{args[0].type}"
+    symbol = "_".join(["__wb", name, *dict.fromkeys(arg.type for arg in args)])
     return b.subroutine(
         symbol, args, result, lambda inner, *params: body(*(Number(inner, param) for param in params)).reg
     )
