@@ -93,10 +93,7 @@ def test_a_blocked_layout_is_a_product_of_identities():
     pieces = [(2, "register", "dim1"), (4, "lane", "dim1"), (8, "lane", "dim0"), (2, "warp", "dim0")]
     product = math.prod((LinearLayout.identity(*piece) for piece in pieces), start=LinearLayout({}, {}))
     product *= LinearLayout.zeros(1, "block", "dim0")
-    blocked = (
-        ""
-        Blocked((1, 2), (8, 4), (2, 1), (1, 0))
-    )
+    blocked = Blocked((1, 2), (8, 4), (2, 1), (1, 0))
     assert product.with_outputs({"dim0": 16, "dim1": 8}) == wb.layout(blocked, (16, 8)).linear
 
 

@@ -62,10 +62,7 @@ def test_a_slot_in_shared_memory_counts_swizzle_and_padding():
 
 
 def test_unused_room_in_memory_holds_nothing():
-    fp4 = (
-        ""
-        L.NvmmaShared(128, False, 8, fp4_padded=True)
-    )
+    fp4 = L.NvmmaShared(128, False, 8, fp4_padded=True)
     assert wb.layout(fp4, (8, 64)).owners((0, 8)) == [(16, 0)]
     scales = wb.layout("#ttng.tensor_memory_scales_encoding<>", (128, 4))
     assert [cell.row for cell in scales.owners((33, 0))] == [1, 33, 65, 97]
@@ -114,10 +111,7 @@ def test_a_value_of_a_module_has_its_aliases_resolved():
 
 def test_layouts_are_equal_by_meaning():
     accumulator = wb.layout(MMA, (16, 8))
-    blocked = (
-        ""
-        L.Blocked((1, 2), (8, 4), (1, 1), (1, 0))
-    )
+    blocked = L.Blocked((1, 2), (8, 4), (1, 1), (1, 0))
     assert accumulator == wb.layout(blocked, (16, 8))
     assert len({accumulator, wb.layout(L.linear_encoding(accumulator.linear))}) == 1
     assert wb.layout(MMA, (16, 16)) != wb.layout(blocked, (16, 16))
