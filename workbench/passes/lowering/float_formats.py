@@ -49,6 +49,8 @@ FORMATS = {
     "f8E4M3FNUZ": Format(4, 3, 8, "fnuz"),
 }
 E2M1 = Format(2, 1, 1, "none")
+#: The type of most scales. Nothing converts to it.
+E8M0 = "f8E8M0FNU"
 
 
 def format_of(element: str) -> Format:
@@ -68,6 +70,12 @@ def decode(bits: Number, source: Format) -> Number:
     elif source.specials != "none":
         value = where((size if source.specials == "fn" else bits).equals(source.nan), math.nan, value)
     return (value.bits() | (bits & source.sign) << 32 - source.width).as_float()
+
+
+def decode_scale(bits: Number) -> Number:
+    """The f32 that an E8M0 stands for: it is an exponent alone, with 2^-127 for 0 and NaN for 255."""
+    exponent = bits.to("i32", is_signed=False)
+    return where(exponent.equals(255), math.nan, (exponent << 23).max(1 << 22).as_float())
 
 
 def encode(x: Number, to: Format, rounding: str) -> Number:

@@ -10,7 +10,15 @@ from workbench.ir.types import F16, F32, F64, Type, element_of, named
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering, lowers
-from workbench.passes.lowering.float_formats import decode, encode, format_of, nearest_bf16
+from workbench.passes.lowering.float_formats import (
+    E2M1,
+    E8M0,
+    decode,
+    decode_scale,
+    encode,
+    format_of,
+    nearest_bf16,
+)
 from workbench.passes.lowering.number import Number, call, where
 from workbench.passes.lowering.spread import register_type
 
@@ -35,6 +43,9 @@ def convert(
     """From one of the IR's float types to another. See `float_formats.encode` for `rounding`."""
     if source is destination:
         return list(values)
+    if source.text == E8M0:
+        scales = [decode_scale(Number(cx.b, value)).reg for value in values]
+        return convert(cx, scales, F32, destination, rounding)
     format_of(source.text), format_of(destination.text)
     distinct = list(dict.fromkeys(values))
     converted = cx.target.native_conversion(cx.b, distinct, source.text, destination.text, rounding)
@@ -105,6 +116,28 @@ def float_conversion(cx: Lowering, op: Op) -> None:
         rounding = _ARITH_ROUNDINGS[enum_name(op, "roundingmode")]
     (source,) = op.operands
     cx[op.result] = convert(cx, cx[source], element_of(source.type), element_of(op.result.type), rounding)
+
+
+@lowers("ttg.fp4_to_fp")
+def unpack_fp4(cx: Lowering, op: Op) -> None:
+    """A byte holds two neighbours along the axis, the first in its low half. Both stay in its thread."""
+    b, (source,) = cx.b, op.operands
+    old, new = cx.spread(source), cx.spread(op.result)
+    low = new.shift(op.attr("axis"))
+
+    def byte_of(element: int) -> int:
+        return element >> low + 1 << low | element & (1 << low) - 1
+
+    registers = [old.register_of.get(byte_of(element)) for element in new.elements]
+    split = any(basis >> low & 1 for basis in new.thread)
+    if split or None in registers or tuple(map(byte_of, new.thread)) != old.thread:
+        raise op.error("has layouts that would move elements between threads: convert the layout first")
+    codes = [
+        b.lshr(b.resize(cx[source][register or 0], "i32"), 4 * (element >> low & 1))
+        for register, element in zip(registers, new.elements, strict=True)
+    ]
+    values = [decode(Number(b, code), E2M1).reg for code in codes]
+    cx[op.result] = convert(cx, values, F32, element_of(op.result.type))
 
 
 def exact_double(x: Number, is_signed: bool) -> Number:

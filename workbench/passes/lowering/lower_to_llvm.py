@@ -25,15 +25,18 @@ from workbench.passes.step import Step
 
 #: The modules that hold rules. Importing one adds its rules to the table.
 FAMILIES = (
+    "amd",
     "async_copies",
     "atomics",
     "constants",
     "conversions",
+    "debugging",
     "float_arithmetic",
     "floats",
     "gather",
     "global_memory",
     "histogram",
+    "inline_assembly",
     "integers",
     "maths.rules",
     "matrix",

@@ -39,6 +39,23 @@ class Ordering(NamedTuple):
     scope: str = "gpu"
 
 
+class WaveLoad(NamedTuple):
+    """One instruction of CDNA, by which lane number n fills the nth place from `shared` on.
+
+    `source` is a global address, or an i32 count of bytes from `base`. `other` is one constant, repeated.
+    """
+
+    shared: Reg
+    lane: Reg
+    base: Reg | None
+    source: Reg
+    mask: Reg | None
+    other: Sequence[Reg]
+
+    def address(self, b: Builder) -> Reg:
+        return b.add(self.base, b.resize(self.source, "i64", is_signed=True)) if self.base else self.source
+
+
 class Executable(Protocol):
     """Machine code. What a machine cannot do raises an `Error` that says so."""
 
@@ -72,7 +89,13 @@ class Target(ABC):
     observing = False
     #: Whether it has `load_matrices`, and `store_matrices`.
     loads_matrices = stores_matrices = False
+    #: Whether the text of `tt.elementwise_inline_asm` can be passed on to its assembler.
+    takes_inline_assembly = False
     global_space = 1
+    #: Further attributes of every access to shared memory, each after a comma.
+    shared_attributes = ""
+    #: The bytes that a lane can move in a `WaveLoad`.
+    wave_copy_sizes: tuple[int, ...] = (16, 8, 4)
 
     @abstractmethod
     def define_kernel(
@@ -148,12 +171,12 @@ class Target(ABC):
     def load_shared(self, b: Builder, address: Reg, type_: str, count: int) -> list[Reg]:
         size = WIDTHS[type_] // 8 * count
         pointer = self.shared_pointer(b, address, size, write=False)
-        return unbundle(b, b.load(pointer, bundle_type(type_, count), size), type_)
+        return unbundle(b, b.load(pointer, bundle_type(type_, count), size, extra=self.shared_attributes), type_)
 
     def store_shared(self, b: Builder, address: Reg, values: Sequence[Reg], mask: Reg | None = None) -> None:
         with b.when(mask):
             size = size_of(values)
-            b.store(self.shared_pointer(b, address, size, write=True), bundle(b, values), size)
+            b.store(self.shared_pointer(b, address, size, write=True), bundle(b, values), size, extra=self.shared_attributes)
 
     def add_shared(self, b: Builder, address: Reg, amount: Reg, mask: Reg | None = None) -> None:
         """Add to an i32 in shared memory, atomically."""
@@ -200,6 +223,20 @@ class Target(ABC):
     @abstractmethod
     def wait_for_groups(self, b: Builder, pending: int) -> None:
         """Wait until at most this many of this thread's newest groups are in flight."""
+
+    def copy_wave(self, b: Builder, load: WaveLoad, hints: Hints) -> None:
+        """Start one of CDNA's direct loads. Another machine makes it a group of its own (see `wave_copies`)."""
+        shared = b.add(load.shared, b.mul(load.lane, size_of(load.other)))
+        self.copy_async(b, shared, load.address(b), load.other, load.mask, hints)
+
+    def stand_in_for_loads(self, b: Builder, count: int) -> None:
+        """The last calls of `copy_async` did the work of this many of the loads that waits count."""
+        for _ in range(count):
+            self.commit_copies(b)
+
+    def wait_for_loads(self, b: Builder, pending: int) -> None:
+        """Wait until at most this many of this wave's newest loads are in flight."""
+        self.wait_for_groups(b, pending)
 
     def load_matrices(self, b: Builder, address: Reg, count: int, transposed: bool) -> list[Reg]:
         """NVIDIA's `ldmatrix`: `count` tiles of 8 rows of 16 bytes, and a word of each for each lane."""

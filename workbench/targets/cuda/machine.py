@@ -35,6 +35,7 @@ _ATOMICS = {
 
 
 class Cuda(Target):
+    takes_inline_assembly = True
     loads_matrices = True
     rules = warp_group.RULES
 
