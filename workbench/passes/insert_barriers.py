@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from workbench.ir.attributes import Attribute
 from workbench.ir.graph import Block, Graph, Op
-from workbench.passes.allocation import OFFSET, SCRATCH, TOTAL
+from workbench.passes.allocation import OFFSET, SCRATCH, TOTAL, scratch_of
 from workbench.passes.control_flow import callee_of
 from workbench.passes.registry import compiler_pass
 from workbench.passes.shared_accesses import (
@@ -206,7 +206,7 @@ def _callees_first(bodies: dict[Op, list[Op]], callees: dict[Op, Op]) -> list[Op
 
 def _check_no_scratch(graph: Graph) -> None:
     for op in graph.ops(*SCRATCH):
-        if OFFSET not in op.attrs and SCRATCH[op.name](op).bytes:
+        if OFFSET not in op.attrs and scratch_of(op).bytes:
             raise op.error(f"has no {OFFSET}: run allocate-shared-memory first")
 
 

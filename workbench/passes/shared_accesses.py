@@ -12,7 +12,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from workbench.ir.graph import Op, Value
+from workbench.ir.graph import Block, Op, Value
 from workbench.ir.syntax import enum_name, reads, row_of, writes
 from workbench.ir.types import MemDescType
 from workbench.passes.shared_footprints import ANYWHERE, Footprints
@@ -46,6 +46,7 @@ WAITS = {
     "amdg.async_tdm_wait": ("mover", "num"),
     "amdg.async_tdm_intrinsic_wait": ("mover", "count"),
 }
+_COMMIT = "ttg.async_commit_group"
 _MBARRIER_WAITS = ("ttng.wait_barrier", "amdg.wait_barrier")
 _ARRIVALS = ("ttng.barrier_expect", "ttng.arrive_barrier", "amdg.arrive_barrier")
 _MBARRIER_OPERANDS = ("barrier", "barriers", "mbarrier")
@@ -152,6 +153,10 @@ def _effect_of(op: Op, footprints: Footprints) -> Effect | None:
         touched = Accesses(covered(reads(op)), covered(data), covered(mbarriers), op)
     if NOTHING.covers(touched):
         return None
+    if op.name == "workbench.clear_bins":  # It ends with a barrier, and the next starts with one.
+        return BARRIER._replace(first=touched)
+    if op.name == "workbench.read_bins":
+        return BARRIER._replace(last=touched)
     is_async = touched.signals or "is_async" in op.attrs or _queue_of(op)
     return Effect(touched, Accesses(signals=touched.signals, op=op) if is_async else touched)
 
@@ -166,6 +171,7 @@ def _ended_at_waits(ops: Sequence[Op], effects: dict[Op, Effect]) -> Iterator[tu
         return
     function, flying = ops[0], dict[str, Accesses]()
     in_loops: set[Op] = set()
+    uncommitted: set[Block] = set()
     for op in ops:
         started = [op]
         if op not in in_loops and (op.name in LOOPS or any(len(region) > 1 for region in op.regions)):
@@ -174,8 +180,34 @@ def _ended_at_waits(ops: Sequence[Op], effects: dict[Op, Effect]) -> Iterator[tu
         for each in started:
             if each in effects and (queue := _queue_of(each)):
                 flying[queue] = flying.get(queue, NOTHING).union(effects[each].first._replace(signals=0))
-        if op.name in WAITS:
+        if _queue_of(op) == "copies":
+            uncommitted.add(op.block)
+        elif op.name == _COMMIT:
+            uncommitted.discard(op.block)
+        elif op.name in WAITS:
             queue, count = WAITS[op.name]
-            yield op, flying.get(queue, NOTHING)
-            if op.attr(count) == 0 and op.parent is function and op not in in_loops:
+            if not _repeats_a_wait(op):
+                yield op, flying.get(queue, NOTHING)
+            if op.attr(count) == 0 and op.parent is function and op not in in_loops and not uncommitted:
                 flying.pop(queue, None)
+
+
+def _repeats_a_wait(wait: Op) -> bool:
+    """Whether it ends nothing, because every way to it passes as strict a wait and then starts nothing."""
+    queue, count = WAITS[wait.name]
+
+    def nearest(op: Op | None) -> Op | None:
+        """The last op, from this one back, that may start or end something in the queue."""
+        while op and not (op.name in (wait.name, _COMMIT, "tt.call") or _queue_of(op) == queue):
+            if op.regions and op.name not in EXCHANGES - {"ttg.warp_specialize"}:
+                break
+            op = op.previous
+        return op
+
+    before, loop = [nearest(wait.previous)], wait.block.parent
+    if before == [None] and loop.name == "scf.for":
+        before = [nearest(loop.previous), nearest(wait.block.terminator)]
+    return count in wait.attrs and all(
+        op and op.name == wait.name and count in op.attrs and op.attr(count) <= wait.attr(count)
+        for op in before
+    )

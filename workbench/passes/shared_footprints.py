@@ -15,7 +15,7 @@ from typing import NamedTuple
 from workbench.errors import Error
 from workbench.ir.graph import Op, Value
 from workbench.layouts.gf2 import combine, log2
-from workbench.passes.allocation import OFFSET, SCRATCH
+from workbench.passes.allocation import OFFSET, scratch_of
 from workbench.passes.allocation.liveness import alias_edges, is_allocation
 from workbench.passes.allocation.sizes import allocation_size, element_bytes, is_shared
 from workbench.passes.control_flow import constant_of
@@ -83,9 +83,7 @@ class Footprints:
         return whole
 
     def of_scratch(self, op: Op) -> int:
-        if OFFSET not in op.attrs or op.name not in SCRATCH:
-            return 0
-        return self.ruler.span(op.attr(OFFSET), SCRATCH[op.name](op).bytes)
+        return self.ruler.span(op.attr(OFFSET), scratch_of(op).bytes) if OFFSET in op.attrs else 0
 
     def _whole_buffers(self, ops: Sequence[Op]) -> dict[Value, int]:
         """For each view, all the buffers that it may be part of."""

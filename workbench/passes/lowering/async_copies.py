@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from workbench.ir.graph import Op, Value
+from workbench.passes.copy_instructions import copy_plan
 from workbench.passes.lowering.buffer import Plan
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.global_memory import accesses, hints_of, masked_values, vector_steps
 from workbench.passes.lowering.shared import buffer_of
 from workbench.passes.lowering.spread import register_type
+from workbench.passes.lowering.wave_copies import copy_by_waves
 
 
 def copy_tensor(cx: Lowering, op: Op, pointer: Value, view: Value, offsets: Value | None = None) -> None:
     """Each copy moves a run of registers that is contiguous in global memory and in shared memory."""
+    cx[op.result] = []
+    if copy_by_waves(cx, op, pointer, view, offsets):
+        return
     spread, buffer, mask = cx.spread(offsets or pointer), buffer_of(cx, view), op.optional_operand("mask")
     in_global, why = vector_steps(cx, pointer, mask, offsets)
     steps = buffer.adjacent(spread, in_global)
@@ -31,7 +36,8 @@ def copy_tensor(cx: Lowering, op: Op, pointer: Value, view: Value, offsets: Valu
         ):
             values = [other[register] for register in registers]
             cx.target.copy_async(cx.b, shared, source.address, values, source.mask, hints_of(op))
-    cx[op.result] = []
+    if cx.counts_loads:
+        cx.target.stand_in_for_loads(cx.b, max(1, copy_plan(op).instructions))
 
 
 @lowers("ttg.async_copy_global_to_local")
@@ -41,14 +47,15 @@ def async_copy(cx: Lowering, op: Op) -> None:
 
 @lowers("ttg.async_commit_group")
 def commit(cx: Lowering, op: Op) -> None:
-    """The copies started since the last commit become one group, which waits count."""
-    cx.target.commit_copies(cx.b)
+    """The copies started since the last commit become one group, unless waits count single loads."""
+    if not cx.counts_loads:
+        cx.target.commit_copies(cx.b)
     cx[op.result] = []
 
 
 @lowers("ttg.async_wait")
 def wait(cx: Lowering, op: Op) -> None:
-    pending = op.attr("num")
+    pending = 0 if cx.counts_loads else op.attr("num")
     cx.explain("wait", f"All but the newest {pending} commit groups must have landed.", f"{pending} groups")
     cx.target.wait_for_groups(cx.b, pending)
     cx[op.result] = []

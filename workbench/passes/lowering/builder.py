@@ -349,13 +349,20 @@ class Builder(Emitter):
         template = f"%s, %s {{alignment = {align} : i64{extra}}} : {value.type}, {pointer.type}"
         self.effect(f"llvm.store {'volatile ' if volatile else ''}{template}", "", value, pointer)
 
-    def call(self, name: str, args: Sequence[Reg] = (), result: str = "", *, pure: bool = False) -> Reg:
+    def call(
+        self,
+        name: str,
+        args: Sequence[Reg] = (),
+        result: str = "",
+        *,
+        pure: bool = False,
+        attributes: str = "",
+    ) -> Reg:
         """Call a function or an intrinsic, declaring it if need be."""
         types = [arg.type for arg in args]
         self.program.declare(name, types, result)
-        template = (
-            f'llvm.call @"{name}"({", ".join(["%s"] * len(args))}) : ({", ".join(types)}) -> {result or "()"}'
-        )
+        call = f'llvm.call @"{name}"({", ".join(["%s"] * len(args))})'
+        template = f"{call}{attributes and f' {{{attributes}}}'} : ({', '.join(types)}) -> {result or '()'}"
         return (self.pure if pure else self.effect)(template, result, *args)
 
     def subroutine(self, name: str, args: Sequence[Reg], result: str, body: Callable[..., Reg]) -> Reg:

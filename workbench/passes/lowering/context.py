@@ -6,6 +6,7 @@ import inspect
 import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 from workbench.errors import Error, Place
@@ -111,6 +112,11 @@ class Lowering:
             self.target.observe(self, name, values)
 
     # Who holds what
+
+    @cached_property
+    def counts_loads(self) -> bool:
+        """Whether the module's waits count load instructions, as CDNA does, and not commit groups."""
+        return bool(self.graph.ops("amdg.async_wait"))
 
     @property
     def lane(self) -> Reg:

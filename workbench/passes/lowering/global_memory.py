@@ -80,7 +80,7 @@ def accesses(
 
 
 def hints_of(op: Op) -> Hints:
-    cache, evict = enum_name(op, "cache"), enum_name(op, "evict")
+    cache, evict = (enum_name(op, name) if name in op.attrs else None for name in ("cache", "evict"))
     return Hints(cache or "none", evict or "evict_normal", op.attr("isVolatile", False))
 
 

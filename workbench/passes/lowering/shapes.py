@@ -9,7 +9,7 @@ from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
 
 
-def _renamed(
+def renamed(
     cx: Lowering, op: Op, source: Value, result: Value, origin: Callable[[int], int], plus: int = 0
 ) -> list[Reg]:
     """The result's registers, if its element e is the source's element `origin(e) ^ plus`, for a linear `origin`."""
@@ -39,7 +39,7 @@ def reshape(cx: Lowering, op: Op) -> None:
     if op.attr("allow_reorder"):
         cx[op.result] = _in_any_order(cx, op)
     else:
-        cx[op.result] = _renamed(cx, op, op.operands[0], op.result, int)
+        cx[op.result] = renamed(cx, op, op.operands[0], op.result, int)
 
 
 @lowers("tt.cat")
@@ -66,7 +66,7 @@ def _moving_dims(cx: Lowering, op: Op, order: tuple[int, ...]) -> list[Reg]:
     def origin(element: int) -> int:
         return sum([(element >> down & mask) << up for down, mask, up in fields])
 
-    return _renamed(cx, op, op.operands[0], op.result, origin)
+    return renamed(cx, op, op.operands[0], op.result, origin)
 
 
 @lowers("tt.broadcast")
@@ -87,7 +87,7 @@ def join(cx: Lowering, op: Op) -> None:
     new = cx.spread(op.result)
     if any(basis & 1 for basis in new.thread):
         raise op.error("must keep both halves of a pair in one thread")
-    halves = [_renamed(cx, op, half, op.result, lambda element: element >> 1) for half in op.operands]
+    halves = [renamed(cx, op, half, op.result, lambda element: element >> 1) for half in op.operands]
     cx[op.result] = [halves[element & 1][register] for register, element in enumerate(new.elements)]
 
 
@@ -95,4 +95,4 @@ def join(cx: Lowering, op: Op) -> None:
 def split(cx: Lowering, op: Op) -> None:
     """The last dimension is a register bit, which sorts the registers into the two results."""
     for half, result in enumerate(op.results):
-        cx[result] = _renamed(cx, op, op.operands[0], result, lambda element: element << 1, half)
+        cx[result] = renamed(cx, op, op.operands[0], result, lambda element: element << 1, half)

@@ -171,12 +171,19 @@ class Target(ABC):
     def load_shared(self, b: Builder, address: Reg, type_: str, count: int) -> list[Reg]:
         size = WIDTHS[type_] // 8 * count
         pointer = self.shared_pointer(b, address, size, write=False)
-        return unbundle(b, b.load(pointer, bundle_type(type_, count), size, extra=self.shared_attributes), type_)
+        return unbundle(
+            b, b.load(pointer, bundle_type(type_, count), size, extra=self.shared_attributes), type_
+        )
 
     def store_shared(self, b: Builder, address: Reg, values: Sequence[Reg], mask: Reg | None = None) -> None:
         with b.when(mask):
             size = size_of(values)
-            b.store(self.shared_pointer(b, address, size, write=True), bundle(b, values), size, extra=self.shared_attributes)
+            b.store(
+                self.shared_pointer(b, address, size, write=True),
+                bundle(b, values),
+                size,
+                extra=self.shared_attributes,
+            )
 
     def add_shared(self, b: Builder, address: Reg, amount: Reg, mask: Reg | None = None) -> None:
         """Add to an i32 in shared memory, atomically."""

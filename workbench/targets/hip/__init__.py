@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 def target(architecture: str, graph: Graph, **options: Any) -> Target:
     # The CPU imports this package for its table of matrix instructions alone.
     from workbench.targets.hip.chips import chip_named
-    from workbench.targets.hip.machine import HipTarget
+    from workbench.targets.hip.machine import Hip
 
     chip = chip_named(architecture)
     if options:
         raise Error(f"the target hip:{chip.name} has no option '{next(iter(options))}'")
-    return HipTarget(chip, graph)
+    return Hip(chip, graph)

@@ -1,0 +1,36 @@
+"""What compiling for an AMD GPU gives: assembly, and an object file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import Error
+from workbench.runtime.signature import Signature
+from workbench.targets import codegen
+
+
+class CodeObject:
+    def __init__(self, llvm: str, machine: codegen.Machine, signature: Signature) -> None:
+        self._llvm, self._machine, self._signature = llvm, machine, signature
+        self.asm = codegen.assembly(llvm, machine)
+
+    @cached_property
+    def object_code(self) -> bytes:
+        """A relocatable ELF file. `ld.lld -shared` makes of it what HIP loads."""
+        return codegen.object_code(self._llvm, self._machine)
+
+    def launch(self, grid: Any, arguments: Sequence[Any], **options: Any) -> Any:
+        raise self._signature.error(
+            f"a kernel for hip:{self._machine.cpu} is compiled but cannot be run from here. "
+            'Run the same module with wb.compile(module, "cpu"), or write its object file with kernel.save'
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        try:
+            Path(path).write_bytes(self.object_code)
+        except OSError as error:
+            raise Error(f"cannot write {os.fspath(path)}: {error.strerror}") from None
