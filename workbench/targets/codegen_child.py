@@ -32,9 +32,13 @@ def generate(
                 else llvm.create_new_module_pass_manager()
             )
             for name in passes:
-                if name != "default":
+                if name not in ("default", "coroutines"):
                     getattr(manager, name)()
             manager.run(module, builder)
+        if "coroutines" in passes:
+            # llvmlite offers the passes that split coroutines only as the pipeline of level 0.
+            builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=0))
+            builder.getModulePassManager().run(module, builder)
         return machine.emit_object(module) if kind == "object" else machine.emit_assembly(module).encode()
 
 

@@ -53,6 +53,7 @@ class Lowering:
         self._registers: dict[Value, list[Reg]] = {}
         self._explained: set[Op] = set()
         self._reasons: set[tuple[Op, str]] = set()
+        target.enter(self)
 
     def __getitem__(self, value: Value) -> list[Reg]:
         return self._registers[value]

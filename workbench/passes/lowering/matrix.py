@@ -150,21 +150,22 @@ def _tile(
         f"{len(corners) * len(depths)} x {instruction.name}",
     )
     within = all_sums([meaning[name] for name in instruction.total.register])
-    sums = {corner: [total.at(corner ^ step) for step in within] for corner in corners}
-    for depth in depths:
-        lefts = {
-            at: list(_fragment(cx, left, instruction.left, meaning, at ^ depth))
-            for at in dict.fromkeys(corner & left.bits for corner in corners)
+    lefts, rights = (
+        {
+            at: [list(_fragment(cx, operand, fragment, meaning, at ^ depth)) for depth in depths]
+            for at in dict.fromkeys(corner & operand.bits for corner in corners)
         }
-        rights = {
-            at: list(_fragment(cx, right, instruction.right, meaning, at ^ depth))
-            for at in dict.fromkeys(corner & right.bits for corner in corners)
-        }
-        for corner in corners:
-            factors = lefts[corner & left.bits], rights[corner & right.bits]
-            sums[corner] = cx.target.multiply_matrices(cx.b, instruction, *factors, sums[corner])
+        for operand, fragment in ((left, instruction.left), (right, instruction.right))
+    )
+    totals = {
+        (corner & left.bits, corner & right.bits): [total.at(corner ^ step) for step in within]
+        for corner in corners
+    }
+    sums = cx.target.multiply_tiles(cx.b, instruction, lefts, rights, totals)
     results = {
-        corner ^ step: value for corner in corners for step, value in zip(within, sums[corner], strict=True)
+        (row | column) ^ step: value
+        for (row, column), values in sums.items()
+        for step, value in zip(within, values, strict=True)
     }
     return [results[element] for element in total.spread.elements]
 

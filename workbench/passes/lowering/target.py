@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from workbench.runtime.signature import Signature
 
 _ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
+#: A lane's registers for matrix instructions: of a factor, by tile and step along k; of the total, by tile.
+Factors = Mapping[int, Sequence[Sequence[Reg]]]
+Totals = Mapping[tuple[int, int], Sequence[Reg]]
 
 
 class Hints(NamedTuple):
@@ -268,6 +271,16 @@ class Target(ABC):
         """One instruction of the whole warp: total + left x right, each as this lane's registers."""
         raise NotImplementedError
 
+    def multiply_tiles(
+        self, b: Builder, instruction: MatrixInstruction, lefts: Factors, rights: Factors, totals: Totals
+    ) -> Totals:
+        """All of a dot's instructions: totals[i, j] + lefts[i][step] x rights[j][step], for each step."""
+        sums = dict(totals)
+        for step in range(len(next(iter(lefts.values())))):
+            for (i, j), total in sums.items():
+                sums[i, j] = self.multiply_matrices(b, instruction, lefts[i][step], rights[j][step], total)
+        return sums
+
     def divide(self, b: Builder, name: str, dividend: Reg, divisor: Reg) -> Reg:
         """LLVM's sdiv, udiv, srem or urem. On a GPU a zero divisor gives some value, and never a trap."""
         return b.binary(name, dividend, divisor)
@@ -289,6 +302,10 @@ class Target(ABC):
     @abstractmethod
     def fail(self, b: Builder, message: str) -> None:
         """Stop the kernel, because an assertion does not hold."""
+
+    def enter(self, cx: Lowering) -> None:
+        """Called before any op of a function is lowered."""
+        return
 
     def before_repeating(self, b: Builder) -> None:
         """Called on each way back to the top of a loop."""

@@ -1,0 +1,164 @@
+"""A GPU thread as an LLVM coroutine, and how its code reaches the machine that runs it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from workbench.passes.lowering.builder import Builder
+from workbench.passes.lowering.code import WIDTHS, Jump, Program, Reg
+from workbench.passes.lowering.context import Lowering
+from workbench.targets.cpu.machine.memory import complain
+from workbench.targets.cpu.machine.state import WAIT_BITS, Machine, Thread, Wait
+from workbench.targets.cpu.native import WORD, Record, fields_of
+from workbench.targets.cpu.plan import Plan, Service, append
+from workbench.targets.cpu.translate import symbol
+
+POINTER, _TOKEN = "!llvm.ptr", "!llvm.token"
+
+
+class Coroutine(Builder):
+    """The function takes its `Thread`. Given null, it only says how large a frame it needs."""
+
+    #: The lowering that fills it, which knows the op in hand.
+    cx: Lowering
+
+    def __init__(self, program: Program, plan: Plan, name: str) -> None:
+        super().__init__(program, name, [POINTER], "i64", attributes='passthrough = ["presplitcoroutine"]')
+        self.plan, (self.thread,) = plan, self.params
+        plan.coroutines.append(name)
+        null = self.pure(f"llvm.mlir.zero : {POINTER}", POINTER)
+        template = f"llvm.intr.coro.id %s, %s, %s, %s : (i32, {POINTER}, {POINTER}, {POINTER}) -> {_TOKEN}"
+        identity = self.effect(template, _TOKEN, self.i32(0), null, null, null)
+        asked, run, self._leave = self.new_block(), self.new_block(), self.new_block()
+        self.branch(self.compare("eq", self.thread, null), Jump(asked), Jump(run))
+        with self.inside(asked):
+            self.return_(self.effect("llvm.intr.coro.size : i64", "i64"))
+        self.resume(run)
+        template = f"llvm.intr.coro.begin %s, %s : ({_TOKEN}, {POINTER}) -> {POINTER}"
+        self._handle = self.effect(template, POINTER, identity, self.get(Thread, "frame", POINTER))
+        self.machine = self.get(Thread, "machine", POINTER)
+
+    def close(self) -> None:
+        self.set(Thread, "request", self.word(Wait.FINISHED))
+        self.jump(self._leave)
+        with self.inside(self._leave):
+            template = f"llvm.intr.coro.end %s, %s, %s : ({POINTER}, i1, {_TOKEN}) -> i1"
+            self.effect(template, "i1", self._handle, self.const(0, "i1"), self._no_token())
+            self.return_(self.word(0))
+        self.plan.instructions = self.program.size
+
+    def _no_token(self) -> Reg:
+        return self.in_place(f"llvm.mlir.none : {_TOKEN}", _TOKEN)
+
+    @property
+    def site(self) -> int:
+        return self.plan.site(self.cx.op)
+
+    def wait(self, what: Wait) -> None:
+        """Suspend, until the scheduler has brought this about."""
+        self.set(Thread, "request", self.word(self.site << WAIT_BITS | what))
+        outcome = self.effect(
+            "llvm.intr.coro.suspend %s, %s : i8", "i8", self._no_token(), self.const(0, "i1")
+        )
+        resumed = self.new_block()
+        self.end("llvm.switch %s : i8, %s [0: %s]", [outcome], [Jump(self._leave), Jump(resumed)])
+        self.resume(resumed)
+
+    def leave_if_halted(self) -> None:
+        halted = self.load(self._field(Machine, "halted"), "i64", WORD, volatile=True)
+        onwards = self.new_block()
+        self.branch(self.compare("ne", halted, 0), Jump(self._leave), Jump(onwards))
+        self.resume(onwards)
+
+    # The machine's records
+
+    def _field(self, record: type[Record], name: str) -> Reg:
+        return self.beyond(self.thread if record is Thread else self.machine, fields_of(record)[name][0])
+
+    def get(self, record: type[Record], name: str, type_: str = "i64") -> Reg:
+        """A field of this thread, or of its machine."""
+        return self.load(self._field(record, name), type_, WORD)
+
+    def set(self, record: type[Record], name: str, value: Reg) -> None:
+        self.store(self._field(record, name), value, WORD)
+
+    def beyond(self, pointer: Reg, offset: int) -> Reg:
+        """A pointer moved by a constant. It is made where it is used, so it needs no room in the frame."""
+        template = f"llvm.getelementptr %s[{offset}] : ({POINTER}) -> {POINTER}, i8"
+        return self.in_place(template, POINTER, pointer) if offset else pointer
+
+    def get_item(self, array: str, index: int, type_: str = "i64") -> Reg:
+        """A word of one of the machine's arrays, or the low part of it."""
+        return self.load(self.beyond(self.get(Machine, array, POINTER), WORD * index), type_, WORD)
+
+    def as_word(self, value: Reg) -> Reg:
+        """Any number's bits, as an i64."""
+        return self.resize(self.bitcast(value, f"i{WIDTHS[value.type]}"), "i64")
+
+    def word(self, value: Reg | int | None) -> Reg:
+        """An argument for the machine: an integer with its sign, a mask as 0 or 1, or a pointer."""
+        if not isinstance(value, Reg):
+            return self.const(1 if value is None else value, "i64")
+        if value.type in (POINTER, "i64"):
+            return value
+        if value.const is not None:
+            return self.resize(value, "i64", is_signed=value.type != "i1")
+        cast = "zext" if value.type == "i1" else "sext"
+        return self.in_place(f"llvm.{cast} %s : {value.type} to i64", "i64", value)
+
+    def ask(self, function: Callable[..., Any], *arguments: Reg | int | None) -> Reg:
+        """Call a function of `machine`. What it gives is seen as a pointer."""
+        self.plan.imports[symbol(function)] = function
+        return self.call(symbol(function), [self.word(argument) for argument in arguments], POINTER)
+
+    def complain(self, message: str) -> None:
+        """Fail, with a message that continues a sentence about the op."""
+        self.ask(complain, self.thread, self.site, append(self.plan.messages, message))
+
+    def serve(self, service: Service, data: Reg) -> None:
+        """Call Python."""
+        template = f"llvm.call %s(%s, %s, %s) : {POINTER}, ({POINTER}, i64, {POINTER}) -> ()"
+        number = self.word(append(self.plan.services, service))
+        self.effect(template, "", self.get(Machine, "host", POINTER), self.thread, number, data)
+
+    def workspace(self, size: int) -> Reg:
+        """Memory that is this thread's until it next waits."""
+        self.plan.workspace = max(self.plan.workspace, size)
+        return self.get(Machine, "workspace", POINTER)
+
+    def in_workspace(self, values: list[Reg]) -> Reg:
+        """A pointer to the values, each in a word of its own."""
+        start = self.workspace(WORD * len(values))
+        for at, value in enumerate(values):
+            self.store(self.beyond(start, WORD * at), self.as_word(value), WORD)
+        return start
+
+    # Passing values between lanes
+
+    def outbox(self, size: int) -> Reg:
+        self.plan.mailbox = max(self.plan.mailbox, size)
+        return self.get(Machine, "outbox", POINTER)
+
+    def inbox(self) -> Reg:
+        """Wait for the other lanes. Gives what was the outbox, which may be read until the next wait."""
+        self.wait(Wait.WARP)
+        return self.get(Machine, "inbox", POINTER)
+
+    @contextmanager
+    def first_lane(self) -> Iterator[None]:
+        """Code for lane 0, which runs before the others go on from a wait."""
+        with self.when(self.compare("eq", self.cx.lane, 0)):
+            yield
+
+    @contextmanager
+    def first_thread(self, condition: Reg | None = None) -> Iterator[None]:
+        """Code that one thread runs for its whole partition."""
+        with self.when(self.all_of(self.compare("eq", self.cx.thread, 0), condition)):
+            yield
+
+
+def coroutine(b: Builder) -> Coroutine:
+    assert isinstance(b, Coroutine)
+    return b

@@ -1,0 +1,190 @@
+"""Loads a kernel's code, and runs its programs on the cores."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import Error
+from workbench.runtime.signature import Signature
+from workbench.targets import codegen
+from workbench.targets.cpu import arrays, faults, linking
+from workbench.targets.cpu.core import FIRST_TAG, Core, Reachable, tagged
+from workbench.targets.cpu.machine import scheduler
+from workbench.targets.cpu.machine.state import Thread
+from workbench.targets.cpu.plan import Plan
+
+_Function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
+_Host = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+_OPTIONS = ("races", "cores", "reachable")
+_MOST_PROGRAMS = 2**62
+#: As many programs as a GPU might hold at once, for kernels whose programs wait for each other.
+_MOST_RESIDENT = 256
+_POLL_SECONDS = 0.1
+_MOST_UNPRINTED_LINES = 10_000
+_STACK_BYTES, _STACK_BYTES_PER_INSTRUCTION = 8 << 20, 64
+_stack_size_lock = threading.Lock()
+
+
+class Launcher:
+    """A kernel's code in this process."""
+
+    def __init__(self, llvm: str, signature: Signature, plan: Plan) -> None:
+        self.llvm, self.signature, self.plan = llvm, signature, plan
+        imported = {name: linking.address_of(function) for name, function in plan.imports.items()}
+        self.work = _Function(linking.address_of(scheduler.work))
+        self._library = linking.link(
+            codegen.object_code(llvm, linking.for_kernels()), plan.coroutines, imported
+        )
+        self.entry = self._library[plan.coroutines[0]]
+        self.frame_bytes = max(_Function(self._library[name])(0) for name in plan.coroutines)
+
+    @cached_property
+    def asm(self) -> str:
+        return codegen.assembly(self.llvm, linking.for_kernels())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        raise Error("only a kernel for an NVIDIA GPU can be saved: compile it for a target such as cuda:90")
+
+    def launch(self, grid: Any, arguments: Sequence[Any], **options: Any) -> None:
+        for name in options:
+            if name not in _OPTIONS:
+                raise self.signature.error(
+                    f"the CPU has no option '{name}' (its options: {', '.join(_OPTIONS)})"
+                )
+        Run(self, grid, arguments, **options).finish()
+
+
+class Run:
+    """One launch. The cores work in threads of their own, so that this one can print, and hear Ctrl-C."""
+
+    def __init__(
+        self,
+        code: Launcher,
+        grid: Any,
+        arguments: Sequence[Any],
+        races: bool | None = None,
+        cores: int | None = None,
+        reachable: Iterable[Any] = (),
+    ) -> None:
+        self.code, signature = code, code.signature
+        self.races = code.plan.races if races is None else races
+        self.grid = signature.grid(grid)
+        self.programs = math.prod(self.grid)
+        if self.programs > _MOST_PROGRAMS:
+            raise signature.error(f"the grid {self.grid} has too many programs to count")
+        if cores is not None and not (isinstance(cores, int) and 1 <= cores <= _MOST_RESIDENT):
+            raise signature.error(f"cores must be a number from 1 to {_MOST_RESIDENT}, not {cores!r}")
+        self.core_count = cores or _usable_cores()
+        self.words, bound = signature.bind(arguments, arrays.describe)
+        self.arrays = [
+            Reachable(f"the argument {parameter.name}", array) for parameter, array in bound.values()
+        ]
+        for tag, position in enumerate(bound, FIRST_TAG):
+            self.words[position] = tagged(self.words[position], tag)
+        self._others = [reachable] if isinstance(reachable, np.ndarray) else list(reachable)
+        for number, other in enumerate(self._others):
+            try:
+                self.arrays.append(Reachable(f"reachable[{number}]", arrays.describe(other)))
+            except Error as error:
+                raise signature.error(f"reachable[{number}] {error.cause}") from None
+        self.next_program = ctypes.c_int64()
+        self.cores: list[Core] = []
+        self.workers: list[threading.Thread] = []
+        self.lines: deque[tuple[int, str]] = deque()
+        self.failure: Exception | None = None
+
+    def finish(self) -> None:
+        host = _Host(self._serve)
+        try:
+            self._add_cores(min(self.core_count, self.programs), host)
+            self._supervise(host)
+        finally:
+            self._stop()
+        self._print()
+        if self.failure:
+            raise self.failure
+        if failed := [core for core in self.cores if core.machine.fault]:
+            raise faults.explain(min(failed, key=lambda core: core.machine.program), self.code.plan)
+
+    def _add_cores(self, count: int, host: Any) -> None:
+        code = self.code
+        for _ in range(count):
+            try:
+                core = Core(code.signature, code.plan, code.frame_bytes, self.arrays)
+                if self.races:
+                    core.look_for_races(code.plan.has_mbarriers)
+            except MemoryError:
+                raise code.signature.error("there is not enough memory to simulate a program") from None
+            core.set(
+                entry=code.entry,
+                arguments=core.words(self.words),
+                grid=core.words(self.grid),
+                next_program=ctypes.addressof(self.next_program),
+                host=ctypes.cast(host, ctypes.c_void_p).value or 0,
+            )
+            self.cores.append(core)
+            self.workers.append(threading.Thread(target=self._work, args=(core, host), daemon=True))
+            # Unoptimised code keeps a stack slot for nearly every value.
+            stack = _STACK_BYTES + (_STACK_BYTES_PER_INSTRUCTION * code.plan.instructions >> 20 << 20)
+            with _stack_size_lock:
+                usual = threading.stack_size(stack)
+                try:
+                    self.workers[-1].start()
+                finally:
+                    threading.stack_size(usual)
+
+    def _work(self, core: Core, host: Any) -> None:
+        """The arguments keep alive what the native code uses."""
+        self.code.work(core.machine.address)
+        if core.machine.fault:
+            self.next_program.value = self.programs
+
+    def _supervise(self, host: Any) -> None:
+        """After a fault, earlier programs get a moment to finish, so that the first to fail is reported."""
+        while worker := next((worker for worker in self.workers if worker.is_alive()), None):
+            started, failed = self.next_program.value, any(core.machine.halted for core in self.cores)
+            worker.join(_POLL_SECONDS)
+            if failed and worker.is_alive():
+                return
+            self._print()
+            if self.code.plan.may_spin and worker.is_alive() and started == self.next_program.value:
+                waiting = self.programs - started
+                self._add_cores(min(waiting, len(self.cores), _MOST_RESIDENT - len(self.cores)), host)
+
+    def _stop(self) -> None:
+        for core in self.cores:
+            core.machine.halted = 1
+        for worker in self.workers:
+            if worker.is_alive():
+                worker.join()
+
+    def _serve(self, address: int, service: int, data: int) -> None:
+        thread = Thread(address)
+        try:
+            line = None if thread.machine.halted else self.code.plan.services[service](thread, data)
+        except Exception as failure:
+            # No exception can pass through native code, so it is raised once that has stopped.
+            self.failure, thread.machine.halted, line = failure, 1, None
+        if line is not None:
+            self.lines.append((thread.machine.program, line))
+        while len(self.lines) > _MOST_UNPRINTED_LINES and not thread.machine.halted:
+            time.sleep(_POLL_SECONDS / 10)
+
+    def _print(self) -> None:
+        lines = [self.lines.popleft() for _ in range(len(self.lines))]
+        if lines:
+            print("\n".join(line for _, line in sorted(lines, key=lambda entry: entry[0])), flush=True)
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,101 @@
+"""The tensor cores' arithmetic, on dense row-major matrices."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+from workbench.targets.cpu.machine.state import Thread
+from workbench.targets.cpu.native import Bytes, Ints, Numbers
+
+#: A product has a multiple of this many rows, and of this many columns.
+ROWS, COLUMNS = 4, 16
+
+
+class Format(IntEnum):
+    """Of a factor. Any later number n is a type of one byte, whose 256 values are constant n - BYTE."""
+
+    AS_TOTAL = 0
+    F16 = 1
+    BF16 = 2
+    BYTE = 3
+
+
+class Floats(Numbers):
+    element = "f32"
+
+
+class Doubles(Numbers):
+    element = "f64"
+
+
+class FloatRuns(Floats):
+    lanes = COLUMNS
+
+
+class DoubleRuns(Doubles):
+    lanes = COLUMNS
+
+
+class IntRuns(Ints):
+    lanes = COLUMNS
+
+
+class HalfRuns(FloatRuns):
+    element = "f16"
+
+
+class BrainRuns(FloatRuns):
+    element = "bf16"
+
+
+def convert(source: Numbers, into: Numbers, count: int) -> None:
+    for at in range((count + COLUMNS - 1) // COLUMNS):
+        into[at] = source[at]
+
+
+def widen(thread: Thread, source: int, into: int, count: int, format_: int) -> int:
+    """Gives the address of the elements as 32-bit numbers."""
+    if format_ == Format.AS_TOTAL:
+        return source
+    if format_ == Format.F16:
+        convert(HalfRuns(source), FloatRuns(into), count)
+    elif format_ == Format.BF16:
+        convert(BrainRuns(source), FloatRuns(into), count)
+    else:
+        values = Ints(thread.machine.constants[format_ - Format.BYTE])
+        for at in range(count):
+            Ints(into)[at] = values[Bytes(source)[at]]
+    return into
+
+
+def accumulate(left: Numbers, right: Numbers, total: Numbers, rows: int, columns: int, depth: int) -> None:
+    """total += left x right. Four rows of a run of columns stay in the CPU's registers while k goes by."""
+    runs = columns // COLUMNS
+    for run in range(runs):
+        for row in range(0, rows, ROWS):
+            at, start = row * runs + run, row * depth
+            first, second = total[at], total[at + runs]
+            third, fourth = total[at + 2 * runs], total[at + 3 * runs]
+            for k in range(depth):
+                factors = right[k * runs + run]
+                first += left[start + k] * factors
+                second += left[start + depth + k] * factors
+                third += left[start + 2 * depth + k] * factors
+                fourth += left[start + 3 * depth + k] * factors
+            total[at], total[at + runs] = first, second
+            total[at + 2 * runs], total[at + 3 * runs] = third, fourth
+
+
+def multiply_f32(left: int, right: int, total: int, rows: int, columns: int, depth: int) -> None:
+    accumulate(Floats(left), FloatRuns(right), FloatRuns(total), rows, columns, depth)
+
+
+def multiply_f64(left: int, right: int, total: int, rows: int, columns: int, depth: int) -> None:
+    accumulate(Doubles(left), DoubleRuns(right), DoubleRuns(total), rows, columns, depth)
+
+
+def multiply_i32(left: int, right: int, total: int, rows: int, columns: int, depth: int) -> None:
+    accumulate(Ints(left), IntRuns(right), IntRuns(total), rows, columns, depth)
+
+
+EXPORTED = (widen, multiply_f32, multiply_f64, multiply_i32)

@@ -1,0 +1,201 @@
+"""Matrix instructions. Each lane puts its registers where the instruction's maps say they belong in dense
+matrices, one lane multiplies those, and each takes its own results back by the same maps.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.errors import Error
+from workbench.ir.types import named
+from workbench.layouts.gf2 import all_sums
+from workbench.passes.lowering import floats
+from workbench.passes.lowering.code import WIDTHS, Reg
+from workbench.passes.lowering.matrix import Fragment, MatrixInstruction
+from workbench.passes.lowering.spread import bytes_of
+from workbench.passes.lowering.target import Factors, Totals
+from workbench.runtime.signature import FLOATS
+from workbench.targets.cpu.coroutine import Coroutine
+from workbench.targets.cpu.machine import products
+from workbench.targets.cpu.machine.products import Format
+from workbench.targets.cpu.plan import append, round_up
+
+_ROUTINES = {"f32": products.multiply_f32, "f64": products.multiply_f64, "i32": products.multiply_i32}
+_ALIGNMENT = 64
+
+
+class Dense(NamedTuple):
+    """A row-major matrix of an IR type, `start` bytes into a mailbox."""
+
+    element: str
+    rows: int
+    columns: int
+    start: int
+
+    @property
+    def size(self) -> int:
+        return bytes_of(named(self.element))
+
+    @property
+    def end(self) -> int:
+        return self.start + round_up(self.rows * self.columns * self.size, _ALIGNMENT)
+
+    def offset(self, row: int, column: int) -> int:
+        return (row * self.columns + column) * self.size
+
+
+class Product(NamedTuple):
+    """total += left x right, padded to the sizes that the machine multiplies. The total is f32, f64 or i32."""
+
+    left: Dense
+    right: Dense
+    total: Dense
+
+    @classmethod
+    def of(cls, types: Sequence[str], rows: int, columns: int, depth: int) -> Product:
+        rows, columns = round_up(rows, products.ROWS), round_up(columns, products.COLUMNS)
+        left = Dense(types[0], rows, depth, 0)
+        right = Dense(types[1], depth, columns, left.end)
+        return cls(left, right, Dense(types[2] if types[2] in _ROUTINES else "f32", rows, columns, right.end))
+
+    def compute(self, b: Coroutine, mailbox: Reg) -> None:
+        start, factors = 0, []
+        for factor in self.left, self.right:
+            count, format_ = factor.rows * factor.columns, _format(b, factor.element, self.total.element)
+            end = start + 4 * round_up(count, products.COLUMNS)
+            wide = b.beyond(b.workspace(end), start)
+            factors.append(
+                b.ask(products.widen, b.thread, b.beyond(mailbox, factor.start), wide, count, format_)
+            )
+            start = end
+        total = self.total
+        sizes = total.rows, total.columns, self.left.columns
+        b.ask(_ROUTINES[total.element], *factors, b.beyond(mailbox, total.start), *sizes)
+
+    def to_total(self, b: Coroutine, values: Sequence[Reg], element: str) -> list[Reg]:
+        same = element == self.total.element
+        return list(values) if same else floats.convert(b.cx, values, named(element), named("f32"))
+
+    def from_total(self, b: Coroutine, values: Sequence[Reg], element: str) -> list[Reg]:
+        same = element == self.total.element
+        return list(values) if same else floats.convert(b.cx, values, named("f32"), named(element))
+
+
+def _format(b: Coroutine, element: str, total: str) -> int:
+    if element == total:
+        return Format.AS_TOTAL
+    codes = np.arange(256, dtype=np.uint8)
+    if total == "i32" and element in ("i8", "ui8"):
+        return Format.BYTE + append(
+            b.plan.constants, codes.view("b" if element == "i8" else "B").astype("i4")
+        )
+    if total == "f32" and element in ("f16", "bf16"):
+        return Format[element.upper()]
+    if total == "f32" and element.startswith("f8") and element in FLOATS:
+        return Format.BYTE + append(b.plan.constants, codes.view(FLOATS[element]).astype(np.float32))
+    raise Error(f"no tensor core adds products of {element} to a total of {total}")
+
+
+def put(b: Coroutine, start: Reg, values: Mapping[int, Reg]) -> None:
+    """Store registers at offsets. Those that came out of one word go back as that word."""
+    remaining = dict(sorted(values.items(), reverse=True))
+    while remaining:
+        offset, value = remaining.popitem()
+        size = WIDTHS[value.type] // 8
+        rest = range(offset + size, offset + 4, size)
+        if rest and value.origin and value.origin[1] == 0 and all(at in remaining for at in rest):
+            (value,) = b.words([value, *(remaining.pop(at) for at in rest)])
+        b.store(b.beyond(start, offset), value, 1)
+
+
+def _extent(fragment: Fragment, dim: str) -> int:
+    return 1 << sum(basis[0] == dim for basis in fragment.register + fragment.lane)
+
+
+def _places(
+    b: Coroutine, mailbox: Reg, matrix: Dense, fragment: Fragment, dims: str
+) -> tuple[Reg, list[int]]:
+    """A pointer to this lane's first element of an instruction's operand, and the offset of each register."""
+
+    def offset(basis: str) -> int:
+        return matrix.offset(*(int(basis[1:]) if basis[0] == dim else 0 for dim in dims))
+
+    lane = b.cx.lane
+    steps = [b.mul(b.and_(b.lshr(lane, bit), 1), offset(basis)) for bit, basis in enumerate(fragment.lane)]
+    start = b.i32(matrix.start)
+    for step in steps:
+        start = b.add(start, step)
+    return b.advance(mailbox, start), all_sums([offset(basis) for basis in fragment.register])
+
+
+def multiply_tiles(
+    b: Coroutine, instruction: MatrixInstruction, lefts: Factors, rights: Factors, totals: Totals
+) -> Totals:
+    """Each matrix of a batch has its own rows and columns of tiles, and is a product of its own."""
+    columns_of, rows_of = defaultdict(list), defaultdict(list)
+    for row, column in totals:
+        columns_of[row].append(column)
+    for row, columns in columns_of.items():
+        rows_of[tuple(columns)].append(row)
+    sums: dict[tuple[int, int], Sequence[Reg]] = {}
+    for shared, rows in rows_of.items():
+        factors = {row: lefts[row] for row in rows}, {column: rights[column] for column in shared}
+        sums |= _multiply(b, instruction, *factors, totals)
+    return sums
+
+
+def _multiply(
+    b: Coroutine, instruction: MatrixInstruction, lefts: Factors, rights: Factors, totals: Totals
+) -> Totals:
+    m, n, k = _extent(instruction.left, "m"), _extent(instruction.right, "n"), _extent(instruction.left, "k")
+    depth = k * len(next(iter(lefts.values())))
+    product = Product.of(instruction.types, m * len(lefts), n * len(rights), depth)
+    left, right, total = product
+    corners = {
+        (row, column): total.offset(m * i, n * j)
+        for i, row in enumerate(lefts)
+        for j, column in enumerate(rights)
+    }
+    of_left = {
+        left.offset(m * i, k * step): values
+        for i, steps in enumerate(lefts.values())
+        for step, values in enumerate(steps)
+    }
+    of_right = {
+        right.offset(k * step, n * j): values
+        for j, steps in enumerate(rights.values())
+        for step, values in enumerate(steps)
+    }
+    of_total = {
+        corner: product.to_total(b, totals[key], instruction.types[2]) for key, corner in corners.items()
+    }
+
+    outbox = b.outbox(total.end)
+    for matrix, fragment, dims, tiles in (
+        (left, instruction.left, "mk", of_left),
+        (right, instruction.right, "kn", of_right),
+        (total, instruction.total, "mn", of_total),
+    ):
+        start, offsets = _places(b, outbox, matrix, fragment, dims)
+        placed = {
+            corner + offset: value
+            for corner, values in tiles.items()
+            for offset, value in zip(offsets, values, strict=True)
+        }
+        put(b, start, placed)
+    inbox = b.inbox()
+    with b.first_lane():
+        product.compute(b, inbox)
+    start, offsets = _places(b, inbox, total, instruction.total, "mn")
+    return {
+        key: product.from_total(
+            b,
+            [b.load(b.beyond(start, corner + at), total.element, 1) for at in offsets],
+            instruction.types[2],
+        )
+        for key, corner in corners.items()
+    }
