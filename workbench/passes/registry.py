@@ -22,6 +22,7 @@ BUILT_IN = {
     "assign-latencies": "workbench.passes.assign_latencies",
     "cse": "workbench.passes.cse",
     "dce": "workbench.passes.dce",
+    "decompose-scaled": "workbench.passes.decompose_scaled",
     "fold-convert-layout": "workbench.passes.fold_convert_layout",
     "multibuffer-accumulator": "workbench.passes.multibuffer_accumulator",
     "resolve-auto-encodings": "workbench.passes.resolve_auto_encodings",

@@ -13,6 +13,7 @@ from workbench.ir.graph import Graph
 from workbench.ir.module import Module
 from workbench.ir.types import TensorType
 from workbench.passes.allocation import check_fits
+from workbench.passes.decompose_scaled import SCALED_OPS
 from workbench.passes.lowering.entry import entry_point, signature_of
 from workbench.passes.lowering.target import Target
 from workbench.passes.registry import PassLike, find_pass
@@ -90,7 +91,7 @@ def compile(
 
     try:
         for name in _passes_that_give_layouts(module.graph):
-            run(name, **({"target": machine.layouts_for} if name == "assign-layouts" else {}))
+            run(name, **({} if name == "resolve-auto-encodings" else {"target": machine.layouts_for}))
         for each in own:
             run(each)
         for name in machine.passes:
@@ -117,6 +118,8 @@ def _passes_that_give_layouts(graph: Graph) -> list[str]:
     needed = []
     if any("#gluon.auto_encoding" in type_.text for type_ in types) or graph.ops("gluon.set_auto_layout"):
         needed.append("resolve-auto-encodings")
+    if any(op.name in SCALED_OPS for op in ops):
+        needed.append("decompose-scaled")
     if any(type_.encoding is None for type_ in types) or "ttg.num-warps" not in graph.root.attrs:
         needed.append("assign-layouts")
     return needed
