@@ -1,4 +1,4 @@
-"""LLVM's code generator, in a child process: it aborts on IR that it cannot select, and the notebook must live."""
+"""LLVM's code generator, in a child process, since it aborts on IR that it cannot select."""
 
 from __future__ import annotations
 
@@ -16,22 +16,26 @@ from workbench.errors import Error
 
 
 class Machine(NamedTuple):
-    """`level` is that of the code generator; `passes` names the methods of llvmlite's pass manager to run first."""
+    """`level` is the code generator's; `passes` are methods of llvmlite's pass manager, to run before it.
+
+    `options` are LLVM's command-line options. They hold for a whole process, so each set has its own child.
+    """
 
     triple: str
     cpu: str
     features: str = ""
     level: int = 2
     passes: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
 
 
 class _Child:
-    def __init__(self) -> None:
+    def __init__(self, options: tuple[str, ...]) -> None:
         self.owner = os.getpid()
         self.log: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
         # A session of its own keeps Ctrl-C away from it: the parent decides when it stops.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("codegen_child.py"))],
+            [sys.executable, "-P", str(Path(__file__).with_name("codegen_child.py")), *options],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
@@ -66,31 +70,35 @@ class _Child:
             self.log.close()
 
 
-_child: _Child | None = None
+_children: dict[tuple[str, ...], _Child] = {}
 _lock = threading.RLock()
 
 
-def start() -> _Child:
-    """Have the child running. Calling this early lets it load LLVM while the passes run."""
-    global _child
+def start(options: tuple[str, ...] = ()) -> _Child:
+    """Have a child running. Calling this early lets it load LLVM while the passes run."""
     with _lock:
-        if _child is None or _child.owner != os.getpid() or _child.process.poll() is not None:
-            _stop()
-            _child = _Child()
-        return _child
+        child = _children.get(options)
+        if child is None or child.owner != os.getpid() or child.process.poll() is not None:
+            if child:
+                child.stop()
+            child = _children[options] = _Child(options)
+        return child
 
 
 @atexit.register
-def _stop() -> None:
-    if _child:
-        _child.stop()
+def _stop_all() -> None:
+    for child in _children.values():
+        child.stop()
+
+
+def _generate(kind: str, llvm: str, machine: Machine) -> bytes:
+    with _lock:
+        return start(machine.options).ask((kind, llvm, *machine[:-1]))
 
 
 def assembly(llvm: str, machine: Machine) -> str:
-    with _lock:
-        return start().ask(("assembly", llvm, *machine)).decode()
+    return _generate("assembly", llvm, machine).decode()
 
 
 def object_code(llvm: str, machine: Machine) -> bytes:
-    with _lock:
-        return start().ask(("object", llvm, *machine))
+    return _generate("object", llvm, machine)

@@ -45,7 +45,8 @@ def generate(
 def main() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    llvm.set_option("", "-nvptx-short-ptr")
+    for option in sys.argv[1:]:
+        llvm.set_option("", option)
     while sys.stdin.buffer.peek(1):
         try:
             answer = generate(*marshal.load(sys.stdin.buffer)), ""

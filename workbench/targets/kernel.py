@@ -79,7 +79,7 @@ def compile(
         )
     machine = find_target(target, module.graph, **options)
     entry_point(module.graph, kernel)
-    codegen.start()
+    codegen.start(machine.llvm_options)
     left_out = {find_pass(name).name for name in ([skip] if isinstance(skip, str) else skip)}
     own = [passes] if isinstance(passes, str) or callable(passes) else list(passes)
     trace = Trace(module, [])

@@ -78,6 +78,8 @@ class Target(ABC):
     layouts_for: str
     #: Passes that it needs before shared memory is allocated.
     passes: tuple[str, ...] = ()
+    #: Command-line options for LLVM's code generator.
+    llvm_options: tuple[str, ...] = ()
     #: Bytes of shared memory for one program, or None for no limit.
     shared_limit: int | None = None
     #: The widths of warp that it can run.

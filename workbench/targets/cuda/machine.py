@@ -38,6 +38,8 @@ class Cuda(Target):
     takes_inline_assembly = True
     loads_matrices = True
     rules = warp_group.RULES
+    # Shared addresses take 32 bits. Copies are coalesced: ptxas serialises a wgmma whose registers are copied.
+    llvm_options = ("-nvptx-short-ptr", "-optimize-regalloc=true")
 
     def __init__(self, capability: int) -> None:
         self.capability = capability
@@ -66,7 +68,13 @@ class Cuda(Target):
     def assembly(self, llvm: str) -> str:
         # The builder has already folded and hoisted, and ptxas optimises PTX anew, so LLVM only selects.
         cpu = f"sm_{self.capability}{'a' * (self.capability == 90)}"
-        machine = codegen.Machine("nvptx64-nvidia-cuda", cpu, f"+ptx{PTX_VERSIONS[self.capability]}", level=0)
+        machine = codegen.Machine(
+            "nvptx64-nvidia-cuda",
+            cpu,
+            f"+ptx{PTX_VERSIONS[self.capability]}",
+            level=0,
+            options=self.llvm_options,
+        )
         return codegen.assembly(llvm, machine)
 
     def finish(self, llvm: str, signature: Signature) -> CudaKernel:
