@@ -90,6 +90,10 @@ def test_strings_are_compared_as_they_are():
     assert not Diff(first, first + " // a comment")
 
 
+def test_a_long_string_that_is_never_closed():
+    assert Diff("x.op", "x.op " + '\\"' * 200_000).summary() == "1 rewritten"
+
+
 def test_a_long_chain():
     def chain(skip):
         return [

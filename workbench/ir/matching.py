@@ -116,8 +116,10 @@ class Matching:
 
     def _pair(self, evidence: Evidence, guess: bool) -> bool:
         """One round. Without `guess`, weak evidence pairs ops only where there is no choice."""
-        if not self._old or not self._new:
-            return False
+        before, after = self._before.ops, self._after.ops
+        names = {before[index].name for index in self._old} & {after[index].name for index in self._new}
+        self._old = [index for index in self._old if before[index].name in names]
+        self._new = [index for index in self._new if after[index].name in names]
         earlier: dict[Hashable, deque[int]] = defaultdict(deque)
         for index in self._old:
             earlier[_key(evidence, self._before, index)].append(index)

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
+_STRING = r'"(?:[^"\\]|\\.)*+"?'  # one that is never closed ends with its line
 _ALIAS_DEFINITION = re.compile(r"([#!][\w$.-]+) = (.*)")
 _ALIAS = re.compile(r"[#!][A-Za-z_][\w$.-]*")
 _HEAD = re.compile(r'(?:(%[^=]*) = )?"?([A-Za-z_][\w.$]*)?')

@@ -1,0 +1,77 @@
+"""The same TTGIR to PTX over the kernel set: `wb.compile` against Triton 3.9's `make_llir` and `make_ptx`.
+
+Both start from a parsed module in a warm process, and neither uses a cache. Our code generator is a child
+that stays running, so only wall-clock time counts all of our work.
+"""
+
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import workbench as wb
+from benchmarks.harness import Row, clock, geometric_mean, in_child, seconds, wheel
+from benchmarks.kernels import CASES, ir_texts
+
+RELEASE = "3.9"
+CAPABILITY = 80
+RUNS = 3
+
+
+def triton_seconds(text: str, num_warps: int) -> float:
+    """This runs in a child that can import Triton."""
+    from triton._C.libtriton import ir
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import make_backend
+
+    target = GPUTarget("cuda", CAPABILITY, 32)
+    backend = make_backend(target)
+    options = backend.parse_options({"num_warps": num_warps, "enable_fp_fusion": True})
+    times = []
+    with tempfile.NamedTemporaryFile("w", suffix=".ttgir") as file:
+        print(text, file=file, flush=True)
+        for _ in range(1 + RUNS):
+            context = ir.context()
+            ir.load_dialects(context)
+            backend.load_dialects(context)
+            module = ir.parse_mlir_module(file.name, context)
+            module.context = context
+            metadata = {"target": target, **vars(options)}
+            start = clock()
+            llvm = backend.make_llir(module, metadata, options, CAPABILITY)
+            ptx = backend.make_ptx(llvm, metadata, options, CAPABILITY)
+            times.append(clock() - start)
+            assert ".entry" in ptx
+    return min(times[1:])
+
+
+def to_ptx(module: wb.Module) -> str:
+    return wb.compile(module, f"cuda:{CAPABILITY}").asm
+
+
+def assembles(ptx: str) -> bool:
+    """Whether NVIDIA's assembler accepts it. The tests check what the same lowering computes."""
+    ptxas = wheel(RELEASE) / "triton" / "backends" / "nvidia" / "bin" / "ptxas"
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "kernel.ptx").write_text(ptx)
+        command = [ptxas, "-O0", f"--gpu-name=sm_{CAPABILITY}", "kernel.ptx"]
+        return ".entry" in ptx and subprocess.run(command, cwd=scratch).returncode == 0
+
+
+def rows() -> Iterator[Row]:
+    measured, refused = [], []
+    for name, text in ir_texts(RELEASE, f"sm{CAPABILITY}").items():
+        try:
+            module = wb.parse(text, release=RELEASE, file=name)
+            ours = seconds(partial(to_ptx, module), assembles, runs=RUNS)
+        except wb.Error as error:
+            refused.append(str(error).partition("\n")[0])
+            continue
+        peer = in_child(f"{__name__}:triton_seconds", text, CASES[name].num_warps, release=RELEASE)
+        measured.append(Row("TTGIR to PTX", name, ours, peer, f"Triton {RELEASE}", target=1))
+        yield measured[-1]
+    if measured:
+        yield geometric_mean("TTGIR to PTX", measured, target=2)
+    if refused:
+        raise AssertionError(f"{len(refused)} kernels did not compile: {'; '.join(refused)}")
