@@ -516,6 +516,11 @@ class Graph:
         self._last_id = 0
         self._first_layout: Mapping[str, int] | None = None
 
+    @property
+    def last_id(self) -> int:
+        """The highest id given out so far, and so a measure of the graph's size."""
+        return self._last_id
+
     def new_id(self) -> int:
         self._last_id += 1
         return self._last_id

@@ -118,6 +118,9 @@ def decide(verdict: MmaVerdict, loop: Op) -> Decision:
             return Decision(0, 1, hazard.why, advice, hazard.chain[-1:])
 
     decision = _users_can_lag(verdict, loop)
+    for title, found in list(stuck.items())[:1]:
+        why = f"{decision.why}; the next iteration waits for it before writing {title}, which {found.why}"
+        decision = decision._replace(why=why, advice=decision.advice or f"{title}: {found.advice}")
     if "tt.warp_specialize" not in loop.attrs:
         return decision
     if modified := verdict.read_modify_write:
@@ -132,7 +135,7 @@ def decide(verdict: MmaVerdict, loop: Op) -> Decision:
 def _users_can_lag(verdict: MmaVerdict, loop: Op) -> Decision:
     needed, possible = verdict.needs_multibuffer, verdict.can_multibuffer
     if not needed:
-        return Decision(1, 1, "nothing reads the accumulator in the loop, so the MMA need not be waited for")
+        return Decision(1, 1, "nothing reads the accumulator in the loop, so the MMA can run on")
     need = "the accumulator needs several buffers" + (
         ", as it is read in the loop" if verdict.hoisted else ""
     )

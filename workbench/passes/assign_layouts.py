@@ -17,7 +17,7 @@ from workbench.ir.syntax import function_type
 from workbench.ir.types import PointerType, TensorType, Type
 from workbench.layouts import Blocked, Encoding, Linear, linear_layout
 from workbench.passes.axis_info import analyse
-from workbench.passes.control_flow import FORWARDING_OPS, flows_of
+from workbench.passes.control_flow import FORWARDING_OPS, defined_by, flows_of
 from workbench.passes.layout_choices import DESCRIPTOR_OPS, Machine
 from workbench.passes.layout_links import SAME, Link, attrs_for, encoded, links_of, set_encoding, shape_of
 from workbench.passes.layout_wishes import Wishes, cheap_values, moved_by, tensors
@@ -63,7 +63,7 @@ def assign_layouts(graph: Graph, target: str = "", num_warps: int = 0) -> Iterat
 
 
 def _has_layouts(graph: Graph, ops: Sequence[Op]) -> bool:
-    values = [value for op in ops for value in (*op.results, *_arguments(op))]
+    values = [value for op in ops for value in defined_by(op)]
     for value in values:
         block = value.type.pointee if isinstance(value.type, PointerType) else None
         if isinstance(block, TensorType) and block.encoding is None:
@@ -104,8 +104,6 @@ class _Assignment:
             else:
                 why, cause = "It takes the layout that follows from its operands, or else the default.", []
             yield Step("layout", why, [op, *cause], [value], str(encoding), encoding=str(encoding))
-        if op.name == "tt.func" and op.graph.log:
-            yield Step("signature", "Tensors cross a call in the default layout.", [op])
 
     def _settle_plain(self, op: Op) -> dict[Value, Encoding]:
         operands, results = tensors(op.operands), tensors(op.results)
@@ -201,7 +199,7 @@ class _Assignment:
     def compute_where_needed(self, op: Op) -> Iterator[Step]:
         """The op itself serves the first demand, and a copy each of the others."""
         value = op.result
-        first, *others = self.demands.pop(value, {self._default(value): []}).items()
+        first, *others = (self.demands.pop(value, None) or {self._default(value): []}).items()
         for encoding, uses in (*others, first):
             if encoding is first[0]:
                 maker = op
@@ -271,7 +269,3 @@ def _twice(half: Encoding, shape: tuple[int, ...]) -> Encoding:
 
 def _encoding(value: Value) -> Encoding | None:
     return value.type.encoding if isinstance(value.type, TensorType) else None
-
-
-def _arguments(op: Op) -> list[Value]:
-    return [value for region in op.regions for block in region for value in block.arguments]

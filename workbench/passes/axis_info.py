@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from workbench.ir.graph import Graph, Op, Value
+from workbench.ir.syntax import argument_attrs
 from workbench.ir.types import TensorType, Type, tensor
 from workbench.passes import control_flow
 from workbench.passes.axis_rules import (
@@ -29,8 +30,6 @@ from workbench.passes.axis_rules import (
 __all__ = ["AxisInfo", "AxisInfos", "VectorWidth", "analyse"]
 
 _HINTS = ("tt.contiguity", "tt.divisibility", "tt.constancy")
-_HINT = re.compile(r'(tt\.\w+)"? = (dense<[^>]*>|-?\d+)')
-_DICTIONARY = re.compile(r'\{(?:[^{}"]|"[^"]*"|\{[^{}]*\})*\}')
 _SIGNED_DIVISIONS = ("arith.divsi", "arith.remsi")
 
 
@@ -96,6 +95,7 @@ class _Solver:
         self.merges: set[Value] = set()
         self.hints: dict[Value, Mapping[str, str]] = {}
         self.assumed: set[Value] = set()
+        self.answers: dict[Hashable, AxisInfo] = {}
         self._connect()
 
     def _connect(self) -> None:
@@ -112,10 +112,8 @@ class _Solver:
             self.targets[flow.source].append(flow.target)
             self.merges.add(flow.target)
         for function in functions.values():
-            dictionaries = _DICTIONARY.findall(function.attrs.get("arg_attrs", ""))
-            if dictionaries and function.regions[0]:
-                for argument, text in zip(function.body.arguments, dictionaries, strict=False):
-                    self.hints[argument] = dict(_HINT.findall(text))
+            for argument in function.body.arguments if function.regions[0] else ():
+                self.hints[argument] = argument_attrs(function, argument.index)
 
     def _assume(self, op: Op) -> None:
         """`tl.assume(x >= 0)` holds of x itself if every execution that defines x reaches it."""
@@ -149,7 +147,9 @@ class _Solver:
             return  # Not reached yet: the operand's arrival brings the op back.
         if self.assume_non_negative and name in _SIGNED_DIVISIONS:
             operands[0] = self.infos[op.operands[0]]._replace(non_negative=True)
-        info = rule(op, *operands)
+        # Kernels repeat themselves, and a rule looks at no more than this.
+        case = (name, op.results[0].type, *op.attrs.items(), *[each.type for each in op.operands], *operands)
+        info = self.answers.get(case) or self.answers.setdefault(case, rule(op, *operands))
         for result in op.results:
             self._set(result, info)
 

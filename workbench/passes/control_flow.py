@@ -93,6 +93,13 @@ def callee_of(call: Op, functions: Mapping[str, Op]) -> Op | None:
     return functions.get(call.attrs.get("callee", "").removeprefix("@").strip('"'))
 
 
+def defined_by(op: Op) -> Sequence[Value]:
+    """Its results, and the arguments of its own blocks."""
+    if not op.regions:
+        return op.results
+    return [*op.results, *(value for region in op.regions for block in region for value in block.arguments)]
+
+
 def wrap(number: int, bits: int) -> int:
     """An integer as this many bits hold it: signed, but for one bit, which is 0 or 1."""
     half = 1 << (bits - 1)

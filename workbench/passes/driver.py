@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Generator, Iterable
+from contextlib import nullcontext
 from contextvars import ContextVar
+from copy import copy
+from functools import lru_cache
+from types import GeneratorType
 from typing import Any
 
+from workbench.collector import collector_paused
 from workbench.errors import Error, Note, Place
 from workbench.ir import edits
 from workbench.ir.checks import check_op
-from workbench.ir.graph import Graph
+from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
 from workbench.passes.registry import BUILT_IN, Pass, PassLike, find_pass
 from workbench.passes.step import Step
@@ -19,8 +24,8 @@ from workbench.passes.trace import PassRecord, Trace
 #: Told of each step as it is taken, so that a view can show progress, or stop the work by raising.
 on_step: ContextVar[Callable[[Step], None] | None] = ContextVar("on_step", default=None)
 
-#: A pass that takes this many steps for each op is taken to be in an endless loop.
-STEPS_PER_OP = 200
+#: A pass that takes this many steps for each op and value is taken to be in an endless loop.
+STEPS_PER_ID = 50
 STEPS_AT_LEAST = 100_000
 
 
@@ -40,68 +45,101 @@ def run_passes(module: Module, passes: Iterable[PassLike]) -> Trace:
 
 
 def _run(pass_: Pass, record: PassRecord) -> None:
-    graph = record.before.graph.copy()
+    ours = pass_.name in BUILT_IN
     try:
-        result = _drain(pass_, graph, record.steps)
-        if graph.log:
-            unexplained = Step("edit", "The pass made these edits after its last step.")
-            _record(unexplained, pass_, graph, record.steps, None)
-        if isinstance(result, Module):
-            record.after = result
-        elif any(step.edits for step in record.steps):
-            edited = Module(graph)
-            edited.verify()
-            record.after = edited
+        with collector_paused() if ours else nullcontext():
+            record.after = _transform(pass_, record.before, record.steps, checking=not ours)
     except Error as error:
-        if pass_.name not in BUILT_IN:
+        if not ours:
             last = record.steps[-1].pass_line if record.steps else None
             place = _last_line_of(pass_, error) or last
             error.notes.append(Note(f"in pass '{pass_.name}', after {len(record.steps)} steps", place))
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         cause = f"pass '{pass_.name}' raised {type(error).__name__} after {len(record.steps)} steps: {error}"
         raise Error(cause, _last_line_of(pass_, error)) from error
     record.changed = record.after is not record.before
 
 
-def _drain(pass_: Pass, graph: Graph, steps: list[Step]) -> Any:
-    """Take every step, and give what the generator returns: a lowering returns its new module."""
+def _transform(pass_: Pass, module: Module, steps: list[Step], checking: bool) -> Module:
+    graph = module.graph.copy()
+    result = _drain(pass_, graph, steps, checking)
+    if isinstance(result, Module):  # A lowering returns its new module.
+        return result
+    if not any(step.edits for step in steps):
+        return module
+    edited = Module(graph)
+    try:
+        edited.verify()
+    except Error as error:
+        error.notes += _blame(error, graph, steps)
+        raise
+    return edited
+
+
+def _drain(pass_: Pass, graph: Graph, steps: list[Step], checking: bool) -> Any:
+    """Take every step, and give what the generator returns. With `checking`, each step is checked at once."""
+
+    def record(step: Step, line: Place | None) -> None:
+        step.pass_name, step.pass_line, step.edits = pass_.name, step.pass_line or line, tuple(graph.log)
+        graph.log.clear()
+        steps.append(step)
+        if checking:
+            _check(step, graph)
+
     generator = pass_(graph)
-    limit = max(STEPS_AT_LEAST, STEPS_PER_OP * len(graph.ops()))
+    limit = STEPS_AT_LEAST + STEPS_PER_ID * graph.last_id
     observer = on_step.get()
     while len(steps) < limit:
         try:
             step = next(generator)
         except StopIteration as finished:
+            if graph.log:
+                record(Step("edit", "The pass made these edits after its last step."), None)
             return finished.value
         if not isinstance(step, Step):
             raise Error(f"pass '{pass_.name}' yielded {step!r}, not a Step", _paused_at(generator))
-        _record(step, pass_, graph, steps, _paused_at(generator))
+        record(copy(step) if step.pass_name else step, _paused_at(generator))
         if observer:
-            observer(step)
+            observer(steps[-1])
     raise Error(f"pass '{pass_.name}' was stopped after {limit:,} steps: it does not seem to end")
 
 
-def _record(step: Step, pass_: Pass, graph: Graph, steps: list[Step], line: Place | None) -> None:
-    step.pass_name, step.pass_line, step.edits = pass_.name, step.pass_line or line, tuple(graph.log)
-    graph.log.clear()
-    steps.append(step)
-    # Types may disagree until the pass ends, so an op is checked when it is made, moved or rewired.
-    touched = {edit.op for edit in step.edits if isinstance(edit, edits.Position | edits.Rewire)}
-    for op in map(graph.op, sorted(touched)):
-        if not op.erased:
-            check_op(op)
+def _check(step: Step, graph: Graph) -> None:
+    """Types may disagree until the pass ends, so an op is checked when it is made, moved or rewired."""
+    touched: dict[Op, None] = {}
+    for edit in step.edits:
+        if isinstance(edit, edits.Position | edits.Rewire) and not (op := graph.op(edit.op)).erased:
+            touched[op] = None
+            if isinstance(edit, edits.Position):
+                touched.update((user, None) for result in op.results for user in result.users)
+                touched.update(dict.fromkeys(op.walk()))
+    for op in touched:
+        check_op(op)
+
+
+def _blame(error: Error, graph: Graph, steps: list[Step]) -> list[Note]:
+    """A note on the last step that edited the op at which the finished module is invalid, or its values."""
+    suspects = [op for op in graph.ops() if op.place == error.place]
+    ids = {value.id for op in suspects for value in (*op.operands, *op.results)} | {op.id for op in suspects}
+    for number, step in reversed(list(enumerate(steps, 1))):
+        if any(edit[0] in ids for edit in step.edits):  # An edit's first field is what it changes.
+            return [Note(f"step {number} ({step.rule}) was the last to change it", step.pass_line)]
+    return []
+
+
+_place = lru_cache(maxsize=1024)(Place)
 
 
 def _paused_at(generator: Generator[Step, None, Any]) -> Place | None:
     """The `yield` that produced the step, through any `yield from`."""
     innermost: Any = generator
-    while getattr(innermost.gi_yieldfrom, "gi_frame", None):
+    while isinstance(innermost.gi_yieldfrom, GeneratorType):
         innermost = innermost.gi_yieldfrom
-    return Place(innermost.gi_code.co_filename, innermost.gi_frame.f_lineno)
+    return _place(innermost.gi_code.co_filename, innermost.gi_frame.f_lineno)
 
 
-def _last_line_of(pass_: Pass, error: Exception) -> Place | None:
+def _last_line_of(pass_: Pass, error: BaseException) -> Place | None:
     file = pass_.function.__code__.co_filename
     lines = [
         line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file

@@ -72,6 +72,8 @@ class Link(NamedTuple):
         """Whether the op is valid with these encodings at its ends."""
         if self.kind == "tt.gather":
             return True
+        if self.kind == "tt.scan":
+            return source == target
         forward = self.infer(self.source, source)
         if not self.may_vary:
             return forward == target or self.infer(self.target, target) == source
@@ -90,6 +92,8 @@ def links_of(op: Op) -> list[Link]:
     if not operands:
         return []
     results = [value for value in op.results if isinstance(value.type, TensorType)]
+    if name in _ONE_LAYOUT or row_of(op).elementwise:
+        return _tie(op, results + operands)
     if name == "ttng.warp_group_dot_wait":
         return [Link(op, SAME, *pair) for pair in zip(operands, results, strict=False)]
     if name == "tt.gather":
@@ -99,13 +103,11 @@ def links_of(op: Op) -> list[Link]:
         through = results and "allow_reorder" not in op.attrs
         across = [Link(op, name, operands[0], results[0])] if through else []
         return [*across, *_tie(op, operands), *_tie(op, results)]
-    if name in _ONE_LAYOUT or row_of(op).elementwise:
-        return _tie(op, [*results, *operands])
     return _tie(op, operands) if name == "tt.histogram" else []
 
 
 def _tie(op: Op, values: Sequence[Value]) -> list[Link]:
-    return [Link(op, SAME, value, values[0]) for value in values[1:] if value is not values[0]]
+    return [Link(op, SAME, value, values[0]) for value in dict.fromkeys(values) if value is not values[0]]
 
 
 @lru_cache(maxsize=4096)
@@ -161,7 +163,7 @@ def attrs_for(op: Op, type_: Type) -> dict[str, Attribute]:
 
 
 def set_encoding(value: Value, encoding: Encoding) -> None:
-    value.set_type(encoded(value.type, encoding))
-    op = value.defining_op
-    if op is not None and op.name == "arith.constant":
-        op.set_attr("value", attrs_for(op, value.type)["value"])
+    type_, op = encoded(value.type, encoding), value.owner
+    value.set_type(type_)
+    if op.name == "arith.constant" and isinstance(op, Op):
+        op.set_attr("value", attrs_for(op, type_)["value"])

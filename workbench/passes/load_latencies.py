@@ -116,13 +116,16 @@ def _obstacle(load: Op, infos: AxisInfos) -> str:
     if not isinstance(loaded.encoding, Distributed):
         return "its tensor has no layout yet"
     layout, bits = linear_layout(loaded.encoding, loaded.shape), bit_width(loaded)
-    dim = layout.order[0]
-    width, limit = infos.vector_width(pointer, dim, load.optional_operand("mask"))
-    if width * bits >= ASYNC_COPY_BITS:
-        width = layout.run_length(dim)
-        limit = f"its layout gives a thread only {width} in a row"
-    if width * bits < ASYNC_COPY_BITS:
-        return f"an async copy needs {ASYNC_COPY_BITS} bits at once; it has {width * bits}, as {limit}"
+    dim, mask = layout.order[0], load.optional_operand("mask")
+    in_a_row = layout.run_length(dim)
+    # What the addresses allow comes first: a poor layout is usually the result of that.
+    for width, limit in (
+        infos.vector_width(pointer, max(layout.order, key=infos[pointer].contiguity.__getitem__), mask),
+        infos.vector_width(pointer, dim, mask),
+        (in_a_row, f"its layout gives a thread only {in_a_row} in a row"),
+    ):
+        if width * bits < ASYNC_COPY_BITS:
+            return f"an async copy needs {ASYNC_COPY_BITS} bits at once; it has {width * bits}, as {limit}"
 
     buffers = [user.result.type for user in load.result.users if user.name == "ttg.local_alloc"]
     shared = [buffer for buffer in buffers if isinstance(buffer, MemDescType)]

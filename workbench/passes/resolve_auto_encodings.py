@@ -11,9 +11,10 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 
 from workbench.ir.graph import Graph, Op, Value
-from workbench.ir.types import TensorType
+from workbench.ir.types import TensorType, Type
 from workbench.layouts import Auto, Encoding, Linear
 from workbench.passes.auto_encoding_errors import Assignment, conflict, unresolved
+from workbench.passes.control_flow import defined_by
 from workbench.passes.layout_links import FLOW, SAME, Link, links_of, set_encoding
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
@@ -24,7 +25,9 @@ def resolve_auto_encodings(graph: Graph) -> Iterator[Step]:
     ops = graph.ops()
     for function in (op for op in ops if op.name == "tt.func"):
         _check_boundary(function)
-    autos = [value for op in ops for value in _defined(op) if _is_auto(value)]
+    values = [value for op in ops for value in defined_by(op)]
+    auto_types = set(filter(_is_auto, {value.type for value in values}))
+    autos = [value for value in values if value.type in auto_types]
     seeds = [op for op in ops if op.name == "gluon.set_auto_layout"]
     if not autos and not seeds:
         yield Step("no-auto", "No tensor leaves its encoding to be inferred.", decision="nothing to do")
@@ -79,16 +82,18 @@ class _Propagation:
             value = known.value
             self.popped.append(value.id)
             for link in self.links[value]:
+                if link is known.link:
+                    continue
                 other = link.other(value)
                 settled = self.assigned.get(other)
                 if settled and _agree(link, known, settled.encoding):
                     continue
-                encoding = link.infer(value, known.encoding)
-                may_vary = known.may_vary or link.may_vary
+                encoding, loose = link.infer(value, known.encoding), link.may_vary
+                may_vary = known.may_vary or loose
                 offer = Assignment(other, encoding or known.encoding, known.seed, known, link, may_vary)
                 if settled:
                     yield from conflict(settled, offer)
-                elif encoding and link.may_vary:
+                elif encoding and loose:
                     self.offers.append(offer)
                 elif encoding:
                     yield self._assign(offer)
@@ -169,7 +174,7 @@ def _preference(offer: Assignment) -> tuple[bool, bool, str, str]:
 
 def _reason(link: Link, origin: Value) -> str:
     if link.kind == SAME:
-        return f"{link.op.name} needs it to have the same encoding as {origin}."
+        return f"{link.op.name} needs it to have the same encoding as %{origin.name}."
     if link.kind == FLOW:
         return f"{link.op.name} hands {link.source} on as {link.target}, so the two have one type."
     side = "operand" if origin is link.source else "result"
@@ -177,14 +182,8 @@ def _reason(link: Link, origin: Value) -> str:
     return f"It follows from the {side} {origin} of {link.kind}.{caveat}"
 
 
-def _is_auto(value: Value) -> bool:
-    return isinstance(value.type, TensorType) and isinstance(value.type.encoding, Auto)
-
-
-def _defined(op: Op) -> Sequence[Value]:
-    if not op.regions:
-        return op.results
-    return [*op.results, *(value for region in op.regions for block in region for value in block.arguments)]
+def _is_auto(type_: Type) -> bool:
+    return isinstance(type_, TensorType) and isinstance(type_.encoding, Auto)
 
 
 def _check_boundary(function: Op) -> None:

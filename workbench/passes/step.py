@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from workbench.errors import Place
+from workbench.errors import Error, Place
 from workbench.ir.edits import Edit
 from workbench.ir.graph import Op, Value
 
@@ -19,7 +19,12 @@ class Ref(NamedTuple):
 
     @classmethod
     def to(cls, handle: Op | Value) -> Ref:
-        return cls(handle.id, handle.name if isinstance(handle, Op) else f"%{handle.name}", handle.place)
+        # Most of a step's cost is here, so this goes round the named tuple's own constructor.
+        if isinstance(handle, Op):
+            return tuple.__new__(cls, (handle._id, handle._name, handle._place))
+        if isinstance(handle, Value):
+            return tuple.__new__(cls, (handle._id, "%" + handle._name, handle.place))
+        raise Error(f"a step is about ops and values, not {handle!r}")
 
     def __str__(self) -> str:
         return self.name

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import gc
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import accumulate
 
+from workbench.collector import collector_paused
 from workbench.errors import Error, Place
 from workbench.ir.graph import Block, Graph, Op
 from workbench.ir.syntax import releases, source, translation
@@ -32,7 +30,7 @@ def read(text: str, file: str = "<string>", release: str | None = None, first_li
     hints: list[frozenset[str]] = []
     op_names: set[str] = set()
     modules = []
-    with _collector_paused():
+    with collector_paused():
         for section in source.sections(text):
             code = source.Section(source.without_comments(section.text), section.line + first_line - 1)
             reader = Reader(code, graph)
@@ -51,18 +49,6 @@ def read(text: str, file: str = "<string>", release: str | None = None, first_li
     syntax.release, syntax.guessed = releases.guess(syntax.candidates), given is None
     translation.graph_in(graph, op_names, syntax.release)
     return graph
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes no garbage, and the collector would go over all that it makes again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _read_section(reader: Reader) -> list[Op]:
