@@ -20,7 +20,10 @@ from workbench.passes.shared_footprints import ANYWHERE, Footprints
 LOOPS = ("scf.for", "scf.while")
 #: These write their scratch, pass a barrier of their own, and then read it.
 EXCHANGES = frozenset(
-    ("ttg.convert_layout", "tt.reduce", "tt.scan", "tt.gather", "tt.histogram", "ttg.warp_specialize")
+    (
+        *("ttg.convert_layout", "tt.reduce", "tt.scan", "tt.gather", "tt.histogram", "ttg.warp_specialize"),
+        *("tt.descriptor_gather", "tt.descriptor_scatter"),
+    )
 )
 #: For each async op that ends at a wait, the queue that it joins.
 QUEUE_OF = {

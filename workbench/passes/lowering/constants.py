@@ -8,7 +8,7 @@ from functools import lru_cache
 from workbench.errors import Error
 from workbench.ir.graph import Op
 from workbench.ir.syntax.literals import NUMBER
-from workbench.ir.types import TOKEN, MemDescType, ScalarType, TensorType, Type, element_of
+from workbench.ir.types import TOKEN, MemDescType, ScalarType, TensorDescType, TensorType, Type, element_of
 from workbench.passes.lowering.builder import signed
 from workbench.passes.lowering.code import WIDTHS
 from workbench.passes.lowering.context import Lowering, lowers
@@ -69,6 +69,9 @@ def poison(cx: Lowering, op: Op) -> None:
     type_ = op.result.type
     if type_ is TOKEN:
         cx[op.result] = []
+    elif isinstance(type_, TensorDescType):
+        rank = type_.block.rank
+        cx[op.result] = [cx.b.const(0, each) for each in ("i64", *["i32"] * rank, *["i64"] * rank, "i32")]
     elif isinstance(type_, MemDescType):
         cx[op.result] = [cx.b.i32(0)] * 2
     else:

@@ -33,6 +33,7 @@ FAMILIES = (
     "debugging",
     "float_arithmetic",
     "floats",
+    "descriptors",
     "gather",
     "global_memory",
     "histogram",
@@ -90,7 +91,8 @@ def emit(graph: Graph, function: Op, target: Target, steps: list[Step]) -> list[
         for value, parameter in zip(function.body.arguments, signature.parameters, strict=True):
             registers = [next(remaining) for _ in parameter.registers]
             note_divisibility(cx, value, registers[0])
-            cx[value] = registers
+            # A host's descriptor pads with zeros: see `descriptors`.
+            cx[value] = [*registers, b.i32(0)] if parameter.kind == "descriptor" else registers
         lower_region(cx, function.regions[0])
 
     program = Program()

@@ -18,6 +18,7 @@ from workbench.passes.lowering.code import WIDTHS, Program, Reg
 if TYPE_CHECKING:
     from workbench.ir.graph import Op
     from workbench.passes.lowering.context import Lowering, Rule
+    from workbench.passes.lowering.descriptors import Descriptor
     from workbench.passes.lowering.matrix import MatrixInstruction
     from workbench.runtime.signature import Signature
 
@@ -304,6 +305,10 @@ class Target(ABC):
     @abstractmethod
     def fail(self, b: Builder, message: str) -> None:
         """Stop the kernel, because an assertion does not hold."""
+
+    def open_descriptor(self, b: Builder, descriptor: Descriptor) -> Descriptor:
+        """A target whose descriptors may stand for tensor maps in memory reads those here."""
+        return descriptor
 
     def enter(self, cx: Lowering) -> None:
         """Called before any op of a function is lowered."""

@@ -62,7 +62,7 @@ class Core:
             "program_ids": 3 * WORD,
             "warps": signature.num_warps * size_of(state.Warp),
             "threads": threads * size_of(state.Thread),
-            "captures": plan.captures,
+            "notes": plan.notes,
             "mbarriers": (state.MOST_MBARRIERS + 1) * size_of(state.Mbarrier) * plan.has_mbarriers,
             "zeros": ALIGNMENT,
             "sink": ALIGNMENT,

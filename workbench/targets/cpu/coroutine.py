@@ -12,7 +12,7 @@ from workbench.passes.lowering.context import Lowering
 from workbench.targets.cpu.machine.memory import complain
 from workbench.targets.cpu.machine.state import WAIT_BITS, Machine, Thread, Wait
 from workbench.targets.cpu.native import WORD, Record, fields_of
-from workbench.targets.cpu.plan import Plan, Service, append
+from workbench.targets.cpu.plan import Plan, Service, append, round_up
 from workbench.targets.cpu.translate import symbol
 
 POINTER, _TOKEN = "!llvm.ptr", "!llvm.token"
@@ -134,6 +134,14 @@ class Coroutine(Builder):
         for at, value in enumerate(values):
             self.store(self.beyond(start, WORD * at), self.as_word(value), WORD)
         return start
+
+    def reserve_notes(self, size: int) -> int:
+        """An offset in the machine's notes, which no other op uses."""
+        self.plan.notes += round_up(size, WORD)
+        return self.plan.notes - round_up(size, WORD)
+
+    def notes(self, offset: Reg | int) -> Reg:
+        return self.advance(self.get(Machine, "notes", POINTER), offset)
 
     # Passing values between lanes
 

@@ -51,7 +51,7 @@ class Plan:
     instructions: int = 0
     mailbox: int = 0
     workspace: int = 0
-    captures: int = 0
+    notes: int = 0
     tensor_memory: int = 0
     global_scratch: int = 0
     copies: int = 0

@@ -13,6 +13,7 @@ from workbench.layouts import NvidiaMma
 from workbench.passes.lowering.builder import Builder, signed
 from workbench.passes.lowering.code import WIDTHS, Program, Reg
 from workbench.passes.lowering.context import Lowering
+from workbench.passes.lowering.descriptors import Descriptor
 from workbench.passes.lowering.matrix import MatrixInstruction
 from workbench.passes.lowering.target import Factors, Hints, Target, Totals, bundle, size_of, unbundle
 from workbench.runtime.signature import Signature
@@ -192,10 +193,8 @@ class Cpu(Target):
         b.ask(copies.wait_for_groups, b.thread, pending)
         b.wait(Wait.WARP)
 
-    def wait_for_instructions(self, b: Builder, pending: int) -> None:
-        b = coroutine(b)
-        b.ask(copies.wait_for_instructions, b.thread, pending)
-        b.wait(Wait.WARP)
+    def open_descriptor(self, b: Builder, descriptor: Descriptor) -> Descriptor:
+        return rules.tensor_maps.opened(coroutine(b), descriptor)
 
     # The rest
 

@@ -32,7 +32,7 @@ def start_copy(thread: Thread, address: int, size: int, site: int) -> int:
             land_oldest(thread, 0)
         copy = thread.copies[thread.issued & machine.copy_capacity - 1]
         copy.shared, copy.size, copy.site = address, size, site
-        copy.group, copy.instruction = thread.groups + 1, thread.instructions
+        copy.group = thread.groups + 1
         thread.issued += 1
         count_in_flight(machine, address, size, 1)
     return pointer
@@ -43,9 +43,4 @@ def wait_for_groups(thread: Thread, pending: int) -> None:
         land_oldest(thread, 0)
 
 
-def wait_for_instructions(thread: Thread, pending: int) -> None:
-    while thread.landed < thread.issued and oldest(thread).instruction <= thread.instructions - pending:
-        land_oldest(thread, 0)
-
-
-EXPORTED = (start_copy, wait_for_groups, wait_for_instructions)
+EXPORTED = (start_copy, wait_for_groups)

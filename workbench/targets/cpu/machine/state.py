@@ -78,13 +78,12 @@ class Region(Record):
 
 
 class Copy(Record):
-    """A thread's async copy, with the counts of groups and of instructions that a wait must cover to land it."""
+    """A thread's async copy, and the number of its commit group."""
 
     shared: int
     size: int
     site: int
     group: int
-    instruction: int
 
 
 class Tile(Record):
@@ -96,6 +95,7 @@ class Tile(Record):
     run_count: int
     run: int
     runs: Ints
+    in_tensor_memory: int
 
 
 class Mbarrier(Record):
@@ -134,7 +134,6 @@ class Thread(Record):
     issued: int
     landed: int
     groups: int
-    instructions: int
 
 
 class Warp(Record):
@@ -172,7 +171,8 @@ class Machine(Record):
     threads: Array[Thread]
     frames: int
     frame_bytes: int
-    captures: Words
+    #: Where threads leave values for other warps.
+    notes: Words
     global_scratch: int
     # Tensor memory follows shared memory, and `in_flight` counts the copies on their way to each byte.
     shared: Bytes

@@ -1,0 +1,151 @@
+"""Tensor descriptors, as ordinary masked accesses: what lies outside the tensor reads as padding, and is not written."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from workbench.ir.graph import Op, Value
+from workbench.ir.syntax import enum_name
+from workbench.ir.types import BF16, ScalarType, TensorDescType, TensorType
+from workbench.passes.lowering.buffer import Buffer
+from workbench.passes.lowering.code import Reg
+from workbench.passes.lowering.context import Lowering, lowers
+from workbench.passes.lowering.global_memory import hints_of
+from workbench.passes.lowering.spread import Spread, bytes_of, register_type
+from workbench.passes.lowering.target import Hints, Ordering
+from workbench.runtime.signature import float_bits
+
+_INTEGER_ATOMICS = {"and": "_and", "or": "_or", "xor": "_xor", "inc": "uinc_wrap", "dec": "udec_wrap"}
+_ROW_NUMBER_BYTES = 4
+
+
+class Descriptor(NamedTuple):
+    """Its registers are the address, the shape, the strides in elements, and 1 if it pads with NaN or else 0."""
+
+    block: TensorType
+    address: Reg
+    shape: Sequence[Reg]
+    strides: Sequence[Reg]
+    pads_with_nan: Reg
+
+    @classmethod
+    def of(cls, value: Value, registers: Sequence[Reg]) -> Descriptor:
+        assert isinstance(value.type, TensorDescType)
+        address, *geometry, pads_with_nan = registers
+        rank = value.type.block.rank
+        return cls(value.type.block, address, geometry[:rank], geometry[rank:], pads_with_nan)
+
+    def padding(self, cx: Lowering) -> Reg:
+        element, type_ = self.block.element, register_type(self.block)
+        nan = (
+            float_bits(math.nan, element.text) if isinstance(element, ScalarType) and element.is_float else 0
+        )
+        is_nan = cx.b.compare("eq", self.pads_with_nan, 1)
+        return cx.b.select(is_nan, cx.b.const(nan, type_), cx.b.const(0, type_))
+
+    def locate(self, cx: Lowering, coordinates: Sequence[Reg]) -> tuple[Reg, Reg | None]:
+        """An element's address, and whether it is inside the tensor."""
+        b, address = cx.b, self.address
+        for coordinate, stride in zip(coordinates, self.strides, strict=True):
+            step = b.mul(stride, bytes_of(self.block))
+            address = b.add(address, b.mul(b.resize(coordinate, "i64", is_signed=True), step))
+        return address, b.all_of(
+            *(b.compare("ult", *pair) for pair in zip(coordinates, self.shape, strict=True))
+        )
+
+
+@lowers("tt.make_tensor_descriptor")
+def make_descriptor(cx: Lowering, op: Op) -> None:
+    """The descriptor is just its address, shape and strides, kept in registers."""
+    cx[op.result] = [*map(cx.scalar, op.operands), cx.b.i32(enum_name(op, "padding") == "nan")]
+
+
+def block_coordinates(
+    cx: Lowering, descriptor: Descriptor, spread: Spread, starts: Sequence[Value]
+) -> list[tuple[Reg, ...]]:
+    """Each register's place in the tensor. The value may lack the block's dimensions of size 1."""
+    as_block = Spread(descriptor.block.shape, spread.register, spread.lane, spread.warp)
+    along = (
+        [cx.b.add(cx.scalar(start), within) for within in cx.coordinates(as_block, dim)]
+        for dim, start in enumerate(starts)
+    )
+    return list(zip(*along, strict=True))
+
+
+def _row_coordinates(cx: Lowering, op: Op, spread: Spread) -> list[tuple[Reg, ...]]:
+    """The same for a gather or a scatter, whose row numbers come in a layout of their own."""
+    b, rows = cx.b, op.operand("x_offsets")
+    cx.explain("share-rows", "The threads pass the row numbers to each other through shared memory.")
+    buffer = Buffer.row_major(cx, cx.allocation(op), _ROW_NUMBER_BYTES, spread.shape[0])
+    buffer.store(cx.spread(rows), [b.resize(row, "i32", is_signed=True) for row in cx[rows]])
+    cx.target.barrier(b)
+    places = cx.coordinates(spread, 0)
+    numbers = {place: cx.load_shared(buffer.address_of(place), "i32")[0] for place in dict.fromkeys(places)}
+    first = cx.scalar(op.operand("y_offset"))
+    return [
+        (numbers[place], b.add(first, column))
+        for place, column in zip(places, cx.coordinates(spread, 1), strict=True)
+    ]
+
+
+def _prepare(cx: Lowering, op: Op, moved: Value) -> tuple[Descriptor, Spread, list[tuple[Reg, ...]]]:
+    source, spread = op.operand("desc"), cx.spread(moved)
+    descriptor = cx.target.open_descriptor(cx.b, Descriptor.of(source, cx[source]))
+    if op.name in ("tt.descriptor_gather", "tt.descriptor_scatter"):
+        return descriptor, spread, _row_coordinates(cx, op, spread)
+    return descriptor, spread, block_coordinates(cx, descriptor, spread, op.operand_group("indices"))
+
+
+@lowers("tt.descriptor_load", "tt.descriptor_gather")
+def descriptor_load(cx: Lowering, op: Op) -> None:
+    """Each element is loaded if it lies inside the tensor's shape, and is the padding if not."""
+    descriptor, spread, coordinates = _prepare(cx, op, op.result)
+    padding, loaded = cx.to_memory([descriptor.padding(cx)]), dict[int, Reg]()
+    hints = hints_of(op) if op.name == "tt.descriptor_load" else Hints()
+    for register in spread.distinct:
+        address, inside = descriptor.locate(cx, coordinates[register])
+        values = cx.target.load_global(cx.b, address, padding, inside, hints)
+        (loaded[register],) = cx.from_memory(values, register_type(op.result.type))
+    cx[op.result] = spread.with_copies(loaded)
+
+
+@lowers("tt.descriptor_store", "tt.descriptor_scatter")
+def descriptor_store(cx: Lowering, op: Op) -> None:
+    """Each element is stored if it lies inside the tensor's shape."""
+    descriptor, spread, coordinates = _prepare(cx, op, op.operand("src"))
+    values = cx.to_memory(cx[op.operand("src")])
+    for register in spread.distinct:
+        address, inside = descriptor.locate(cx, coordinates[register])
+        cx.target.store_global(
+            cx.b, address, [values[register]], cx.b.all_of(inside, cx.owns(spread)), Hints()
+        )
+
+
+@lowers("tt.descriptor_reduce")
+def descriptor_reduce(cx: Lowering, op: Op) -> None:
+    """Each element inside the tensor's shape is combined into memory by an atomic."""
+    reduce_into(cx, op, *_prepare(cx, op, op.operand("src")), cx[op.operand("src")])
+
+
+def reduce_into(
+    cx: Lowering,
+    op: Op,
+    descriptor: Descriptor,
+    spread: Spread,
+    coordinates: Sequence[Sequence[Reg]],
+    values: Sequence[Reg],
+) -> None:
+    b, element, kind = cx.b, descriptor.block.element, str(enum_name(op, "kind"))
+    if isinstance(element, ScalarType) and element.is_float:
+        if kind in _INTEGER_ATOMICS or element.bits < 16:
+            raise op.error(f"cannot {kind} values of {element}")
+        kind = f"f{kind}"
+    elif kind in ("min", "max") and element.text.startswith("ui"):
+        kind = f"u{kind}"
+    for register in spread.distinct:
+        address, inside = descriptor.locate(cx, coordinates[register])
+        value = b.bitcast(values[register], "bf16") if element is BF16 else values[register]
+        with b.when(b.all_of(inside, cx.owns(spread))):
+            cx.target.atomic(b, _INTEGER_ATOMICS.get(kind, kind), address, value, Ordering())

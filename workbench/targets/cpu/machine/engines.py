@@ -1,0 +1,162 @@
+"""The units that move whole tiles: the tensor memory accelerator, and the tensor cores' own reads and writes."""
+
+from __future__ import annotations
+
+from workbench.targets.cpu.machine.mbarriers import find, new_flight
+from workbench.targets.cpu.machine.memory import count_in_flight, is_in_array, may_touch
+from workbench.targets.cpu.machine.races import actor_of
+from workbench.targets.cpu.machine.state import UNTAGGED, Engine, Fault, Thread, Tile, Use, fail
+from workbench.targets.cpu.native import (
+    WORD,
+    Array,
+    Bytes,
+    Ints,
+    Numbers,
+    Record,
+    Shorts,
+    Words,
+    fields_of,
+    out_of_line,
+)
+
+#: What the accelerator demands of a tensor's address and of its strides.
+_ALIGNMENT = 16
+
+
+class Axis(Record):
+    """Of a tensor and of the block to move: sizes and a start in elements, and a stride in bytes."""
+
+    size: int
+    stride: int
+    start: int
+    block: int
+
+
+class Box(Record):
+    """A block of a tensor in global memory. If `rows` is not null, it lists the block's rows."""
+
+    tensor: int
+    padding: int
+    rank: int
+    rows: Ints
+    axes: Array[Axis]
+
+
+def _move(
+    dense: Numbers, step: int, chip: Numbers, offsets: Ints, twist: int, count: int, shift: int
+) -> None:
+    if step < 0:
+        for at in range(count):
+            dense[at] = chip[(offsets[at] ^ twist) >> shift]
+    else:
+        for at in range(count):
+            chip[(offsets[at] ^ twist) >> shift] = dense[at * step]
+
+
+#: How `move` goes: from the tile, into it, or into it from one element.
+_OUT, _IN, _FILL = -1, 1, 0
+
+
+@out_of_line
+def move(dense: int, way: int, tile: Tile, chip: int, twist: int, first: int, end: int) -> None:
+    """Copy between a tile's elements from `first` up to `end`, and ones that lie side by side."""
+    offsets, count = Ints(tile.offsets.address + 4 * first), end - first
+    if tile.size == 1:
+        _move(Bytes(dense), way, Bytes(chip), offsets, twist, count, 0)
+    elif tile.size == 2:
+        _move(Shorts(dense), way, Shorts(chip), offsets, twist, count, 1)
+    elif tile.size == 4:
+        _move(Ints(dense), way, Ints(chip), offsets, twist, count, 2)
+    else:
+        _move(Words(dense), way, Words(chip), offsets, twist, count, 3)
+
+
+@out_of_line
+def may_touch_tile(
+    thread: Thread, tile: Tile, base: int, twist: int, site: int, use: int, engine: int
+) -> bool:
+    for run in range(tile.run_count):
+        address = base + ((tile.runs[run] ^ twist) & -tile.run)
+        if not may_touch(thread, address, tile.run, site, use, engine, tile.in_tensor_memory):
+            return False
+        if use == Use.COPY:
+            count_in_flight(thread.machine, address, tile.run, 1)
+    return not thread.machine.halted
+
+
+def read_tile(thread: Thread, tile: Tile, base: int, twist: int, site: int, dense: int) -> None:
+    if may_touch_tile(thread, tile, base, twist, site, Use.READ, Engine.TENSOR_CORE):
+        move(dense, _OUT, tile, thread.machine.shared.address + base, twist, 0, tile.count)
+
+
+def write_tile(thread: Thread, tile: Tile, base: int, twist: int, site: int, dense: int) -> None:
+    if may_touch_tile(thread, tile, base, twist, site, Use.WRITE, Engine.TENSOR_CORE):
+        move(dense, _IN, tile, thread.machine.shared.address + base, twist, 0, tile.count)
+
+
+def clear(address: int, size: int) -> None:
+    for at in range(size // WORD):
+        Words(address)[at] = 0
+
+
+def row_address(box: Box, row: int) -> int:
+    """Of column 0 in one of the block's rows, or 0 if the tensor has no such row."""
+    address = box.tensor
+    for back in range(2, box.rank + 1):
+        axis = box.axes[box.rank - back]
+        coordinate = box.rows[row] if box.rows else axis.start + row % axis.block
+        if not 0 <= coordinate < axis.size:
+            return 0
+        address += coordinate * axis.stride
+        row //= axis.block
+    return address
+
+
+@out_of_line
+def move_box(thread: Thread, tile: Tile, base: int, twist: int, site: int, box: Box, way: int) -> None:
+    chip, columns, size = thread.machine.shared.address + base, box.axes[box.rank - 1], tile.size
+    first = min(max(0, -columns.start), columns.block)
+    end = max(first, min(columns.block, columns.size - columns.start))
+    use = Use.READ if way == _IN else Use.WRITE
+    for row in range(tile.count // columns.block):
+        at, address = row * columns.block, row_address(box, row)
+        if way == _IN and (not address or end - first < columns.block):
+            move(box.address + _PADDING, _FILL, tile, chip, twist, at, at + columns.block)
+        if address & _ALIGNMENT - 1:
+            fail(thread, Fault.MISALIGNED, site, address, _ALIGNMENT, use, 0)
+        if address and first < end:
+            address += (columns.start + first) * size
+            if not is_in_array(thread, address, (end - first) * size, site, use):
+                return
+            move(address & UNTAGGED, way, tile, chip, twist, at + first, at + end)
+
+
+def load_box(thread: Thread, tile: Tile, base: int, twist: int, site: int, box: Box, mbarrier: int) -> None:
+    reporter = find(thread, mbarrier, site)
+    if may_touch_tile(thread, tile, base, twist, site, Use.COPY, Engine.THREADS):
+        move_box(thread, tile, base, twist, site, box, _IN)
+        flight = new_flight(thread, reporter, site)
+        flight.tile, flight.base, flight.twist = tile, base, twist
+
+
+def store_box(thread: Thread, tile: Tile, base: int, twist: int, site: int, box: Box) -> None:
+    if may_touch_tile(thread, tile, base, twist, site, Use.READ, Engine.STORE_UNIT):
+        move_box(thread, tile, base, twist, site, box, _OUT)
+
+
+def close_group(thread: Thread, engine: int) -> None:
+    """What an engine was given since the last call is one group, for waits to count."""
+    machine = thread.machine
+    if machine.history:
+        machine.times[actor_of(machine, thread.warp, engine)] += 1
+
+
+def wait_for_engine(thread: Thread, engine: int, pending: int) -> None:
+    machine, clock = thread.machine, thread.warp.clock
+    if machine.history:
+        actor = actor_of(machine, thread.warp, engine)
+        clock[actor] = max(clock[actor], machine.times[actor] - 1 - pending)
+
+
+_PADDING = fields_of(Box)["padding"][0]
+EXPORTED = (read_tile, write_tile, clear, load_box, store_box, close_group, wait_for_engine)

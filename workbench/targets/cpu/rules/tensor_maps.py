@@ -1,0 +1,175 @@
+"""Tensor maps, and the copies that the tensor memory accelerator makes by them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from workbench.ir.graph import Op, Value
+from workbench.ir.types import TensorDescType
+from workbench.layouts.gf2 import log2
+from workbench.passes.lowering.code import Reg
+from workbench.passes.lowering.context import Lowering
+from workbench.passes.lowering.descriptors import Descriptor, block_coordinates, reduce_into
+from workbench.passes.lowering.spread import Spread, bytes_of, register_type
+from workbench.passes.lowering.target import Hints
+from workbench.targets.cpu.coroutine import Coroutine, coroutine
+from workbench.targets.cpu.machine import engines
+from workbench.targets.cpu.machine.state import Engine, Machine, Wait
+from workbench.targets.cpu.native import WORD, size_of
+from workbench.targets.cpu.plan import round_up
+from workbench.targets.cpu.rules.mbarriers import address_of
+from workbench.targets.cpu.rules.table import lowers
+from workbench.targets.cpu.rules.views import buffer_of, predicate, tile_of, view_type
+
+#: In place of a descriptor's padding: its address is that of a tensor map.
+_IN_MEMORY = 2
+_ROW_NUMBER_BYTES = 4
+
+
+@lowers("ttg.global_scratch_alloc")
+def global_scratch(cx: Lowering, op: Op) -> None:
+    """Each running program has some global memory of its own."""
+    b = coroutine(cx.b)
+    start = round_up(b.plan.global_scratch, max(1, op.attr("alignment")))
+    b.plan.global_scratch = start + op.attr("nbytes")
+    cx[op.result] = [b.add(b.get(Machine, "global_scratch"), start)]
+
+
+@lowers("ttng.tensormap_create")
+def create_map(cx: Lowering, op: Op) -> None:
+    """One thread writes the tensor's address, shape, strides and padding to global memory, a word each."""
+    b = coroutine(cx.b)
+    shape, strides = (reversed(op.operand_group(name)) for name in ("global_dim", "global_stride"))
+    fields = [*map(cx.scalar, [op.operand("global_address"), *shape, *strides]), b.i32(op.attr("fill_mode"))]
+    b.wait(Wait.BARRIER)
+    with b.first_thread():
+        for at, field in enumerate(fields):
+            address = b.add(cx.scalar(op.operand("desc_ptr")), WORD * at)
+            cx.target.store_global(b, address, [b.as_word(field)], None, Hints())
+    b.wait(Wait.BARRIER)
+
+
+@lowers("ttng.reinterpret_tensor_descriptor")
+def point_at_map(cx: Lowering, op: Op) -> None:
+    """The descriptor only points at the map, which is read each time that it is used."""
+    assert isinstance(op.result.type, TensorDescType)
+    b, rank = cx.b, op.result.type.block.rank
+    unknown = [b.i32(0)] * rank + [b.const(0, "i64")] * rank
+    cx[op.result] = [cx.scalar(op.operands[0]), *unknown, b.i32(_IN_MEMORY)]
+
+
+def opened(b: Coroutine, descriptor: Descriptor) -> Descriptor:
+    block, rank = descriptor.block, descriptor.block.rank
+
+    def read() -> list[Reg]:
+        zero = [b.const(0, "i64")]
+        address, *words, padding = (
+            b.cx.target.load_global(b, b.add(descriptor.address, WORD * at), zero, None, Hints())[0]
+            for at in range(2 * rank + 1)
+        )
+        strides = [b.lshr(stride, log2(bytes_of(block))) for stride in words[rank:]]
+        shape = [b.resize(size, "i32") for size in words[:rank]]
+        return [address, *shape, *strides, b.const(1, "i64"), b.resize(padding, "i32")]
+
+    def keep() -> list[Reg]:
+        return [descriptor.address, *descriptor.shape, *descriptor.strides, descriptor.pads_with_nan]
+
+    in_memory = b.compare("eq", descriptor.pads_with_nan, _IN_MEMORY)
+    if in_memory.const == 0:
+        return descriptor
+    address, *geometry, padding = read() if in_memory.const else b.choose(in_memory, read, keep)
+    return Descriptor(block, address, geometry[:rank], geometry[rank:], padding)
+
+
+def _descriptor(cx: Lowering, op: Op, view: Value) -> Descriptor:
+    if getattr(view_type(view).encoding, "fp4_padded", False):
+        raise op.error("moves padded fp4 values, which the CPU cannot")
+    return opened(coroutine(cx.b), Descriptor.of(op.operand("desc"), cx[op.operand("desc")]))
+
+
+def _box(cx: Lowering, op: Op, view: Value, rows: int | None) -> Reg:
+    """A pointer to an `engines.Box`, followed by its axes."""
+    b, descriptor = coroutine(cx.b), _descriptor(cx, op, view)
+    block, size = descriptor.block.shape, bytes_of(descriptor.block)
+    if rows is None:
+        starts, listed = list(map(cx.scalar, op.operand_group("coord"))), b.word(0)
+    else:
+        block = view_type(view).shape[0], block[-1]
+        starts, listed = (
+            [b.i32(0), cx.scalar(op.operand("y_offset"))],
+            b.cast("ptrtoint", b.notes(rows), "i64"),
+        )
+    if len(starts) != len(block) or (math.prod(block), size) != (view_type(view).size, bytes_of(view.type)):
+        raise op.error(
+            f"needs a buffer of the descriptor's block, {descriptor.block}, and a start on each axis"
+        )
+    axes = b.add(b.cast("ptrtoint", b.workspace(0), "i64"), size_of(engines.Box))
+    fields = [descriptor.address, descriptor.padding(cx), b.word(len(block)), listed, axes]
+    for extent, stride, start, moved in zip(descriptor.shape, descriptor.strides, starts, block, strict=True):
+        fields += [b.word(extent), b.mul(stride, size), b.word(start), b.word(moved)]
+    return b.in_workspace(fields)
+
+
+def _listed_rows(cx: Lowering, op: Op) -> int | None:
+    """For a gather or a scatter: where in the machine's notes all threads have put their row numbers."""
+    if op.name not in ("ttng.async_tma_gather", "ttng.async_tma_scatter"):
+        return None
+    b, rows = coroutine(cx.b), op.operand("x_offsets")
+    spread = cx.spread(rows)
+    notes = b.reserve_notes(_ROW_NUMBER_BYTES * spread.shape[0])
+    b.wait(Wait.BARRIER)
+    for index, row in zip(cx.indices(spread), cx[rows], strict=True):
+        place = b.notes(b.add(b.mul(index, _ROW_NUMBER_BYTES), notes))
+        b.store(place, b.resize(row, "i32", is_signed=True), _ROW_NUMBER_BYTES)
+    b.wait(Wait.BARRIER)
+    return notes
+
+
+@lowers("ttng.async_tma_copy_global_to_local", "ttng.async_tma_gather")
+def load_block(cx: Lowering, op: Op) -> None:
+    """One thread starts the copy. It lands only when a warp waits for the phase of the mbarrier that expects it."""
+    b, view, rows = coroutine(cx.b), op.operand("result"), _listed_rows(cx, op)
+    if rows is None and op.operand_group("offsets"):
+        raise op.error("is in im2col mode, which the CPU does not have")
+    with b.first_thread(predicate(cx, op.operand("pred"))):
+        box = _box(cx, op, view, rows)
+        b.ask(engines.load_box, *tile_of(cx, view), box, address_of(cx, op.operand("barrier")))
+
+
+@lowers("ttng.async_tma_copy_local_to_global", "ttng.async_tma_scatter")
+def store_block(cx: Lowering, op: Op) -> None:
+    """One thread starts the copy, which counts as reading its buffer until a wait covers it."""
+    b, view, rows = coroutine(cx.b), op.operand("src"), _listed_rows(cx, op)
+    with b.first_thread():
+        box = _box(cx, op, view, rows)
+        b.ask(engines.store_box, *tile_of(cx, view), box)
+        b.ask(engines.close_group, b.thread, Engine.STORE_UNIT)
+
+
+@lowers("ttng.async_tma_reduce")
+def reduce_block(cx: Lowering, op: Op) -> None:
+    """The threads share the buffer out, and combine each element into global memory by an atomic."""
+    b, view = coroutine(cx.b), op.operand("src")
+    descriptor, spread = _descriptor(cx, op, view), _shared_out(cx, view_type(view).shape)
+    values = buffer_of(cx, view).load(spread, register_type(view.type))
+    coordinates = block_coordinates(cx, descriptor, spread, op.operand_group("coord"))
+    reduce_into(cx, op, descriptor, spread, coordinates, values)
+    with b.first_thread():
+        b.ask(engines.close_group, b.thread, Engine.STORE_UNIT)
+
+
+def _shared_out(cx: Lowering, shape: Sequence[int]) -> Spread:
+    """Consecutive elements in consecutive threads."""
+    lanes, threads = log2(cx.warp_size), log2(cx.warp_size * cx.num_warps)
+    bases = [1 << bit for bit in range(log2(math.prod(shape)))]
+    bases += [0] * (threads - len(bases))
+    return Spread(shape, bases[threads:], bases[:lanes], bases[lanes:threads])
+
+
+@lowers("ttng.async_tma_store_wait")
+def wait_for_stores(cx: Lowering, op: Op) -> None:
+    """All but the newest `pendings` stores have finished reading shared memory."""
+    b = coroutine(cx.b)
+    with b.first_thread():
+        b.ask(engines.wait_for_engine, b.thread, Engine.STORE_UNIT, op.attr("pendings"))
