@@ -48,7 +48,6 @@ def triton_times(files: list[str], runs: int) -> list[list[float]]:
 
     def prepare(file: str) -> Callable[[], object]:
         context = ir.context()
-        context.disable_multithreading()
         for backend in (ir, nvidia, amd):
             backend.load_dialects(context)
         return partial(ir.parse_mlir_module, file, context)
@@ -57,7 +56,7 @@ def triton_times(files: list[str], runs: int) -> list[list[float]]:
 
 
 def _both(texts: list[str], runs: int) -> tuple[list[list[float]], list[list[float]]]:
-    """Each side reads the files in a fresh process, after one kernel that is not among them."""
+    """Each side reads the files in a fresh process, after one small kernel for another target."""
     with tempfile.TemporaryDirectory() as scratch:
         files = []
         for number, text in enumerate([ir_text("add", RELEASE, "gfx942"), *texts]):

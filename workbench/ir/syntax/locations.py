@@ -38,7 +38,7 @@ def read_location(reader: Scanner) -> str:
 
 def _skip_location(reader: Scanner) -> None:
     closers: list[str] = []
-    while len(closers) <= 2 * MAX_NESTING:
+    while len(closers) - closers.count("at") <= MAX_NESTING:
         if reader.take(_NAMED):
             closers.append(")")
         elif reader.take(_CALL):

@@ -51,7 +51,7 @@ class Reader(TermReader):
         #: The ops and arguments whose location is still as written.
         self.located: list[Op | Value] = []
         self._templates: dict[str, Template] = {}
-        self._nesting = 0
+        self._nesting, self._max_nesting = 0, MAX_NESTING
         self._line, self._line_start, self._counted = section.line, -1, 0
 
     def place(self, pos: int) -> Place:
@@ -88,7 +88,7 @@ class Reader(TermReader):
         start = self.pos
         self.expect("{")
         self._nesting += 1
-        if self._nesting > MAX_NESTING + 2:  # The module and the function do not count.
+        if self._nesting > self._max_nesting:
             raise self.too_deep(start)
         outer = self.values, self.labels
         self.values = Values(self.graph, self) if isolated else self.values
@@ -231,6 +231,8 @@ class Reader(TermReader):
         results = self._results() if self.at("%") else []
         written = self.need(_OP_NAME, "an op" if results or not self._nesting else "an op or '}'")
         name, hints = translation.name_in(written[1] or written[2][1:-1])
+        if not self._nesting:  # The module and the function do not count as levels.
+            self._max_nesting = MAX_NESTING + 1 + (name == "builtin.module")
         row = ROWS.get(name, UNKNOWN)
         statement = Statement(name, row)
         if written[2]:

@@ -62,25 +62,23 @@ class Spelling:
                     pending.append(meaning)
                 else:
                     self._use(name, self._spell_parts(meaning, whole=False))
-        return self.aliases[written][4:-1] if inline and written in self.aliases else written
+        defined_above = written in self.aliases and written not in self._syntax.trailing
+        return self.aliases[written][4:-1] if inline and defined_above else written
 
     def definitions(self) -> tuple[list[str], list[str]]:
         """The lines that define the aliases used: those that go before the module, and those after it."""
         known = [name for name in self._syntax.aliases if name in self.aliases]
         new = [name for name in self.aliases if name not in self._syntax.aliases]
-        trailing = [
-            name for name in known if name in self._syntax.trailing and self.aliases[name][:4] == "loc("
-        ]
-        late = set(trailing)
-        leading = self._in_order_of_need(name for name in known + new if name not in late)
-        early = set(leading)
-        before, after = leading, [name for name in trailing if name not in early]
+        in_ops = {name for spelt in self._spelt.values() for name in REFERENCE.findall(spelt)}
+        late = self._syntax.trailing - in_ops
+        before = self._in_order_of_need(name for name in known + new if name not in late)
+        after = [name for name in self._in_order_of_need(known) if name not in before]
         return [self._define(name) for name in before], [self._define(name) for name in after]
 
     def _define(self, name: str) -> str:
         return f"{name} = {self.aliases[name]}"
 
-    def _in_order_of_need(self, names: Iterable[str]) -> list[str]:
+    def _in_order_of_need(self, names: Iterable[str]) -> dict[str, None]:
         ordered: dict[str, None] = {}
         pending = list(names)[::-1]
         while pending:
@@ -90,7 +88,7 @@ class Spelling:
                 pending += needed
             else:
                 ordered[pending.pop()] = None
-        return list(ordered)
+        return ordered
 
     def _spell_parts(self, text: str, whole: bool = True) -> str:
         """Spell each type and attribute in the text; unless `whole`, the outermost is not given an alias."""

@@ -244,6 +244,8 @@ class TermReader(Scanner):
 
     def _memdesc(self) -> Type:
         shape, element = self._shape()
+        if not shape:
+            raise Error("a memory descriptor has at least one dimension")
         self.expect(",")
         encoding = self._encoding()
         self.expect(",")

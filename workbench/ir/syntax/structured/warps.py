@@ -28,6 +28,7 @@ from workbench.ir.syntax.terms import (
 if TYPE_CHECKING:
     from workbench.ir.syntax.reader import Reader
 
+_EMPTY_REGION = token(r"\{\s*\}")
 _PARTITION = token(r"partition[0-9]+\b")
 
 
@@ -64,6 +65,8 @@ class WarpSpecialize(Structure):
         while reader.take(_PARTITION):
             arguments = reader.arguments()
             warps.append(_read_warps(reader))
+            if _EMPTY_REGION.match(reader.text, reader.pos):
+                raise reader.error("a partition needs a body that ends in ttg.warp_return", reader.pos)
             partitions.append((yield reader.region(arguments)))
         statement.attrs["partitionNumWarps"] = array_text("i32", warps)
         statement.regions.append((reader.block_of(self.PARTITIONS, tuple(partitions), place),))
