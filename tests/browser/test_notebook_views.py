@@ -1,4 +1,4 @@
-"""What needs a kernel: layouts that are edited live, the workbench, and notebooks that outlive their kernel."""
+"""What needs a kernel: layouts that are edited live, the workbench, and saved notebooks."""
 
 import gzip
 import re

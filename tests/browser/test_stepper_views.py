@@ -167,7 +167,7 @@ def test_a_dump_says_which_pass_made_an_op(show):
     view = show(DUMP)
     expect(view.locator(".stop.folded").first).to_contain_text("unchanged")
     view.locator(".stop", has_text="tritongpu-coalesce").click()
-    expect(view.locator(".why")).to_contain_text("+6 ttg.convert_layout")
+    expect(view.locator(".why")).to_contain_text("6 more ttg.convert_layout")
     # Every value after the first new op was renumbered, and none of that counts.
     expect(view.locator(".tally")).to_have_text("+11 \N{MINUS SIGN}5")
     view.locator(".listing .row.added", has_text="convert_layout").first.locator("[data-value]").first.click()
@@ -195,7 +195,8 @@ def test_two_traces_open_where_they_first_differ(show):
 
 def test_markup_stays_text(show):
     markup = "</script><img src=x onerror=document.title=1>$a and $b"
-    text = f'tt.func @f() {{\n %x = "my.<b>op</b>"() {{note = "{markup}"}} : () -> i32 loc("<img src=y>.py":1:1)\n tt.return\n}}'
+    op = f'%x = "my.<b>op</b>"() {{note = "{markup}"}} : () -> i32 loc("<img src=y>.py":1:1)'
+    text = f"tt.func @f() {{\n {op}\n tt.return\n}}"
     view = show(f"wb.parse({text!r}, file='<img src=z>')")
     expect(find(view, "note")).to_contain_text(markup)
     select(view, "note")

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import base64
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from html import escape
 from textwrap import wrap
@@ -15,6 +16,8 @@ from workbench.widgets.assets import palette
 
 if TYPE_CHECKING:
     from workbench.widgets.questions import Json
+
+Cell = tuple[int, str]
 
 WIDTH, LINE, COLUMNS = 920, 17, 122
 ROWS_SHOWN, CELLS_ACROSS = 22, 64
@@ -32,9 +35,10 @@ class Picture(NamedTuple):
     def svg(self) -> str:
         height = self.height + 40
         return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" xml:space="preserve" '
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
             'font-family="ui-monospace, Menlo, Consolas, monospace" font-size="12" fill="#1b2029">'
             f'<rect width="{WIDTH}" height="{height}" rx="8" fill="#fff" stroke="#ddd"/>'
+            "<style>text { white-space: pre; }</style>"
             f'<g font-weight="bold">{_text(12, 20, self.title)}</g>'
             f'<g transform="translate(0 32)">{"".join(self.shapes)}</g></svg>'
         )
@@ -77,8 +81,14 @@ def of_listing(title: str, words: str, listing: Json, step: int | None) -> Pictu
 
 
 def of_layouts(title: str, words: str, layouts: Sequence[Json]) -> Picture:
-    """Layouts side by side, coloured by warp; a shared layout by the offset within 128 bytes."""
-    heading = of_text(title, words)
+    """Layouts side by side."""
+    key = (
+        "Colours are warps."
+        if "lane" in str(layouts[0]["inputs"])
+        else "Colours are 16-byte parts of 128 bytes, before padding."
+    )
+    corner = max(layouts[0]["shape"], default=1) > CELLS_ACROSS and len(layouts[0]["shape"]) > 1
+    heading = of_text(title, f"{words}\n{key}{' This is the top left corner.' * corner}")
     room = (WIDTH - 12) // len(layouts)
     shapes, height = list(heading.shapes), 0
     for at, layout in enumerate(layouts):
@@ -93,33 +103,40 @@ def of_layouts(title: str, words: str, layouts: Sequence[Json]) -> Picture:
     return heading._replace(shapes=shapes, height=heading.height + height + 12)
 
 
-def _categories(layout: Json) -> list[list[int]]:
-    """The category of each cell in the top left corner of the first slice."""
+def _categories(layout: Json) -> list[list[Cell]]:
+    """The colour and label of each cell in the top left corner of the first slice."""
     bits = {entry["name"]: len(entry["bases"]) for entry in layout["inputs"]}
-    if layout["memory"]:
-        shift, size = log2(16 // layout["memory"]["elementBytes"]), 8
-    else:
-        shift, size = bits.get("register", 0) + bits.get("lane", 0), 1 << bits.get("warp", 3)
     *outer, inner = layout["holders"] or [[]]
     across = log2(CELLS_ACROSS)
     rows, columns = all_sums((outer[-1] if outer else inner[across:])[:across]), all_sums(inner[:across])
-    return [[((row ^ column) >> shift) % size for column in columns] for row in rows]
+
+    def cell(holder: int) -> Cell:
+        if "lane" in bits:
+            warp, lane = divmod(holder >> bits["register"], 1 << bits["lane"])
+            return warp, f"w{warp} t{lane}"
+        group = holder * (layout["memory"] or {}).get("elementBytes", 1) // 16 % 8
+        return group, str(group)
+
+    return [[cell(row ^ column) for column in columns] for row in rows]
 
 
-def _cells(grid: list[list[int]], size: int) -> Iterator[str]:
+def _cells(grid: list[list[Cell]], size: int) -> Iterator[str]:
     """A box for each block of equal cells, labelled where there is room."""
     down = next((row for row in range(len(grid)) if grid[row] != grid[0]), len(grid))
     across = next((column for column, cell in enumerate(grid[0]) if cell != grid[0][0]), len(grid[0]))
+    down, across = down & -down, across & -across
     width, height = across * size, down * size
-    yield '<g stroke="#fff" stroke-width=".5">'
+    boxes: dict[str, str] = defaultdict(str)
     labels = []
     for row in range(0, len(grid), down):
         for column in range(0, len(grid[0]), across):
-            category = grid[row][column]
-            yield _box(column * size, row * size, width, height, palette()[category % len(palette())])
-            if min(width, height) >= 12:
-                labels.append(_text(column * size + width // 2, row * size + height // 2 + 4, str(category)))
-    yield f'</g><g text-anchor="middle">{"".join(labels)}</g>'
+            (colour, label), x, y = grid[row][column], column * size, row * size
+            boxes[palette()[colour % len(palette())]] += f"M{x} {y}h{width}v{height}h-{width}z"
+            if height >= 12 and width >= 7 * len(label) + 2:
+                labels.append(_text(x + width // 2, y + height // 2 + 4, label))
+    for fill, outline in boxes.items():
+        yield f'<path d="{outline}" fill="{fill}" stroke="#fff" stroke-width=".5"/>'
+    yield f'<g text-anchor="middle" font-size="11">{"".join(labels)}</g>'
 
 
 def _box(x: int, y: int, width: int, height: int, fill: str) -> str:

@@ -112,8 +112,11 @@ class Change:
         self.before = before if before and before.is_mlir and after.is_mlir else None
         self.diff = Diff(self.before.outline, after.outline) if self.before else None
 
-    def listing(self) -> Json:
-        """As a weave of one step. Removed rows carry no description: their ids mean nothing afterwards."""
+    def listing(self, two_sided: bool = False) -> Json:
+        """As a weave of one step. Removed rows carry no description: their ids mean nothing afterwards.
+
+        If `two_sided`, it also has the earlier side's aliases, and its spelling of each unchanged row.
+        """
         before, after = self.before, self.after
         tables = Tables(Printer(after.graph)) if after.graph else None
         names: Numbering[str] = Numbering()
@@ -122,11 +125,18 @@ class Change:
             about = after.describe(line, tables, names) if after.is_head(line) else []
             return [after.lines[line], after.ids(line)[0], born, 0, *about]
 
-        rows = [[line, 0, 0, 0] for line in (after.alias_lines() if after.is_mlir else after.lines)]
+        preamble = after.alias_lines() if after.is_mlir else after.lines
+        earlier = before.alias_lines() if before and two_sided else preamble
+        shared = set(earlier) & set(preamble)
+        rows = [[line, 0, 0, 1] for line in earlier if line not in shared]
+        rows += [[line, 0, int(line not in shared), 0] for line in preamble]
+        respelt = {}
         if before and self.diff is not None:
             for kind, old, new in self.diff.rows:
                 if kind != "same" and old is not None:
                     rows.append([before.lines[old], 0 if new is None else after.ids(new)[0], 0, 1])
+                elif two_sided and old is not None:
+                    respelt[len(rows)] = before.lines[old]
                 if new is not None:
                     rows.append(kept(new, int(kind != "same")))
         else:
@@ -135,7 +145,12 @@ class Change:
             types = {value.type for op in before.graph.ops() for value in defined_by(op)}
             tables.add_stale_types(types, Printer(before.graph))
         plain = {"names": list(names), "places": [], "types": [["", "", -1, 0]], "encodings": []}
-        return {"rows": rows, "renumbered": True, **(tables.as_json() if tables else plain)}
+        return {
+            "rows": rows,
+            "renumbered": True,
+            "respelt": respelt,
+            **(tables.as_json() if tables else plain),
+        }
 
     def matches(self) -> list[list[int]]:
         """Which ids became which, as runs of [first id before, first id after, length]."""

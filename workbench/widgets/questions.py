@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from workbench.collector import collector_paused
 from workbench.errors import Error
 
 Json = Any
@@ -24,7 +25,8 @@ def answer(question: Question, *answerers: object) -> Json:
     for answerer in answerers:
         method = getattr(answerer, name, None)
         if getattr(method, "is_topic", False):
-            return method(*arguments)  # type: ignore[misc]
+            with collector_paused():
+                return method(*arguments)  # type: ignore[misc]
     raise Error(f"this view cannot answer {name!r}")
 
 

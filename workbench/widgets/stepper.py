@@ -9,7 +9,7 @@ import traitlets
 from workbench.errors import Error
 from workbench.widgets import assets, fallback
 from workbench.widgets.base import View
-from workbench.widgets.questions import Json, to_json
+from workbench.widgets.questions import Json, answer, to_json
 from workbench.widgets.subject import Subject
 
 PANELS = ("def-chain", "layout", "encodings", "memory", "source", "steps", "op counts")
@@ -56,7 +56,8 @@ class Stepper(View):
         listing = self._first_listing if number == self._first_pass else self.subject.listing(number)
         title, words = self.subject.title, summary.get("error") or summary["summary"]
         if step is not None:
-            rule, why, *_ = listing["steps"][step - 1]
+            taken = self.subject.records[number - 1].steps[step - 1]
+            rule, why = taken.rule, taken.why
             title, words = f"{title}: {summary['name']}, step {step} of {summary['steps']}", f"[{rule}] {why}"
         elif number:
             title = f"{title}: {summary['name']}"
@@ -70,6 +71,6 @@ class Stepper(View):
 
     def _scene(self, position: list[Any]) -> str:
         number = self.subject.passes[position[0]].get("same", position[0])
-        self._first_pass, self._first_listing = number, self.subject.listing(number)
+        self._first_pass, self._first_listing = number, answer(["listing", number], self.subject)
         overview = self.subject.overview() | {"panel": self._panel}
         return to_json({"overview": overview, "answers": [[["listing", number], self._first_listing]]})

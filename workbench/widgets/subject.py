@@ -5,7 +5,6 @@ Passes are numbered from 1, and pass 0 is the input. Nothing is computed until i
 
 from __future__ import annotations
 
-import reprlib
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -17,7 +16,6 @@ from workbench.ir import edits
 from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
 from workbench.passes.registry import BUILT_IN
-from workbench.passes.step import Step
 from workbench.passes.trace import PassRecord, Trace
 from workbench.widgets import stories
 from workbench.widgets.layout_data import Layouts
@@ -25,8 +23,9 @@ from workbench.widgets.memory_map import ALLOCATE, memory_map
 from workbench.widgets.propagation import propagation
 from workbench.widgets.questions import Json, Question, topic
 from workbench.widgets.regions import regions
-from workbench.widgets.sources import file_name, kernel_sources, pass_excerpt
-from workbench.widgets.tables import Numbering, defined_by
+from workbench.widgets.sources import file_name, kernel_sources
+from workbench.widgets.steps import describe_steps
+from workbench.widgets.tables import defined_by
 from workbench.widgets.weave import Weave
 
 #: A listing with nothing in it. See snapshot.js for how the front end reads one.
@@ -34,9 +33,6 @@ EMPTY_LISTING: Json = {
     **{name: [] for name in ("rows", "names", "places", "types", "encodings", "steps", "excerpts", "faults")},
     **{"stories": {}, "movements": {}, "explained": list(stories.TELLERS), "renumbered": False},
 }
-_FACTS = reprlib.Repr()
-_FACTS.maxtuple = _FACTS.maxlist = _FACTS.maxdict = 12
-_FACTS.maxother = _FACTS.maxstring = 200
 
 
 def subject_of(shown: object) -> Subject:
@@ -50,9 +46,10 @@ def subject_of(shown: object) -> Subject:
         from workbench.widgets.text_subjects import TextSubject
 
         return TextSubject(shown)
-    if isinstance(getattr(shown, "trace", None), Trace) and hasattr(shown, "asm"):
-        from workbench.widgets.kernel_subject import KernelSubject
+    from workbench.targets.kernel import Kernel
+    from workbench.widgets.kernel_subject import KernelSubject
 
+    if isinstance(shown, Kernel):
         return KernelSubject(shown)
     raise Error(f"there is no view of {type(shown).__name__}: give a module, a trace, a kernel or a layout")
 
@@ -188,10 +185,8 @@ class Subject:
         weave = Weave(before.copy() if any(step.edits for step in record.steps) else before)
         for step in record.steps:
             weave.take(step.edits)
-        lines: Numbering[Any] = Numbering()
         return EMPTY_LISTING | {
-            "steps": [_step(step, lines) for step in record.steps],
-            "excerpts": [pass_excerpt(place) for place in lines],
+            **describe_steps(record.steps),
             "propagation": propagation(record, weave.tables.encodings),
             "stories": stories.stories(record.steps, weave.graph),
             "memory": memory_map(record) if record.name == ALLOCATE else None,
@@ -287,17 +282,6 @@ def as_runs(rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
         if not runs or row[1:] != runs[-1][1:]:
             runs.append(row)
     return runs
-
-
-def _step(step: Step, lines: Numbering[Any]) -> Json:
-    ops = [*(op.id for op in step.ops), *(edit.op for edit in step.edits if isinstance(edit, edits.Create))]
-    # A wait's step names its tokens, but is about the wait.
-    values = [] if step.rule == "wait" else [value.id for value in step.values]
-    facts = {
-        name: fact[:400] if isinstance(fact, str) else _FACTS.repr(fact) for name, fact in step.facts.items()
-    }
-    line = lines[step.pass_line] if step.pass_line else -1
-    return [str(step.rule), str(step.why), str(step.decision), ops, values, line, facts]
 
 
 def _faults(error: Error, graph: Graph) -> list[tuple[int, str]]:

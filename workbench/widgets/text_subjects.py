@@ -112,12 +112,15 @@ class TextSubject(Subject):
         change = Counter(record.after.op_counts)
         change.subtract(record.before.op_counts)
         most = sorted(filter(change.get, change), key=lambda name: -abs(change[name]))
-        parts = [f"{change[name]:+,} `{name}`" for name in most[:NAMES_IN_SUMMARY]]
-        others = f", and {len(most) - len(parts)} other kinds" if len(most) > len(parts) else ""
+        parts = [
+            f"{abs(change[name]):,} {'more' if change[name] > 0 else 'fewer'} `{name}`"
+            for name in most[:NAMES_IN_SUMMARY]
+        ]
+        others = f", and changes {len(most) - len(parts)} other counts" if len(most) > len(parts) else ""
         return (
-            f"Net change in ops: {', '.join(parts)}{others}."
+            f"It leaves {', '.join(parts)}{others}."
             if parts
-            else "It left as many ops of each kind as it found."
+            else "It leaves as many ops of each kind as it found."
         )
 
 
@@ -180,7 +183,7 @@ class Comparison(Subject, Shown):
 
     @topic
     def listing(self, number: int) -> Json:
-        return EMPTY_LISTING | Change(*map(self._printing, self._stops[number][1:])).listing()
+        return EMPTY_LISTING | Change(*map(self._printing, self._stops[number][1:])).listing(two_sided=True)
 
     def save_html(self, path: Any) -> None:
         from workbench.widgets.report import save_html

@@ -65,6 +65,10 @@ export class Controls {
   async #upload(file) {
     if (!file) return;
     await this.#showProgress(async (onProgress) => {
+      if (file.name.endsWith(".gz")) {
+        const unpacked = new Response(file.stream().pipeThrough(new DecompressionStream("gzip")));
+        file = new File([await unpacked.blob()], file.name.slice(0, -3));
+      }
       for (let start = 0; start === 0 || start < file.size; start += UPLOAD_PART) {
         onProgress(`Sending ${file.name}: ${Math.round((100 * start) / (file.size || 1))}%`);
         const buffers = [await file.slice(start, start + UPLOAD_PART).arrayBuffer()];

@@ -33,12 +33,17 @@ export function edgesOutOf(snapshot, id) {
   return edges.filter((edge) => snapshot.resolve(edge.to));
 }
 
+export function neighboursOf(snapshot, id) {
+  const before = edgesInto(snapshot, id).map((edge) => edge.from);
+  return [...new Set([...before, ...edgesOutOf(snapshot, id).map((edge) => edge.to)])];
+}
+
 export function nodeOf(snapshot, id) {
   const { op, value } = snapshot.resolve(id);
   const node = { id, box: op.parent, order: op.order, lines: [op.name], tip: op.text.trim().slice(0, 400) };
   if (!value) return node;
   const [body] = foldType(value.type.printed);
-  node.lines = [`${value.name}  ${value.isResult ? op.name.replace(/^\w+\./, "") : "argument"}`, body];
+  node.lines = [`${value.name}  ${value.isResult ? op.name.replace(/^\w+\./, "") : "argument"}`, body].filter(Boolean);
   node.colour = value.type.encoding?.hue;
   if (!value.isResult) node.box = op.op;
   else if (value.id === id) node.order = snapshot.lastRowOf(op.op).order;

@@ -1,7 +1,7 @@
 // The def-chain of the selection, grown outwards from it.
 
 import { choice, h, hint, replace } from "../dom.js";
-import { boxesRound, edgesInto, edgesOutOf, nodeOf, reach } from "../graph/values.js";
+import { boxesRound, edgesInto, edgesOutOf, neighboursOf, nodeOf, reach } from "../graph/values.js";
 import { GraphView } from "../graph/view.js";
 import { StoryView } from "./story.js";
 
@@ -53,9 +53,7 @@ export class ChainPanel {
   }
 
   #neighbours(id) {
-    const { snapshot } = this.session;
-    const found = [...edgesInto(snapshot, id).map((edge) => edge.from), ...edgesOutOf(snapshot, id).map((edge) => edge.to)];
-    return [...new Set(found)].filter((other) => !this.shown.has(other));
+    return neighboursOf(this.session.snapshot, id).filter((other) => !this.shown.has(other));
   }
 
   #grow(id) {

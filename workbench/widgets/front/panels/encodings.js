@@ -2,7 +2,7 @@
 
 import { category } from "../colours.js";
 import { addTo, count, h, hint, replace } from "../dom.js";
-import { boxesRound, edgesInto, nodeOf, reach } from "../graph/values.js";
+import { boxesRound, edgesInto, neighboursOf, nodeOf, reach } from "../graph/values.js";
 import { GraphView } from "../graph/view.js";
 import { foldEncoding } from "../stepper/tokens.js";
 
@@ -29,27 +29,32 @@ export class EncodingsPanel {
     if (found?.regions.length === 0) return replace(this.element, hint("No tensor here has an encoding yet."));
     if (this.element.firstChild !== this.picture) replace(this.element, this.picture);
     this.worklist.hidden = !listing.propagation;
-    const [graph, focus] = found ? this.#regions(found) : this.#propagation(listing.propagation);
-    const near = trim(graph, focus);
+    const { focus, total, ...near } = found ? this.#regions(found) : this.#propagation(listing.propagation);
     near.boxes = boxesRound(this.session.snapshot, near.nodes);
     this.graph.show(near, focus, listing === this.listing);
     this.listing = listing;
     const key = ({ name, text, hue }) => h("span.key", { title: text }, h("i", { style: `background: ${category(hue)}` }), name);
     const used = found ? [] : [...new Set(near.nodes.map((node) => node.encoding))].filter(Boolean);
-    const extent = near.nodes.length < graph.nodes.length && `The ${near.nodes.length} nearest of ${graph.nodes.length} nodes`;
+    const extent = near.nodes.length < total && `The ${near.nodes.length} nearest of ${count(total, "node")}`;
     replace(this.legend, h(".legend", null, used.map(key)), extent && h("span", null, extent));
   }
 
   #propagation({ values, moves, conflict }) {
     const { snapshot, focus, step } = this.session;
     const taken = moves.filter((move) => move.step <= snapshot.now);
-    const latest = new Map(taken.map((move) => [move.value, move]));
     const current = taken.find((move) => move.step === step);
     const paths = conflict && conflict.step <= snapshot.now ? conflict.paths : [];
     const meeting = paths[0]?.at(-1);
     const centre = this.session.selected === null ? (meeting ?? current?.value) : focus?.value?.id;
-    const rooms = new Map(moves.map((move) => [move.value, snapshot.encodings[move.encoding].name.length]));
-    const members = new Set(values.filter((id) => snapshot.value(id)));
+    if (this.automatic?.values !== values) this.automatic = { values, set: new Set(values) };
+    const isMember = (id) => this.automatic.set.has(id) && snapshot.value(id);
+    const beside = (id) => neighboursOf(snapshot, id).filter(isMember);
+    const start = isMember(centre) ? centre : values.find(isMember);
+    const near = values.length > NODES_SHOWN && start ? reach(start, beside, Infinity, NODES_SHOWN / 2) : values;
+    const members = new Set([...near, ...paths.flatMap((path) => path.slice(-NODES_SHOWN))].filter(isMember));
+    const relevant = moves.filter((move) => members.has(move.value));
+    const latest = new Map(relevant.filter((move) => move.step <= snapshot.now).map((move) => [move.value, move]));
+    const rooms = new Map(relevant.map((move) => [move.value, snapshot.encodings[move.encoding].name.length]));
     const nodes = [...members].map((id) => {
       const [node, move] = [nodeOf(snapshot, id), latest.get(id)];
       const encoding = snapshot.encodings[move?.encoding];
@@ -70,17 +75,17 @@ export class EncodingsPanel {
       edges.set(between(from, to), look ? { ...edge, ...look, flipped: edge.from !== from } : edge);
     };
     // Every move of the pass has its edge from the start, so that the picture holds still as it fills in.
-    for (const move of moves) light(move.from, move.value, null);
+    for (const move of relevant) light(move.from, move.value, null);
     for (const move of latest.values()) light(move.from, move.value, move === current ? { kind: "strong", label: move.direction } : { kind: "taken" });
     for (const path of paths) path.slice(1).forEach((to, at) => light(path[at], to, { kind: "alarm" }));
 
-    this.#drawWorklist(taken, latest, paths, conflict);
-    return [{ nodes, edges: [...edges.values()] }, centre];
+    this.#drawWorklist(taken, paths, conflict);
+    return { nodes, edges: [...edges.values()], focus: centre, total: values.length };
   }
 
-  #drawWorklist(taken, latest, paths, conflict) {
+  #drawWorklist(taken, paths, conflict) {
     const { session } = this;
-    const entry = (id, encoding = latest.get(id)?.encoding) =>
+    const entry = (id, encoding = taken.findLast((move) => move.value === id)?.encoding) =>
       h("button.entry", { style: `--tint: ${category(session.snapshot.encodings[encoding]?.hue)}`, onclick: () => session.select(id) }, session.snapshot.value(id)?.name ?? "");
     if (paths.length) {
       const side = (path, at) => [h("h4", null, `Path ${at + 1}`), path.slice(-WORKLIST_SHOWN).map((id) => entry(id, conflict.encodings[at]))];
@@ -111,7 +116,7 @@ export class EncodingsPanel {
     const centre = converted ? focus.op.op : regionId(regions.findIndex(({ values }) => values.includes(focus?.value?.id)));
     for (const node of nodes) if (node.id === centre) node.kind += " selected";
     const edges = conversions.flatMap(({ op, from, to }) => [{ from: regionId(from), to: op }, { from: op, to: regionId(to) }]);
-    return [{ nodes, edges }, centre];
+    return { ...trim({ nodes, edges }, centre), focus: centre, total: nodes.length };
   }
 }
 

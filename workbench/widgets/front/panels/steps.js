@@ -18,7 +18,8 @@ export class StepsPanel {
     const { snapshot, step, selected } = this.session;
     this.touching = new Set(selected === null ? [] : snapshot.stepsTouching(selected));
     this.scroller.show(snapshot.steps, step === null ? -1 : step - 1);
-    const facts = Object.entries(snapshot.step?.facts ?? {}).map(([name, text]) => [h("dt", null, name), h("dd", null, text)]);
+    const { phrases } = snapshot.listing;
+    const facts = (snapshot.step?.facts ?? []).map(([name, text]) => [h("dt", null, phrases[name]), h("dd", null, phrases[text])]);
     replace(this.facts, facts, snapshot.steps.length === 0 && hint("No steps were recorded here."));
   }
 

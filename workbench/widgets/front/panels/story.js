@@ -44,7 +44,7 @@ export class StoryView {
       const node = nodeOf(snapshot, id);
       const chain = lit?.ops.includes(id) ? chosen : story.chains.findIndex(({ ops }) => ops.includes(id));
       const blocks = story.blockers.includes(id);
-      node.lines = [node.lines[0] === name ? name.replace(/^\w+\./, "") : node.lines[0], [`line ${line}`, story.notes[id]].filter(Boolean).join(" · ")];
+      node.lines = [name.replace(/^\w+\./, ""), [`line ${line}`, story.notes[id]].filter(Boolean).join(" · ")];
       node.colour = id === subject || chain < 0 ? undefined : chain;
       node.kind = blocks ? "alarm" : id === subject ? "selected" : lit && chain !== chosen ? "dim" : "";
       node.badge = blocks ? "✕ blocks" : lit?.badges[id];

@@ -19,7 +19,7 @@ const KEYS = [
   ["↓  ↑", "select the next, last op"],
   ["Esc", "clear the selection"],
   ["/", "search"],
-  ["1 … 8", "choose a view"],
+  ["1 … 7", "choose a view"],
 ];
 
 /** Fill `host` with the views of a module or a trace, and return their session. */

@@ -75,10 +75,11 @@ export class Listing {
 
   #arrange(snapshot) {
     let lines = diffLines(snapshot);
-    const signs = Map.groupBy(lines, (line) => line.sign);
-    const total = (sign) => signs.get(sign)?.length ?? 0;
+    const digits = String(snapshot.rows.findLast((row) => row.line)?.line).length;
+    this.element.style.setProperty("--digits", digits);
+    const total = (sign) => lines.filter((line) => line.sign === sign).length;
     replace(this.tally, h("b.plus", null, `+${total("+")}`), " ", h("b.minus", null, `−${total("-")}`));
-    if (this.session.overview.sides) lines = sideBySide(lines);
+    if (this.session.overview.sides) lines = sideBySide(lines, snapshot.listing.respelt);
     if (this.#changesOnly && lines.some(isChange)) lines = nearChanges(lines);
     for (const [op, text] of this.#faults().toReversed()) {
       const at = lines.findIndex((line) => line.row?.op === op && line.sign !== "-");
@@ -149,8 +150,10 @@ function diffLines(snapshot) {
     const sign = snapshot.signOf(row);
     if (sign === null) continue;
     const line = { row, sign };
-    const before = sign === "+" && !row.code && removed.get(row.op)?.shift();
-    if (before && before === lines.at(-1) && before.row.text === row.text && !snapshot.listing.renumbered) {
+    const above = lines.at(-1);
+    const replaced = above?.sign === "-" && !above.other && row.line && above.row.line === row.line && above;
+    const before = sign === "+" && !row.code && (removed.get(row.op)?.shift() ?? replaced);
+    if (before && before === above && before.row.text === row.text && !snapshot.listing.renumbered) {
       // Only something that is not printed has changed.
       lines[lines.length - 1] = { row, sign: " " };
       continue;
@@ -163,14 +166,15 @@ function diffLines(snapshot) {
 }
 
 /** Two columns, with removed rows facing the rows that were added in their place. */
-function sideBySide(lines) {
+function sideBySide(lines, respelt) {
   const pairs = [];
   let open = 0;
   for (const line of lines) {
     if (line.sign === "+" && open > 0) pairs.at(-open--).sides[1] = line;
     else {
       open = line.sign === "-" ? open + 1 : 0;
-      pairs.push({ ...line, sides: [line.sign !== "+" && line, line.sign !== "-" && line] });
+      const left = { ...line, row: { ...line.row, text: respelt[line.row.order] ?? line.row.text, died: 1 } };
+      pairs.push({ ...line, sides: [line.sign !== "+" && left, line.sign !== "-" && line] });
     }
   }
   return pairs;

@@ -54,6 +54,7 @@ function elide(parts, start, change, columns) {
   let excess = text(parts.slice(0, change + 1)).length + AFTER_CHANGE - columns;
   let end = start;
   while (excess > 0 && end < change - 1) excess -= text([parts[end++]]).length;
+  while (end > start && end < change - 1 && !/\s$/.test(text([parts[end - 1]]))) end++;
   const hidden = text(parts.slice(start, end));
   if (hidden.length > 8) parts.splice(start, end - start, h("span.t-comment", { title: hidden }, " … "));
 }

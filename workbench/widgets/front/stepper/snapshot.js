@@ -32,7 +32,8 @@ function unpack(listing) {
     return row;
   });
   index.steps = listing.steps.map(([rule, why, decision, ops, values, line, facts]) => {
-    return { rule, why, decision, ops, values, line: listing.excerpts[line], facts };
+    const { phrases, excerpts } = listing;
+    return { rule: phrases[rule], why, decision: phrases[decision], ops, values, line: excerpts[line], facts };
   });
   return index;
 }

@@ -24,8 +24,8 @@ export class Timeline {
       else if (Array.isArray(items.at(-1))) items.at(-1).push(at);
       else items.push([at]);
     });
-    const quiet = overview.sides ? "alike" : "unchanged";
-    replace(this.element, items.map((item) => (Array.isArray(item) ? this.#folded(item, quiet) : this.#stop(item))));
+    const quiet = ([first]) => (overview.sides && !passes.slice(0, first).some(isLoud) ? "alike" : "unchanged");
+    replace(this.element, items.map((item) => (Array.isArray(item) ? this.#folded(item, quiet(item)) : this.#stop(item))));
     if (this.#drawn !== current) requestAnimationFrame(() => this.#centre());
     this.#drawn = current;
   }
