@@ -5,13 +5,13 @@ It runs before `allocate-shared-memory`, which gives an op at least its `workben
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 from workbench.errors import Error
-from workbench.ir.graph import Graph, Op
-from workbench.ir.types import TensorType
+from workbench.ir.graph import Graph, Op, Value
+from workbench.ir.syntax import row_of
+from workbench.ir.types import TensorType, bit_width
 from workbench.passes.allocation import RESERVED, scratch_of, shared_memory_limit
 from workbench.passes.lowering import scan
 from workbench.passes.lowering.histogram import COPIES, COUNTER_BYTES
@@ -23,6 +23,8 @@ ALGORITHMS = ("auto", "ballots", "atomics")
 BANKS = 32
 #: Larger copies would leave room for too few programs on one multiprocessor to hide the latency of loads.
 MOST_BYTES_OF_COPIES = 32 * 1024
+#: This much costs no programs at all. Values of 32 bits arrive too slowly for conflicts to be worth more.
+FREE_BYTES_PER_WARP = 3 * 1024
 #: Clearing and summing a counter costs about as much as the conflicts of this many values.
 VALUES_TO_PAY_FOR_A_COUNTER = 4
 
@@ -54,11 +56,16 @@ def choose(histogram: Op, algorithm: str, target: str, runs: float = 1) -> Choic
         if algorithm == "atomics"
         else f"An atomic is one instruction a value, while the work of ballots grows with the {bins} bins."
     )
-    room = min(MOST_BYTES_OF_COPIES, (shared_memory_limit(target) or math.inf) / 2)
+    room = (
+        MOST_BYTES_OF_COPIES
+        if _is_narrow(histogram.operands[0])
+        else FREE_BYTES_PER_WARP * histogram.graph.num_warps
+    )
+    room = min(room, MOST_BYTES_OF_COPIES, (shared_memory_limit(target) or MOST_BYTES_OF_COPIES * 2) // 2)
     if bins * BANKS * COUNTER_BYTES > room:
         return Choice(
             1,
-            f"{why} A copy of the bins for each lane would take over {int(room):,} bytes, so all share one.",
+            f"{why} A copy of the bins for each lane would take over {room:,} bytes, so all share one.",
         )
     if source.size * runs < VALUES_TO_PAY_FOR_A_COUNTER * bins * BANKS:
         return Choice(
@@ -67,6 +74,16 @@ def choose(histogram: Op, algorithm: str, target: str, runs: float = 1) -> Choic
     return Choice(
         BANKS, f"{why} A copy of the bins for each lane fits, and then no two lanes meet in a bank."
     )
+
+
+def _is_narrow(values: Value) -> bool:
+    """Whether the values are made from elements of under 32 bits, of which memory delivers many more."""
+    while bit_width(values.type) >= 32:
+        op = values.defining_op
+        if op is None or not (row_of(op).pure and op.operands):
+            return False
+        values = op.operands[0]
+    return bit_width(values.type) > 1
 
 
 @compiler_pass

@@ -14,11 +14,12 @@ from workbench.ir.module import Module
 from workbench.ir.types import TensorType
 from workbench.passes.allocation import check_fits
 from workbench.passes.decompose_scaled import SCALED_OPS
+from workbench.passes.lowering.code import Line
 from workbench.passes.lowering.entry import entry_point, signature_of
 from workbench.passes.lowering.target import Target
 from workbench.passes.registry import PassLike, find_pass
 from workbench.passes.trace import Trace
-from workbench.targets import codegen, find_target
+from workbench.targets import codegen, find_target, origins
 
 
 class Kernel(Shown):
@@ -42,6 +43,15 @@ class Kernel(Shown):
         """PTX, AMDGCN or the host's assembly."""
         return self.executable.asm
 
+    def lines(self, language: str = "asm") -> list[Line]:
+        """Each line of the `llvm` or `asm` code, with the id of the op of `module` that it is for, or 0."""
+        if language not in ("llvm", "asm"):
+            raise Error(f"a kernel's lines are 'llvm' or 'asm', not '{language}'")
+        llvm, emitted = origins.with_line_tables(self.trace.module), self._machine.emitted
+        if language == "llvm":
+            return origins.llvm_lines(llvm, emitted)
+        return origins.assembly_lines(self._machine.assembly(llvm), emitted)
+
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         return lambda *arguments, **options: self.executable.launch(grid, arguments, **options)
 
@@ -49,7 +59,7 @@ class Kernel(Shown):
         raise self.signature.error("it needs a grid, as in kernel[4, 2](x, out, n)")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file that `workbench.runtime.load` runs on a machine that has an NVIDIA GPU, and no MLIR."""
+        """For NVIDIA, write a file that `workbench.runtime.load` runs without MLIR; for AMD, an object."""
         self.executable.save(path)
 
     def __repr__(self) -> str:

@@ -60,7 +60,7 @@ def lower_to_llvm(graph: Graph, target: Any = "", kernel: str = "") -> Generator
     machine = target if isinstance(target, Target) else find_target(target, graph)
     steps: list[Step] = []
     try:
-        lines = emit(graph, entry_point(graph, kernel), machine, steps)
+        lines = machine.emitted = emit(graph, entry_point(graph, kernel), machine, steps)
     except Error:
         yield from steps
         raise

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from workbench.passes.lowering.builder import Builder, vector_of
-from workbench.passes.lowering.code import WIDTHS, Program, Reg
+from workbench.passes.lowering.code import WIDTHS, Line, Program, Reg
 
 if TYPE_CHECKING:
     from workbench.ir.graph import Op
@@ -98,6 +98,8 @@ class Target(ABC):
     #: Whether the text of `tt.elementwise_inline_asm` can be passed on to its assembler.
     takes_inline_assembly = False
     global_space = 1
+    #: The lowered text, once there is one.
+    emitted: Sequence[Line] = ()
     #: Further attributes of every access to shared memory, each after a comma.
     shared_attributes = ""
     #: The bytes that a lane can move in a `WaveLoad`.

@@ -1,0 +1,173 @@
+"""Our code beside Triton's on a Hopper GPU, both compiled from the same TTGIR.
+
+The GPU's machine needs torch and CuPy, but no MLIR and no Triton. Run this topic where those are, which compiles
+both sides into build/gpu, and then with that folder on the GPU's machine. BENCHMARKS_ONLY picks rows by regex.
+"""
+
+import importlib.util
+import json
+import os
+import re
+import statistics
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import ROOT, Row, Unavailable, in_child
+from benchmarks.kernels import CASES, Case, Launch, ir_texts
+from tests.machines import from_gpu, has_gpu, to_gpu
+from workbench import runtime
+
+FOLDER = ROOT / "build" / "gpu"
+LAUNCHES, ROUNDS = 20, 9
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`peers` gives, for each release of Triton, how many times faster than it we aim to be."""
+
+    case: Case
+    size: int
+    peers: dict[str, float]
+    gpu: str = "sm90"
+    one_value: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.case.name}_{self.gpu}"
+
+
+def trials() -> Iterator[Trial]:
+    for name in ("add", "softmax", "layer_norm", "transpose", "scan"):
+        for size in (2**26, 3 * 2**23 + 4096):
+            yield Trial(CASES[name], size, {"3.9": 0.95})
+    for bins in (32, 256, 1024, 4096):
+        case = CASES["histogram"].variant(f"histogram_{bins}_bins", BINS=bins, BLOCK=2048)
+        yield Trial(case, 2**26, {"3.9": 0.95} | ({"3.5": 2} if bins >= 256 else {"3.5": 1}))
+    of_bytes = CASES["histogram_bytes"].variant("histogram_of_bytes", num_warps=8, BLOCK=16384)
+    yield Trial(of_bytes, 2**28, {"3.9": 1.8})
+    yield Trial(of_bytes, 2**28, {"3.9": 1}, one_value=True)
+    wide = CASES["attention"].variant("attention_128", num_warps=8, WIDTH=128)
+    for gpu in ("sm90", "sm80"):
+        for case in (
+            CASES["matmul"],
+            CASES["matmul_grouped"],
+            CASES["attention"],
+            CASES["attention_causal"],
+            wide,
+        ):
+            for size in (4096, 2560):
+                yield Trial(case, size, {"3.9": 0.9}, gpu)
+
+
+def compile_with_triton(texts: dict[str, str], release: str) -> None:
+    """Runs in a child that has this release. IR for sm80 is compiled for Hopper too, as ours is."""
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    for name, text in texts.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            source = Path(scratch, f"{name}.ttgir")
+            source.write_text(text.replace('"cuda:80"', '"cuda:90"'), "utf-8")
+            kernel = triton.compile(str(source), target=GPUTarget("cuda", 90, 32))
+        (FOLDER / f"{name}.{release}.cubin").write_bytes(kernel.asm["cubin"])
+        facts = {"name": kernel.metadata.name, "shared": kernel.metadata.shared}
+        (FOLDER / f"{name}.{release}.json").write_text(json.dumps(facts), "utf-8")
+
+
+def compile_both(chosen: list[Trial]) -> None:
+    import workbench as wb
+
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    for release in ("3.5", "3.9"):
+        wanted = {trial.name: trial for trial in chosen if release in trial.peers}
+        texts = {
+            name: ir_texts(release, trial.gpu, kernels=[trial.case])[trial.case.name]
+            for name, trial in wanted.items()
+        }
+        in_child("benchmarks.gpu:compile_with_triton", texts, release, release=release)
+    for name, text in texts.items():
+        wb.compile(wb.parse(text), "cuda:90").save(FOLDER / f"{name}.ptx")
+
+
+def peer_launcher(trial: Trial, release: str, threads: int) -> Callable[..., None]:
+    import cupy
+    import torch
+
+    facts = json.loads((FOLDER / f"{trial.name}.{release}.json").read_text("utf-8"))
+    kernel = cupy.RawModule(path=str(FOLDER / f"{trial.name}.{release}.cubin")).get_function(facts["name"])
+    kernel.max_dynamic_shared_size_bytes = facts["shared"]
+
+    def word(argument: Any) -> Any:
+        if isinstance(argument, torch.Tensor):
+            return np.uint64(argument.data_ptr())
+        return np.float32(argument) if isinstance(argument, float) else np.int32(argument)
+
+    def launch(grid: tuple[int, ...], *arguments: Any) -> None:
+        scratch = [np.uint64(0)] * 2  # Triton's kernels take two more pointers, which these do not use
+        with cupy.cuda.Stream.from_external(torch.cuda.current_stream()):
+            kernel(grid, (threads,), (*map(word, arguments), *scratch), shared_mem=facts["shared"])
+
+    return launch
+
+
+def checked_graph(launcher: Callable[..., None], run: Launch) -> Any:
+    """Check one launch against NumPy, and record many in a CUDA graph, so that Python is not timed."""
+    import torch
+
+    arguments = {
+        name: to_gpu(each) if isinstance(each, np.ndarray) else each for name, each in run.arguments.items()
+    }
+    launcher(run.grid, *arguments.values())
+    run.check({name: from_gpu(arguments[name], run.arguments[name]) for name in run.reference()})
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(LAUNCHES):
+            launcher(run.grid, *arguments.values())
+    return graph, arguments
+
+
+def median_seconds(graphs: list[Any]) -> list[float]:
+    """The sides take turns, so that a change of clock speed falls on all of them."""
+    import torch
+
+    times: list[list[float]] = [[] for _ in graphs]
+    for _ in range(ROUNDS):
+        for (graph, _), own in zip(graphs, times, strict=True):
+            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+            graph.replay()
+            start.record()
+            graph.replay()
+            end.record()
+            end.synchronize()
+            own.append(start.elapsed_time(end) / 1000 / LAUNCHES)
+    return [statistics.median(own) for own in times]
+
+
+def measure(trial: Trial) -> Iterator[Row]:
+    run = trial.case.launch(trial.size)
+    if trial.one_value:
+        run.arguments["x"][:] = 7
+    run = replace(run, reference=cache(run.reference))
+    ours = runtime.load(FOLDER / f"{trial.name}.ptx")
+    launchers = [lambda grid, *arguments: ours[grid](*arguments)]
+    launchers += [peer_launcher(trial, release, ours.signature.threads) for release in trial.peers]
+    own, *others = median_seconds([checked_graph(launcher, run) for launcher in launchers])
+    size = f"{trial.size:,}{', one value' * trial.one_value}"
+    for (release, target), seconds in zip(trial.peers.items(), others, strict=True):
+        yield Row(trial.name, size, own, seconds, f"Triton {release}", target)
+
+
+def rows() -> Iterator[Row]:
+    chosen = [trial for trial in trials() if re.search(os.environ.get("BENCHMARKS_ONLY", ""), trial.name)]
+    if importlib.util.find_spec("mlir"):
+        compile_both(chosen)
+    if not has_gpu():
+        raise Unavailable("there is no GPU with torch here; both sides are compiled in build/gpu")
+    for trial in chosen:
+        yield from measure(trial)
