@@ -1,7 +1,8 @@
 """Our code beside Triton's on a Hopper GPU, both compiled from the same TTGIR.
 
-The GPU's machine needs torch and CuPy, but no MLIR and no Triton. Run this topic where those are, which compiles
-both sides into build/gpu, and then with that folder on the GPU's machine. BENCHMARKS_ONLY picks rows by regex.
+The GPU's machine needs torch and CuPy, but no MLIR and no Triton. Run this topic where those are, which
+compiles both sides into build/gpu, and then with that folder on the GPU's machine. BENCHMARKS_ONLY is a
+regular expression that picks rows.
 """
 
 import importlib.util

@@ -1,7 +1,7 @@
 """Runs one test on the CPU and on an NVIDIA GPU.
 
 A GPU machine need not have MLIR or Triton's wheels. Set WORKBENCH_SAVED to a folder, and run `pytest -m gpu`
-where they are: each kernel is compiled and saved there. Then run the same on the GPU machine, with that folder.
+where they are: each kernel is compiled and saved there. Then run the same on the GPU machine, with it.
 """
 
 import hashlib
@@ -46,7 +46,7 @@ class Gpu(Cpu):
         self._test, self._compiled = test, 0
 
     def compile(self, text, target="cuda:90", **options):
-        """`text` may be a function, called only where the kernel is compiled. Compile all before launching any."""
+        """`text` may be a function, called only where MLIR is. Compile all kernels before launching any."""
         self._compiled += 1
         name = hashlib.sha256(f"{self._test} {self._compiled}".encode()).hexdigest()[:16]
         saved = Path(folder, f"{name}.ptx") if (folder := os.environ.get("WORKBENCH_SAVED")) else None

@@ -37,7 +37,10 @@ def random_encoding(rng, shape, warps, lanes=32):
     kind = rng.choice(["blocked", "blocked", "linear", "linear", "mma"])
     if kind == "mma" and rank == 2 and lanes == 32:
         grid = _split(rng, warp_bits, 2)
-        return f"#ttg.nvidia_mma<{{versionMajor = 2, versionMinor = 0, warpsPerCTA = {grid}, instrShape = [16, 8]}}>"
+        return (
+            f"#ttg.nvidia_mma<{{versionMajor = 2, versionMinor = 0, warpsPerCTA = {grid}, "
+            f"instrShape = [16, 8]}}>"
+        )
     if kind != "linear":
         return (
             f"#ttg.blocked<{{sizePerThread = {_split(rng, rng.randint(0, 3), rank)}, "
@@ -126,5 +129,6 @@ class Kernel:
         return (
             f'module attributes {{"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = {self.warps} : i32, '
             f'"ttg.threads-per-warp" = {self.lanes} : i32}} {{\n'
-            f"  tt.func public @random({', '.join(self._arguments)}) {{\n    {body}\n    tt.return\n  }}\n}}\n"
+            f"  tt.func public @random({', '.join(self._arguments)}) {{\n    {body}\n    tt.return\n  "
+            f"}}\n}}\n"
         )

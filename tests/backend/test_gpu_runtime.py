@@ -98,7 +98,8 @@ def test_a_saved_kernel_loads_without_the_compiler(tmp_path):
 
 def test_format_1_stays_readable(tmp_path):
     (tmp_path / "old.ptx").write_text(
-        '// workbench kernel {"version": 1, "target": "cuda:80", "symbol": "fill", "signature": {"name": "fill", '
+        '// workbench kernel {"version": 1, "target": "cuda:80", "symbol": "fill", "signature": {"name": '
+        '"fill", '
         '"parameters": [{"name": "out", "kind": "pointer", "element": "f32", "registers": ["i64"], '
         '"divisibility": 16, "written": true}], "num_warps": 2, "warp_size": 32, "shared_bytes": 128}}\r\n'
         ".version 8.0\r\n"

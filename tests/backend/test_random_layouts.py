@@ -61,7 +61,10 @@ def test_conversion_within_a_warp(machine, seed):
     register, lane = bases[:3], bases[3:]
     old = f"#ttg.linear<{{register = {register}, lane = {lane}, warp = [], block = []}}>"
     register[0], lane[0] = lane[0], register[0]
-    new = f"#ttg.linear<{{register = {rng.sample(register, 3)}, lane = {rng.sample(lane, 5)}, warp = [], block = []}}>"
+    new = (
+        f"#ttg.linear<{{register = {rng.sample(register, 3)}, lane = {rng.sample(lane, 5)}, warp = [], "
+        f"block = []}}>"
+    )
     kernel, element = Kernel(1), rng.choice(list(DTYPES))
     types = f"{tensor([256], element, old)} -> {tensor([256], element, new)}"
     kernel.store(
@@ -80,7 +83,10 @@ def test_slice_of_a_shared_buffer(machine, seed):
     rng, kernel, shape = draw.rng, draw.kernel, draw.shape
     element, order = rng.choice(list(DTYPES)), rng.sample(range(2), 2)
     vec, per_phase, max_phase = (rng.choice([1, 2, 4, 8]) for _ in range(3))
-    swizzled = f"#ttg.swizzled_shared<{{vec = {vec}, perPhase = {per_phase}, maxPhase = {max_phase}, order = {order}}}>"
+    swizzled = (
+        f"#ttg.swizzled_shared<{{vec = {vec}, perPhase = {per_phase}, maxPhase = {max_phase}, "
+        f"order = {order}}}>"
+    )
     shared = rng.choice(
         [swizzled, swizzled, f"#ttg.padded_shared<[{8 * vec}:+{per_phase}] {{order = {order}}}>"]
     )
@@ -117,7 +123,8 @@ def test_reduction_of_two_operands(machine, seed):
           %peak = arith.maxsi %a, %c : {small}
           %sum = arith.addi %b, %d : {large}
           tt.reduce.return %peak, %sum : {small}, {large}
-        }}) : ({tensor(shape, small, encoding)}, {tensor(shape, large, encoding)}) -> ({", ".join(results)})""",
+        }}) : ({tensor(shape, small, encoding)}, {tensor(shape, large, encoding)})
+          -> ({", ".join(results)})""",
         results=2,
     )
     kernel.store(peak, rest, small, rows)
@@ -162,7 +169,10 @@ def test_gather(machine, seed, same_layout):
     picked = shape if same_layout else (*shape[:axis], draw.rng.choice([1, 4, 16]), *shape[axis + 1 :])
     element, layout = draw.rng.choice(list(DTYPES)), encoding if same_layout else draw.another(picked)
     source, indices = kernel.load(shape, element, encoding), kernel.load(picked, "i32", layout)
-    types = f"({tensor(shape, element, encoding)}, {tensor(picked, 'i32', layout)}) -> {tensor(picked, element, layout)}"
+    types = (
+        f"({tensor(shape, element, encoding)}, "
+        f"{tensor(picked, 'i32', layout)}) -> {tensor(picked, element, layout)}"
+    )
     kernel.store(
         kernel.op(f"tt.gather {source}[{indices}] {{axis = {axis} : i32}} : {types}"), picked, element, layout
     )
@@ -244,7 +254,8 @@ def test_dot_on_tensor_cores(machine, seed):
         buffer = f"!ttg.memdesc<{shape[0]}x{shape[1]}x{element}, {shared}, #ttg.shared_memory>"
         type_ = tensor(shape, element, f"#ttg.dot_op<{{opIdx = {index}, parent = {mma}, kWidth = {width}}}>")
         value = kernel.op(
-            f"ttg.local_alloc {kernel.load(shape, element, writer)} : ({tensor(shape, element, writer)}) -> {buffer}"
+            f"ttg.local_alloc {kernel.load(shape, element, writer)} : "
+            f"({tensor(shape, element, writer)}) -> {buffer}"
         )
         operands.append((kernel.op(f"ttg.local_load {value} : {buffer} -> {type_}"), type_))
     (a, a_type), (b, b_type) = operands

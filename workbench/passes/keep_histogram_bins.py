@@ -36,7 +36,10 @@ def keep_histogram_bins(graph: Graph, histogram: str = "auto", target: str = "")
         else:
             total = loop.results[position]
             made = _rewrite(op, loop, total, copies)
-            why = f"The loop only adds the counts to {total!r}, so the bins are cleared and read just once. {why}"
+            why = (
+                f"The loop only adds the counts to {total!r}, so the bins are cleared and read just once. "
+                f"{why}"
+            )
             yield Step("keep-bins", why, made, decision=f"atomics, {copies} copies", copies=copies)
 
 

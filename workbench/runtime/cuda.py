@@ -1,4 +1,4 @@
-"""A kernel for an NVIDIA GPU. Its file is PTX, with one line of JSON in a comment that says how to call it."""
+"""A kernel for an NVIDIA GPU. Its file is PTX, with a comment in JSON that says how to call it."""
 
 from __future__ import annotations
 

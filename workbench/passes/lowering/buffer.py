@@ -132,7 +132,10 @@ class Buffer:
     def _explain(self, verb: str, spread: Spread, plan: Plan) -> None:
         width, count = self.size << len(plan.steps), (1 << Span(spread.register).rank) >> len(plan.steps)
         if plan.matrices:
-            why = f"The lanes hold 8x8 tiles as the tensor cores do, so one matrix {verb} moves {width // 4} tiles."
+            why = (
+                "The lanes hold 8x8 tiles as the tensor cores do, "
+                f"so one matrix {verb} moves {width // 4} tiles."
+            )
         else:
             why = f"A thread's elements lie side by side in shared memory in runs of {width} bytes."
         self.cx.explain(

@@ -34,7 +34,7 @@ def _bits_of_sum(bound: int, low: int, type_: str) -> int:
 
 
 class Builder(Emitter):
-    """Types are spelt as in MLIR's LLVM dialect. Where an operand may be an int, it takes the other's type."""
+    """Types are spelt as in MLIR's LLVM dialect. An operand given as an int takes the other's type."""
 
     # Constants
 

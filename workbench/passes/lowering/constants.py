@@ -55,7 +55,8 @@ def constant(cx: Lowering, op: Op) -> None:
     stored = f"i{8 * size}"
     numbers = ", ".join(str(signed(bits % (1 << WIDTHS[type_]), stored)) for bits in elements)
     b.program.declarations[symbol] = (
-        f"llvm.mlir.global internal constant @{symbol}(dense<[{numbers}]> : tensor<{len(elements)}x{stored}>) "
+        f"llvm.mlir.global internal constant @{symbol}(dense<[{numbers}]> : "
+        f"tensor<{len(elements)}x{stored}>) "
         f"{{addr_space = {space} : i32}} : !llvm.array<{len(elements)} x {stored}>"
     )
     table = b.address_of(symbol, space)

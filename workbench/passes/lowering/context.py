@@ -24,7 +24,7 @@ RULES: dict[str, Rule] = {}
 
 
 def lowers(*names: str, table: dict[str, Rule] = RULES) -> Callable[[Rule], Rule]:
-    """Make a function the rule for these ops. Unless it calls `explain`, its docstring's first line is why."""
+    """Make a function the rule for these ops. Unless it calls `explain`, its docstring says why."""
 
     def register(rule: Rule) -> Rule:
         table.update(dict.fromkeys(names, rule))
@@ -98,7 +98,7 @@ class Lowering:
             self.steps.insert(position, step)
 
     def explain(self, rule: str, why: str, decision: str = "", **facts: Any) -> None:
-        """Record a decision about the op being lowered. A combiner is lowered many times, but explained once."""
+        """Record a decision about the op being lowered, once however often that is lowered."""
         if (self.op, rule) not in self._reasons:
             self._reasons.add((self.op, rule))
             self._explained.add(self.op)
@@ -166,7 +166,8 @@ class Lowering:
         given = scratch_of(op).bytes
         if given < needed:
             raise op.error(
-                f"needs {needed:,} bytes of scratch but has {given:,}: run choose-lowerings before allocate-shared-memory"
+                f"needs {needed:,} bytes of scratch but has {given:,}: "
+                "run choose-lowerings before allocate-shared-memory"
             )
 
     def to_memory(self, values: Iterable[Reg]) -> list[Reg]:

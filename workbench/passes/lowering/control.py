@@ -55,7 +55,7 @@ def note_divisibility(cx: Lowering, value: Value, register: Reg) -> None:
 
 @lowers("scf.for")
 def for_loop(cx: Lowering, op: Op) -> None:
-    """The loop is tested once before it starts and then at its end. Each carried register is a block argument."""
+    """The loop is tested before it starts, and then at its end. Carried registers are block arguments."""
     b, carrier = cx.b, Carrier(cx)
     lower, upper, step = map(cx.scalar, op.operands[:3])
     below = "ult" if op.attr("unsignedCmp") else "slt"

@@ -75,7 +75,8 @@ def through_shared_memory(cx: Lowering, op: Op, old: Spread, new: Spread, values
     rounds = [*sorted(common[kept:], reverse=True), *reversed(common[:kept])][:halvings]
     cx.explain(
         "rounds",
-        f"The scratch holds {elements >> halvings:,} of {elements:,} elements, swizzled to avoid bank conflicts.",
+        f"The scratch holds {elements >> halvings:,} of {elements:,} elements, "
+        "swizzled to avoid bank conflicts.",
         f"{1 << halvings} round{'s' * bool(halvings)}",
     )
     writers, readers = (

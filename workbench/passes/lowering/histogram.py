@@ -77,7 +77,8 @@ def count_by_ballots(cx: Lowering, source: Value, mask: Value | None, bins: int)
     counts = [b.i32(0)] * (1 << bits - lane_bits)
     cx.explain(
         "ballots",
-        f"For each of a thread's values, the warp votes on the {log2(bins)} bits of the bin and on whether it counts. "
+        "For each of a thread's values, "
+        f"the warp votes on the {log2(bins)} bits of the bin and on whether it counts. "
         f"Each lane then finds the voters in its {len(counts)} bin(s), and counts them with a popcount.",
         f"{log2(bins) + 1} ballots a value",
     )

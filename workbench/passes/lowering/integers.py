@@ -30,7 +30,7 @@ _DIVISIONS = {"arith.divsi": "sdiv", "arith.divui": "udiv", "arith.remsi": "srem
 
 
 def for_each_register(cx: Lowering, op: Op, compute: Callable[..., Reg]) -> None:
-    """Apply `compute` to the operands' registers; once for each run that the analysis knows to be constant."""
+    """Apply `compute` to the operands' registers, once for each run known to be constant."""
     spread, operands = cx.spread(op.result), [cx[value] for value in op.operands]
     same = 0
     if spread.count > 1:
@@ -74,7 +74,7 @@ def divide(cx: Lowering, name: str, x: Reg, y: Reg) -> Reg:
 
 @lowers(*_DIVISIONS)
 def division(cx: Lowering, op: Op) -> None:
-    """A shift or a mask where the divisor is a power of two and the dividend is not negative; else a division."""
+    """A shift or a mask for a power of two and a dividend that is not negative; otherwise a division."""
     for_each_register(cx, op, lambda x, y: divide(cx, _DIVISIONS[op.name], x, y))
 
 
@@ -160,6 +160,6 @@ def offset_address(b: Builder, address: Reg, index: Reg, size: int) -> Reg:
 
 @lowers("tt.addptr")
 def add_pointer(cx: Lowering, op: Op) -> None:
-    """The offset is extended to 64 bits, scaled to bytes and added. Constant parts stay apart, for the access."""
+    """The offset is extended to 64 bits, scaled to bytes and added. Constants are left to the access."""
     size = element_size(op.result.type)
     for_each_register(cx, op, lambda address, index: offset_address(cx.b, address, index, size))

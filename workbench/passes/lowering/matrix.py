@@ -1,17 +1,18 @@
 """`tt.dot`: tiled with any matrix instruction whose register maps fit the layouts, or else by FMAs.
 
-The three tensors are numbered in one space, with fields for the batch, m, n and k. A product does not care how
-rows, columns or the summed dimension are numbered, as long as the operands agree. So an instruction fits if
+The three tensors are numbered in one space, with fields for the batch, m, n and k. A product does not care
+how rows, columns or the summed dimension are numbered, if the operands agree. So an instruction fits if
 each of its bits of m, n and k can be given a bit of that space such that every lane holds what it expects.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from workbench.ir.graph import Op, Value
-from workbench.ir.types import ScalarType, element_of
+from workbench.ir.types import ScalarType, element_of, named
 from workbench.layouts.gf2 import Span, all_sums, log2
 from workbench.passes.lowering import floats
 from workbench.passes.lowering.code import Reg
@@ -85,13 +86,9 @@ def dot(cx: Lowering, op: Op) -> None:
         tuple(basis & each.bits for basis in total.spread.warp) != each.spread.warp for each in (left, right)
     ):
         raise op.error("has operands whose warps do not hold the rows and columns of their results")
-    # The transpose of a product is the product of the transposes, the other way round.
-    transposed = fields | {"m": fields["n"], "n": fields["m"]}
-    for instruction in cx.target.matrix_instructions(op):
-        for operands, dims in (((left, right, total), fields), ((right, left, total), transposed)):
-            if (meaning := fit(instruction, operands, dims)) is not None:
-                cx[op.result] = _tile(cx, instruction, operands, meaning, fields["k"])
-                return
+    if results := _by_instructions(cx, op, [left, right, total], fields):
+        cx[op.result] = results
+        return
     if any(
         tuple(basis & each.bits for basis in total.spread.lane) != each.spread.lane for each in (left, right)
     ):
@@ -100,6 +97,29 @@ def dot(cx: Lowering, op: Op) -> None:
             f"({left.element} x {right.element} -> {total.element})"
         )
     cx[op.result] = _by_fmas(cx, op, left, right, total, fields["k"])
+
+
+def _by_instructions(cx: Lowering, op: Op, given: list[Operand], fields: dict[str, int]) -> list[Reg] | None:
+    """With the operands' own types, or with fp8 factors as f16 and 16-bit sums as f32, which is exact."""
+    # The transpose of a product is the product of the transposes, the other way round.
+    transposed = fields | {"m": fields["n"], "n": fields["m"]}
+    own = [each.element for each in given]
+    wide = ["f16" if element.startswith("f8") else element for element in own[:2]]
+    wide.append("f32" if own[2] in ("f16", "bf16") else own[2])
+    for types, instruction in product((own, wide), cx.target.matrix_instructions(op)):
+        for order, dims in (((0, 1, 2), fields), ((1, 0, 2), transposed)):
+            operands = [given[at]._replace(element=types[at]) for at in order]
+            if (meaning := fit(instruction, operands, dims)) is None:
+                continue
+            if types is wide:
+                cx.explain("widen", f"No instruction takes {', '.join(own)}.", f"use {', '.join(wide)}")
+                operands = [
+                    each._replace(values=floats.convert(cx, each.values, named(own[at]), named(wide[at])))
+                    for each, at in zip(operands, order, strict=True)
+                ]
+            results = _tile(cx, instruction, operands, meaning, fields["k"])
+            return floats.convert(cx, results, named(types[2]), named(own[2]))
+    return None
 
 
 def fit(
@@ -173,7 +193,7 @@ def _tile(
 def _fragment(
     cx: Lowering, operand: Operand, fragment: Fragment, meaning: dict[str, int], corner: int
 ) -> Iterator[Reg]:
-    """An operand's registers for one instruction. Where k is shorter than the instruction's, the rest is zero."""
+    """An operand's registers for one instruction. Where k is too short for it, the rest is zero."""
 
     def surplus(names: Sequence[str]) -> int:
         return sum(1 << bit for bit, name in enumerate(names) if name[0] == "k" and not meaning[name])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 
 from workbench.ir.graph import Op
@@ -41,13 +42,19 @@ def reduce(cx: Lowering, op: Op) -> None:
 
     lanes = [1 << bit for bit, basis in enumerate(spread.lane) if basis & along]
     if lanes:
-        why = f"{1 << len(lanes)} lanes share a row. After each exchange, a lane has the total of twice as many."
+        why = (
+            f"{1 << len(lanes)} lanes share a row. After each exchange, "
+            "a lane has the total of twice as many."
+        )
         cx.explain("reduce-lanes", why, f"{len(lanes)} shuffles")
     items = {keep_bits(key, off_axis): item for key, item in _across_lanes(cx, op, items, lanes).items()}
 
     warps = [bit for bit, basis in enumerate(spread.warp) if basis & along]
     if warps:
-        why = f"{1 << len(warps)} warps share a row, so each writes its total to shared memory, and reads them all."
+        why = (
+            f"{1 << len(warps)} warps share a row, so each writes its total to shared memory, "
+            "and reads them all."
+        )
         cx.explain("reduce-warps", why)
         items = _across_warps(cx, op, items, rows, warps, lanes, math.prod(result.shape))
     bind_items(cx, op, [items[element] for element in result.elements])
@@ -77,17 +84,14 @@ def _across_lanes(cx: Lowering, op: Op, items: Items, lanes: Sequence[int]) -> I
     return items
 
 
-_COMMUTATIVE = {
-    f"arith.{name}"
-    for name in ["addi", "addf", "muli", "mulf", "andi", "ori", "xori", "maxsi", "maxui", "minsi", "minui", "maxnumf", "minnumf", "maximumf", "minimumf"]
-}
+_COMMUTATIVE = re.compile(r"arith\.(add|mul|and|x?or|max|min)\w+")
 
 
 def _is_symmetric(op: Op) -> bool:
     """Whether the combiner is one commutative op of its two arguments."""
     first, *rest = op.body.ops
     return (
-        first.name in _COMMUTATIVE
+        bool(_COMMUTATIVE.fullmatch(first.name))
         and len(rest) == 1
         and (set(first.operands) == set(op.body.arguments) and rest[0].operands == first.results)
     )

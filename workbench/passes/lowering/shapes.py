@@ -12,7 +12,7 @@ from workbench.passes.lowering.context import Lowering, lowers
 def renamed(
     cx: Lowering, op: Op, source: Value, result: Value, origin: Callable[[int], int], plus: int = 0
 ) -> list[Reg]:
-    """The result's registers, if its element e is the source's element `origin(e) ^ plus`, for a linear `origin`."""
+    """The result's registers, if its element e is the source's `origin(e) ^ plus`. `origin` is linear."""
     old, new = cx.spread(source), cx.spread(result)
     registers = [old.register_of.get(origin(element) ^ plus) for element in new.elements]
     if None in registers or tuple(map(origin, new.thread)) != old.thread:
@@ -59,7 +59,7 @@ def _in_any_order(cx: Lowering, op: Op) -> list[Reg]:
 
 
 def _moving_dims(cx: Lowering, op: Op, order: tuple[int, ...]) -> list[Reg]:
-    """Dimension i of the result is dimension `order[i]` of the source, or repeats it where that has size 1."""
+    """Dimension i of the result is dimension `order[i]` of the source, repeated if that has size 1."""
     old, new = cx.spread(op.operands[0]), cx.spread(op.result)
     fields = [(new.shift(dim), old.shape[source] - 1, old.shift(source)) for dim, source in enumerate(order)]
 

@@ -122,7 +122,7 @@ def spread_over(type_: Type, warp_size: int, num_warps: int) -> Spread:
 
 
 def register_type(type_: Type) -> str:
-    """What a register holds of this type: pointers as i64, and floats that LLVM handles badly as their bits."""
+    """How a register holds this type: pointers as i64, and bf16 and fp8 as their bits."""
     element = element_of(type_)
     if isinstance(element, PointerType):
         return "i64"

@@ -117,7 +117,7 @@ class Target(ABC):
 
     @abstractmethod
     def assembly(self, llvm: str) -> str:
-        """The assembly for some LLVM IR, with a `.loc` for each line that the IR's debug information names."""
+        """The assembly for some LLVM IR, with `.loc` directives if the IR has line tables."""
 
     @abstractmethod
     def thread_id(self, b: Builder) -> Reg:
@@ -207,7 +207,7 @@ class Target(ABC):
         return ""
 
     def atomic(self, b: Builder, kind: str, address: Reg, value: Reg, ordering: Ordering) -> Reg:
-        """`kind` is an operation of `llvm.atomicrmw`; the type of `value` may be bf16. Gives the old value."""
+        """`kind` is an operation of `llvm.atomicrmw`; `value` may be a bf16. Gives the old value."""
         pointer = self.global_pointer(b, address, size_of([value]), write=True)
         how = f"{self.sync_scope(ordering.scope)} {_ORDERINGS[ordering.semantics]}"
         return b.effect(
@@ -240,7 +240,7 @@ class Target(ABC):
         """Wait until at most this many of this thread's newest groups are in flight."""
 
     def copy_wave(self, b: Builder, load: WaveLoad, hints: Hints) -> None:
-        """Start one of CDNA's direct loads. Another machine makes it a group of its own (see `wave_copies`)."""
+        """Start one of CDNA's direct loads. Elsewhere it is a group of its own (see `wave_copies`)."""
         shared = b.add(load.shared, b.mul(load.lane, size_of(load.other)))
         self.copy_async(b, shared, load.address(b), load.other, load.mask, hints)
 

@@ -38,7 +38,7 @@ class Cuda(Target):
     takes_inline_assembly = True
     loads_matrices = True
     rules = warp_group.RULES
-    # Shared addresses take 32 bits. Copies are coalesced: ptxas serialises a wgmma whose registers are copied.
+    # Shared addresses take 32 bits. Moves are coalesced, or else ptxas would serialise each wgmma.
     llvm_options = ("-nvptx-short-ptr", "-optimize-regalloc=true")
 
     def __init__(self, capability: int) -> None:
@@ -200,7 +200,8 @@ class Cuda(Target):
     def load_matrices(self, b: Builder, address: Reg, count: int, transposed: bool) -> list[Reg]:
         ptx, shape = Statement(b), f"m8n8.x{count}{'.trans' * transposed}"
         return ptx.emit(
-            f"ldmatrix.sync.aligned.{shape}.shared.b16 {ptx.results(['i32'] * count)}, {ptx.shared_address(address)};"
+            f"ldmatrix.sync.aligned.{shape}.shared.b16 {ptx.results(['i32'] * count)}, "
+            f"{ptx.shared_address(address)};"
         )
 
     def store_matrices(self, b: Builder, address: Reg, words: Sequence[Reg], transposed: bool) -> None:

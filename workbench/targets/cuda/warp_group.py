@@ -66,7 +66,7 @@ class SharedOperand:
             buffer.base, b.xor(buffer.twist, b.and_(b.lshr(buffer.twist, 3), self.swizzle - _CHUNK))
         )
         if any(groups):
-            # Through a shuffle, ptxas sees that the whole warp has one value, and keeps it in uniform registers.
+            # A shuffle shows ptxas that the whole warp has one value, fit for a uniform register.
             ptx = Statement(b)
             ptx.results(["i32"])
             (group,) = ptx.emit(
@@ -136,8 +136,10 @@ def warp_group_dot(cx: Lowering, op: Op) -> None:
     name = _instruction(op, columns, step)
     cx.explain(
         "wgmma",
-        f"Each group of four warps has {len(corners)} tiles of {_ROWS}x{columns}, and each takes {depth // step} "
-        f"steps along k. The hardware reads shared memory itself, undoing the {shared_right.swizzle}-byte swizzle.",
+        f"Each group of four warps has {len(corners)} tiles of {_ROWS}x{columns}, "
+        f"and each takes {depth // step} "
+        "steps along k. The hardware reads shared memory itself, "
+        f"undoing the {shared_right.swizzle}-byte swizzle.",
         f"{len(corners) * depth // step} x {name}",
     )
     right_start = shared_right.start([basis % width for basis in spread.warp[2:]])
