@@ -56,6 +56,7 @@ def test_our_kernels(target):
 def test_tritons_tests():
     files = sorted(needs.triton_tests().rglob("*.mlir"))
     chunks = [chunk for file in files for chunk in re.split(r"(?m)^\s*// -----.*$", file.read_text())]
+    chunks = [chunk for chunk in chunks if re.sub(r"//.*", "", chunk).strip()]
     # Triton 3.5.1 reads uninitialised memory for an MFMA without isTransposed.
     assert compare([chunk for chunk in chunks if not re.search(r"amd_mfma<.*isTranspose=", chunk)]) > 700
 

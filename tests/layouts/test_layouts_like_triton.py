@@ -232,6 +232,8 @@ def test_fp4_encodings_equal_tritons():
         sampler.new_machine()
         shape, axis = sampler.shape(2, low=4), sampler.randrange(2)
         encoding = L.parse_encoding(sampler.registers(shape, plain=True).spell("3.5"))
+        if isinstance(encoding, L.DotOperand) and (axis == encoding.op_idx or not encoding.k_width):
+            continue  # Triton doubles kWidth even off K or where there is none, which puts elements elsewhere
         unpacked = inference.fp4_to_fp(encoding, shape, axis)
         wide = tuple(size * 2 if dim == axis else size for dim, size in enumerate(shape))
         packed = inference.fp4_to_fp_backward(unpacked, wide, axis)

@@ -88,17 +88,17 @@ class BankConflicts(Shown):
         """The first register, the warp and the block of an instruction with the most conflicts."""
         if not self._pads:
             return 0, 0, 0
-        # Padding adds up bit by bit. So a bit of the offset that no lane sets, and that stands for whole
-        # words, moves all lanes alike; only the others can change the pattern.
-        matter = reduce(or_, self._offsets["lane"], 0)
-        matter |= sum(
-            1 << bit for bit in range(self.shared.linear.output_bits) if self._address(1 << bit) % BANK_BYTES
-        )
-        seen, starts = Span(), [(0, 0, 0)]
+        # Padding adds up bit by bit, so the bits of an offset that no lane sets move all lanes alike. Only
+        # where they leave it within a word can change the pattern: one instruction of each kind is enough.
+        varying = reduce(or_, self._offsets["lane"], 0)
+        kinds = {(0, 0): (0, (0, 0, 0))}
         for position, name in enumerate(("register", "warp", "block")):
-            for bit, offset in enumerate(self._offsets[name]):
-                if offset >= self.vector and seen.add(offset & matter):
-                    starts += [_with_bit(start, position, bit) for start in starts]
+            for bit, step in enumerate(self._offsets[name]):
+                for offset, start in list(kinds.values()) if step >= self.vector else ():
+                    moved = offset ^ step
+                    kind = moved & varying, self._address(moved & ~varying) % BANK_BYTES
+                    kinds.setdefault(kind, (moved, _with_bit(start, position, bit)))
+        starts = (start for _, start in kinds.values())
         return max(starts, key=lambda start: max(phase.ways for phase in self.instruction(*start)))
 
     @cached_property

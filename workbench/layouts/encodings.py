@@ -41,7 +41,7 @@ class Encoding:
     def _text(self) -> str:
         return self.spell()
 
-    @cached_property
+    @property
     def _values(self) -> tuple[Any, ...]:
         return tuple([getattr(self, field) for field in self.__match_args__])
 
@@ -53,7 +53,9 @@ class Encoding:
         return self._text
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (type(other) is type(self) and self._values == other._values)
+        return self is other or (
+            type(other) is type(self) and self._hash == other._hash and self._values == other._values
+        )
 
     def __hash__(self) -> int:
         return self._hash

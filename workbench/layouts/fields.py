@@ -10,7 +10,7 @@ from workbench.errors import Error
 from workbench.layouts.linear import Bases
 from workbench.layouts.spelling import RELEASES
 
-_ATTRIBUTE = re.compile(r"\s*#([\w$.-]+)\s*(<.*>)?\s*", re.DOTALL)
+_ATTRIBUTE = re.compile(r"#([\w$.-]+)\s*(<.*>)?", re.DOTALL)
 _PADS = re.compile(r"\s*\[([\d\s:+,]*)\]")
 _PAD = re.compile(r"\s*(\d{1,10})\s*:\s*\+\s*(\d{1,10})\s*")
 _KEY = re.compile(r'\s*"?(\w+)"?\s*=\s*')
@@ -19,12 +19,14 @@ _NUMBERS = re.compile(r"\[[\d\s,\[\]-]*\]")
 _NAME = re.compile(r"#[\w$.-]+\s*")
 _BRACKET = re.compile(r"[<>{}]")
 _COMMA = re.compile(r"\s*(,|$)\s*")
+_ALL_RELEASES = frozenset(RELEASES)
+_JSON = json.JSONDecoder()
 _LARGEST = 1 << 31
 
 
 def read_attribute(text: str) -> tuple[str, str]:
     """An attribute's name and its body, with the angle brackets."""
-    match = _ATTRIBUTE.fullmatch(text)
+    match = _ATTRIBUTE.fullmatch(text.strip())
     if match is None:
         if text.count("<") > text.count(">"):
             raise Error(f"{_excerpt(text)} lacks a closing '>'")
@@ -38,7 +40,7 @@ class Fields:
     """The fields of one attribute. It notes which ones were read, and which releases spell them so."""
 
     def __init__(self) -> None:
-        self.releases = frozenset(RELEASES)
+        self.releases = _ALL_RELEASES
         self.pads: tuple[tuple[int, int], ...] = ()
         self._values: dict[str, Any] = {}
         self._asked: set[str] = set()
@@ -82,7 +84,7 @@ class Fields:
 
     def number(self, key: str, default: int | None = None) -> int:
         value = self._get(key, default)
-        if not _is_number(value):
+        if not _are_numbers([value]):
             raise Error(f"{key} must be a whole number from 0 to 2^31")
         return value
 
@@ -133,7 +135,7 @@ def _value(text: str, at: int) -> tuple[Any, int]:
     """The value that starts at `at`, and where it ends. Attributes and nested fields stay text."""
     if numbers := _NUMBERS.match(text, at):
         try:
-            return json.loads(numbers[0]), numbers.end()
+            return _JSON.raw_decode(text, at)
         except (ValueError, RecursionError):
             raise Error(f"cannot read the list {_excerpt(numbers[0])}") from None
     if scalar := _SCALAR.match(text, at):
@@ -165,12 +167,8 @@ def _pad(text: str) -> tuple[int, int]:
     return int(pad[1]), int(pad[2])
 
 
-def _is_number(value: Any) -> bool:
-    return type(value) is int and 0 <= value <= _LARGEST
-
-
 def _are_numbers(value: Any) -> bool:
-    return isinstance(value, list | tuple) and all(map(_is_number, value))
+    return type(value) in (list, tuple) and all(type(each) is int and 0 <= each <= _LARGEST for each in value)
 
 
 def _suggestion(key: str, others: set[str], verb: str = "did you mean") -> str:

@@ -40,7 +40,10 @@ _BANKS = {
 
 def banks_of(target: str | None, lanes: int) -> Banks:
     """With no target, a warp of 64 lanes is on `hip:gfx942` and any other on NVIDIA."""
-    name = str(target or ("hip:gfx942" if lanes == 64 else "cuda")).strip().lower()
+    if lanes > 64:
+        raise Error(f"the layout has {lanes:,} lanes in a warp, and no GPU has more than 64")
+    usual = "hip:gfx942" if lanes == 64 else "cuda"
+    name = usual if target in (None, "", "cpu") else str(target).strip().lower()
     for pattern, banks in _BANKS.items():
         if re.fullmatch(pattern, name):
             return banks

@@ -18,6 +18,15 @@ def tensor_dims(shape: Sequence[int]) -> dict[str, int]:
     return {f"dim{dim}": size for dim, size in enumerate(shape)}
 
 
+def _fields(sizes: dict[str, int]) -> dict[str, tuple[int, int]]:
+    """Where each number lies when all are packed into one int: its shift and its largest value."""
+    fields, shift = {}, 0
+    for name, size in sizes.items():
+        fields[name] = (shift, size - 1)
+        shift += size.bit_length() - 1
+    return fields
+
+
 class LinearLayout:
     """A linear map over GF(2) from named inputs to named outputs. Immutable.
 
@@ -35,6 +44,7 @@ class LinearLayout:
     def __init__(self, masks: dict[str, Masks], outputs: dict[str, int]) -> None:
         self.masks = masks
         self.outputs = outputs
+        self._fields = tuple(_fields(outputs).values())
 
     @classmethod
     def from_bases(
@@ -81,15 +91,6 @@ class LinearLayout:
     def span(self) -> Span:
         """The span of all the bases, numbered in input order."""
         return Span(chain.from_iterable(self.masks.values()))
-
-    @cached_property
-    def _fields(self) -> tuple[tuple[int, int], ...]:
-        """Each output's place in a mask: its shift and its largest value."""
-        fields, shift = [], 0
-        for size in self.outputs.values():
-            fields.append((shift, size - 1))
-            shift += log2(size)
-        return tuple(fields)
 
     def pack(self, coordinates: Sequence[int]) -> int:
         """The mask of one coordinate for each output."""
@@ -176,8 +177,10 @@ class LinearLayout:
         ours = self.with_outputs(other.outputs).masks
         same = {name for name, masks in ours.items() if other.masks.get(name) == masks}
         # Solve without the shared inputs where that is possible, so that data stays in its warp or block.
-        rest = Span(0 if name in same else mask for name, masks in other.masks.items() for mask in masks)
-        shifts = dict(zip(other.masks, LinearLayout({}, other.inputs)._fields, strict=True))
+        rest = other.span
+        if any(map(ours.get, same)):
+            rest = Span(0 if name in same else mask for name, masks in other.masks.items() for mask in masks)
+        shifts = _fields(other.inputs)
 
         def find(mask: int) -> int:
             index = rest.solve(mask)
@@ -196,7 +199,7 @@ class LinearLayout:
         outputs = dict(self.outputs)
         for name, size in outer.outputs.items():
             outputs[name] = outputs.get(name, 1) * size
-        shifts = dict(zip(outputs, LinearLayout({}, outputs)._fields, strict=True))
+        shifts = _fields(outputs)
         columns = [
             self.outputs.get(name, 1) << shifts[name][0] + bit
             for name, size in outer.outputs.items()
@@ -224,7 +227,7 @@ class LinearLayout:
         outputs = dict(outputs)
         if list(outputs.items()) == list(self.outputs.items()):
             return self
-        fields = dict(zip(outputs, LinearLayout({}, outputs)._fields, strict=True))
+        fields = _fields(outputs)
         columns = []
         for name, size in self.outputs.items():
             shift, largest = fields.get(name, (0, 0))
@@ -251,6 +254,8 @@ class LinearLayout:
 
     def without_copies(self, input: str = "register") -> LinearLayout:
         """The layout less the zero bases of one input."""
+        if all(self.masks[input]):
+            return self
         return LinearLayout(self.masks | {input: tuple(filter(None, self.masks[input]))}, self.outputs)
 
     # Properties that passes ask about

@@ -46,8 +46,8 @@ def _linear_layout(encoding: e.Encoding, shape: e.Sizes) -> LinearLayout:
             raise Error(f"it has more than 2^{_MAX_BITS} elements")
         build = register_layout if isinstance(encoding, e.Distributed) else memory_layout
         layout = build(encoding, shape)
-        if isinstance(root_of(encoding), e.AmdWmma):  # its bases are free, so they may leave gaps
-            layout.check_holds_all()
+        if sum(map(len, layout.masks.values())) > 2 * _MAX_BITS:
+            raise Error(f"it has more than {2 * _MAX_BITS} bases")
         return layout
     except Error as error:
         raise Error(

@@ -59,7 +59,8 @@ def _parse(text: str) -> tuple[e.Encoding, frozenset[str]]:
         return e.Opaque(f"#{name}{_tidy(body)}"), frozenset(RELEASES)
     try:
         fields = Fields.read(body)
-        fields.since(FIRST_RELEASE.get(name, RELEASES[0]))
+        if name in FIRST_RELEASE:
+            fields.since(FIRST_RELEASE[name])
         encoding = reader(fields)
         if name not in _IGNORE_UNKNOWN_FIELDS:
             fields.check_all_read()

@@ -10,9 +10,11 @@ from typing import NamedTuple
 from workbench.errors import Error
 from workbench.layouts.encodings import Encoding, Sizes
 from workbench.layouts.fields import closing_bracket
+from workbench.layouts.gf2 import is_power_of_two
 from workbench.layouts.parsing import Aliases, parse_encoding
 
 _COMMENT = re.compile(r"//.*|\ufeff")
+_BARE = re.compile(r"#\w+\.\w+<[^/\n]*>")
 _DEFINITION = re.compile(r"^[ \t]*(#[\w$-]+)\s*=\s*(?:(#[\w$.-]+)[ \t]*(?=(<)?)|.*)", re.MULTILINE)
 _SHAPED = re.compile(r"(?:\btensor|memdesc)\s*(<)\s*((?:\d+\s*x\s*)*)(!tt\.ptr<[^<>]*>|[\w!.]+)\s*,?\s*")
 _DYNAMIC = re.compile(r"<[\dx]*\?")
@@ -32,6 +34,8 @@ class Pasted(NamedTuple):
 
 def read_pasted(text: str, aliases: Aliases | None = None) -> Pasted:
     """The type or attribute after the alias definitions in `text`; with none, the last encoding defined."""
+    if _BARE.fullmatch(text):
+        return Pasted(parse_encoding(text, aliases))
     defined, rest = _definitions(_COMMENT.sub("", text))
     known = {**(aliases or {}), **defined}
     if not rest and defined:
@@ -50,8 +54,9 @@ def read_pasted(text: str, aliases: Aliases | None = None) -> Pasted:
     end = closing_bracket(whole, name.end()) if whole.startswith("<", name.end()) else name.end()
     allocation = _ALLOCATION.search(whole, end)
     shape = read_shape(shaped[2].strip().removesuffix("x")) if shaped[2] else ()
-    if allocation:
-        shape = read_shape(allocation[1])[-len(shape) :]
+    whole_shape = read_shape(allocation[1])[-len(shape) :] if allocation else shape
+    if all(map(is_power_of_two, whole_shape)):  # or else it counts the stages of a pipeline
+        shape = whole_shape
     encoding = parse_encoding(whole[name.start() : end], known)
     return Pasted(encoding, shape, shaped[3], shaped[0].startswith("memdesc"))
 

@@ -24,7 +24,7 @@ def register_layout(encoding: e.Encoding, shape: e.Sizes) -> LinearLayout:
         case e.AmdMfma():
             return _mfma(encoding, shape)
         case e.AmdWmma():
-            return _wmma(encoding, shape)
+            return _whole(_wmma(encoding, shape))
         case e.DotOperand(parent=e.Blocked() as parent):
             return _fma_operand(_Operand(encoding, shape, parent.cga), parent)
         case e.DotOperand(parent=e.NvidiaMma() as parent):
@@ -32,8 +32,14 @@ def register_layout(encoding: e.Encoding, shape: e.Sizes) -> LinearLayout:
         case e.DotOperand(parent=e.AmdMfma() as parent):
             return _mfma_operand(_Operand(encoding, shape, parent.cga, split_k=True), parent)
         case e.DotOperand(parent=e.AmdWmma() as parent):
-            return _wmma_operand(_Operand(encoding, shape, parent.cga), parent)
+            return _whole(_wmma_operand(_Operand(encoding, shape, parent.cga), parent))
     raise e.unknown_layout(encoding)
+
+
+def _whole(layout: LinearLayout) -> LinearLayout:
+    """A WMMA's bases are the user's own, so they may leave elements out."""
+    layout.check_holds_all()
+    return layout
 
 
 def _tiling(shape: e.Sizes, cga: Cga) -> Tiling:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
 from typing import TYPE_CHECKING
 
 from workbench.layouts.encodings import PaddedShared
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _MOST_CELLS = 1 << 16
 _LONGEST_ROW = 256
+_LEGENDS = {"register": "T<thread>:<register>", "offset": "<offset>", "row": "<row>:<column>"}
 
 
 def describe(layout: Layout) -> str:
@@ -27,39 +28,38 @@ def describe(layout: Layout) -> str:
 def draw(layout: Layout) -> str:
     """A row of text for each row of the tensor, with the first holder of each element."""
     linear = layout.linear
-    legend, label = _labels(layout)
     steps = [list(each) for each in linear.pseudo_invert().masks.values()] or [[]]
-    columns = steps[-1][: log2(_LONGEST_ROW)]
+    too_large = linear.output_bits > log2(_MOST_CELLS)
+    columns = steps[-1][: log2(_LONGEST_ROW) if too_large else None]
     rows = [step for each in reversed(steps[:-1]) for step in each][: log2(_MOST_CELLS) - len(columns)]
     across = all_sums(columns)
-    grid = [[label(row ^ column) for column in across] for row in all_sums(rows)]
+    grid = [_labels(layout, [row ^ column for column in across]) for row in all_sums(rows)]
 
     width = max(max(map(len, row)) for row in grid)
-    lines = [legend + (" (the first of its holders)" if layout.copies > 1 else "")]
+    legend = ("B<block>:" if linear.masks["block"] else "") + _LEGENDS[next(iter(linear.masks))]
+    lines = [f"{legend} of each element" + (" (the first of its holders)" if layout.copies > 1 else "")]
     height = layout.shape[-2] if len(layout.shape) > 2 else len(grid)
     for number, row in enumerate(grid):
         if number and number % height == 0:
             lines.append("")
         lines.append(" ".join([cell.rjust(width) for cell in row]))
-    if len(rows) + len(columns) < linear.output_bits:
+    if too_large:
         lines.append(f"Only the first {len(grid):,} rows and {len(across):,} columns are drawn.")
     return "\n".join(lines)
 
 
-def _labels(layout: Layout) -> tuple[str, Callable[[int], str]]:
-    """A legend, and the text for a holder's number."""
-    sizes = layout.sizes
+def _labels(layout: Layout, holders: list[int]) -> list[str]:
+    sizes = layout.linear.inputs
     first = next(iter(sizes.values()))
-    per_block = 1 << sum(map(log2, sizes.values())) - log2(sizes["block"])
-    padded = layout.encoding.padded if isinstance(layout.encoding, PaddedShared) else int
-    legend, within = {
-        "register": ("T<thread>:<register>", lambda index: f"T{index // first}:{index % first}"),
-        "offset": ("<offset>", lambda index: str(padded(index))),
-        "row": ("<row>:<column>", lambda index: f"{index % first}:{index // first}"),
-    }[next(iter(sizes))]
+    per_block = math.prod(sizes.values()) // sizes["block"]
+    local = holders if sizes["block"] == 1 else [holder % per_block for holder in holders]
+    if "register" in sizes:
+        labels = [f"T{index // first}:{index % first}" for index in local]
+    elif "row" in sizes:
+        labels = [f"{index % first}:{index // first}" for index in local]
+    else:
+        padded = layout.encoding.padded if isinstance(layout.encoding, PaddedShared) else int
+        labels = [str(padded(index)) for index in local]
     if sizes["block"] == 1:
-        return f"{legend} of each element", within
-    return (
-        f"B<block>:{legend} of each element",
-        lambda index: f"B{index // per_block}:{within(index % per_block)}",
-    )
+        return labels
+    return [f"B{holder // per_block}:{label}" for holder, label in zip(holders, labels, strict=True)]

@@ -35,10 +35,12 @@ class Tiling:
         """Let more bits of `input` make the tile `factor` times as long along `dim`."""
         if not is_power_of_two(factor):
             raise Error(f"the tile repeats {factor} times along dimension {dim}, which is not a power of two")
-        masks, end = self.masks[input], self.covered[dim] * factor
-        while self.covered[dim] < end:
-            masks.append(self.step(dim, self.covered[dim]))
-            self.covered[dim] *= 2
+        masks, piece, shift = self.masks[input], self.piece[dim], self._shifts[dim]
+        distance = self.covered[dim]
+        end = self.covered[dim] = distance * factor
+        while distance < end:
+            masks.append(distance % piece << shift)
+            distance *= 2
 
     def grow_to(self, input: str, dim: int, size: int) -> None:
         if self.covered[dim] < size:
@@ -55,7 +57,7 @@ class Tiling:
         for dim in order:
             if dim == copied:
                 self.copy(input, factors[dim])
-            else:
+            elif factors[dim] != 1:
                 self.grow(input, dim, factors[dim])
 
     def fill(self, input: str, order: Iterable[int]) -> None:

@@ -85,10 +85,14 @@ class Waiting:
     def take(self, rank: int) -> Buffer:
         node = self.leaves.pop(rank)
         self.lowest[node], self.earliest[node] = len(self.buffers), math.inf
-        while node := node // 2:
-            self._update(node)
+        while (node := node // 2) and self._update(node):
+            pass
         return self.buffers[rank]
 
-    def _update(self, node: int) -> None:
-        self.lowest[node] = min(self.lowest[2 * node], self.lowest[2 * node + 1])
-        self.earliest[node] = min(self.earliest[2 * node], self.earliest[2 * node + 1])
+    def _update(self, node: int) -> bool:
+        """Take a node's values from its children, and say whether they changed."""
+        lowest, earliest, left = self.lowest, self.earliest, 2 * node
+        before = lowest[node], earliest[node]
+        after = min(lowest[left], lowest[left + 1]), min(earliest[left], earliest[left + 1])
+        lowest[node], earliest[node] = after
+        return after != before
