@@ -134,13 +134,13 @@ def float_bits(number: float, element: str) -> int:
 
 def _integer_width(element: str) -> int | None:
     match = re.fullmatch(r"[su]?i(\d+)|index", element)
-    return match and int(match[1] or 64)  # type: ignore[return-value]
+    return int(match[1] or 64) if match else None
 
 
 def _number(parameter: Parameter, argument: Any) -> int:
     bits = _integer_width(parameter.element)
     if bits is None:
-        if not isinstance(argument, (numbers.Real, *FLOATS.values())):
+        if not isinstance(argument, numbers.Real) and type(argument) not in FLOATS.values():
             raise Error(f"must be a number, not {type(argument).__name__}")
         return float_bits(float(argument), parameter.element)
     if not isinstance(argument, numbers.Integral | np.bool_):

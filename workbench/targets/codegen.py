@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from workbench.errors import Error
 
@@ -42,7 +42,7 @@ class _Child:
             start_new_session=True,
         )
 
-    def ask(self, request: tuple[object, ...]) -> bytes:
+    def ask(self, request: tuple[Any, ...]) -> bytes:
         assert self.process.stdin and self.process.stdout
         start = self.log.seek(0, os.SEEK_END)
         try:

@@ -17,7 +17,7 @@ from workbench.passes.decompose_scaled import SCALED_OPS
 from workbench.passes.lowering.code import Line
 from workbench.passes.lowering.entry import entry_point, signature_of
 from workbench.passes.lowering.target import Target
-from workbench.passes.registry import PassLike, find_pass
+from workbench.passes.registry import Pass, PassLike, find_pass
 from workbench.passes.trace import Trace
 from workbench.targets import codegen, find_target, origins
 
@@ -91,7 +91,7 @@ def compile(
     entry_point(module.graph, kernel)
     codegen.start(machine.llvm_options)
     left_out = {find_pass(name).name for name in ([skip] if isinstance(skip, str) else skip)}
-    own = [passes] if isinstance(passes, str) or callable(passes) else list(passes)
+    own = [passes] if isinstance(passes, str | Pass) else list(passes)
     trace = Trace(module, [])
 
     def run(wanted: PassLike, **settings: Any) -> None:

@@ -116,7 +116,7 @@ class _Scanner:
 
     def in_registers(self, items: Items, steps: Sequence[int]) -> tuple[Items, Items]:
         """The running totals within each group of registers, and each group's total."""
-        running, totals, order = {}, {}, self.in_order(steps)
+        running, totals, order = Items(), Items(), self.in_order(steps)
         for group in (key for key in items if not key & sum(steps)):
             keys = [group ^ step for step in order]
             running.update(zip(keys, accumulate((items[key] for key in keys), self.combine), strict=True))
