@@ -123,3 +123,12 @@ def before_pipelining(target):
 @pytest.mark.parametrize("target", ["sm80", "sm90", "sm100"])
 def test_real_kernels_get_tritons_latencies(target):
     assert (2, 0) in assert_as_in_triton(before_pipelining(target), 3)
+
+
+def test_the_loops_of_tritons_pipeliner_tests_get_tritons_latencies():
+    files = ["loop-pipeline", "loop-pipeline-hip", "loop-pipeline-blackwell", "loop-pipeline-indirect-load"]
+    paths = [needs.triton_tests() / "TritonGPU" / f"{name}.mlir" for name in files]
+    texts = [part for path in paths for part in path.read_text().split("// -----")]
+    readable = [answer.text for answer in oracle.reprint(texts) if answer.text]
+    assert len(readable) > 30
+    assert assert_as_in_triton(readable, 3) >= {(1, 0), (2, 0)}

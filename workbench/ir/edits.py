@@ -103,6 +103,19 @@ class SetAttribute(NamedTuple):
         return undo
 
 
+class Rename(NamedTuple):
+    """Make an op another kind of op, with the same operands and results."""
+
+    op: int
+    name: str
+
+    def apply(self, graph: Graph) -> Edit:
+        op = graph._nodes[self.op]
+        undo = Rename(self.op, op._name)
+        op._name = self.name
+        return undo
+
+
 class Retype(NamedTuple):
     value: int
     type: Type
@@ -146,4 +159,4 @@ class Lower(NamedTuple):
         return undo
 
 
-Edit = Create | Position | Rewire | SetAttribute | Retype | Redefine | Lower
+Edit = Create | Position | Rewire | SetAttribute | Rename | Retype | Redefine | Lower

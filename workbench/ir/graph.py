@@ -89,6 +89,10 @@ class Value:
         return list(self._users)
 
     @property
+    def is_used(self) -> bool:
+        return bool(self._users)
+
+    @property
     def uses(self) -> list[Use]:
         return [Use(op, at) for op in self._users for at, used in enumerate(op._operands) if used is self]
 
@@ -381,16 +385,21 @@ class Op:
 
     def walk(self) -> list[Op]:
         """Itself and every op inside it, in the order in which they are printed."""
-        found = []
-        pending = [self]
+        found = [self]
+        pending = self._firsts() if self._regions else []
         while pending:
             op = pending.pop()
-            found.append(op)
-            if op is not self and op._next is not None:
-                pending.append(op._next)
-            for region in reversed(op._regions):
-                pending += [block._first for block in reversed(region) if block._first is not None]
+            while op is not None:
+                found.append(op)
+                if op._regions:
+                    pending += [op._next, *op._firsts()]
+                    break
+                op = op._next
         return found
+
+    def _firsts(self) -> list[Op | None]:
+        """The first op of each of its blocks, from the last block to the first."""
+        return [block._first for region in reversed(self._regions) for block in reversed(region)]
 
     def error(self, cause: str, notes: Iterable[Note] = ()) -> Error:
         """An error at this op. The cause continues a sentence that starts with the op's name."""
@@ -399,7 +408,7 @@ class Op:
         return Error(f"'{self._name}' {cause}", self._place, [*notes, *origin])
 
     def set_operands(self, operands: Iterable[Value]) -> None:
-        ids = tuple(self._graph.check_owned(value)._id for value in operands)
+        ids = tuple([self._graph.check_owned(value)._id for value in operands])
         self._graph.edit(edits.Rewire(self._id, ids))
 
     def set_operand(self, position: int, value: Value) -> None:
@@ -412,6 +421,13 @@ class Op:
         text = None if value is None else attributes.encode(value)
         if self._attrs.get(name) != text:
             self._graph.edit(edits.SetAttribute(self._id, name, text))
+
+    def rename(self, name: str) -> None:
+        """Make it another kind of op. Its operands, results and attributes stay."""
+        if not isinstance(name, str):
+            raise self.error(f"cannot be renamed to {name!r}, which is not a name")
+        if name != self._name:
+            self._graph.edit(edits.Rename(self._id, name))
 
     def add_result(self, type_: Type, name: str = "") -> Value:
         self._graph.redefine(self, [*self._results, (type_, name)])
@@ -445,7 +461,7 @@ class Op:
                     raise self.error(f"cannot be erased while {value!r} is in use", [note])
         for op in inside:
             if op._operands:
-                op.set_operands(())
+                self._graph.edit(edits.Rewire(op._id, ()))
         self._graph.edit(edits.Position(self._id, None, None))
 
     def replace_with(self, *values: Value) -> None:
@@ -456,15 +472,17 @@ class Op:
             result.replace_all_uses_with(value)
         self.erase()
 
-    def _defined(self) -> list[Value]:
+    def _defined(self) -> Sequence[Value]:
+        if not self._regions:
+            return self._results
         arguments = [value for region in self._regions for block in region for value in block._arguments]
         return [*self._results, *arguments]
 
     def _mark(self, erased: bool) -> None:
         for op in Op.walk(self):
-            op.__class__ = ErasedOp if erased else Op
             for value in op._defined():
                 value._mark(erased)
+            op.__class__ = ErasedOp if erased else Op
 
     def __repr__(self) -> str:
         return f"<{self._name} at {self._place}>" if self._place else f"<{self._name}>"
@@ -586,11 +604,11 @@ class Graph:
         return self._first_layout.get(level, default)
 
     def check_owned(self, handle: Any) -> Any:
-        if not isinstance(handle, Op | Value):
+        if not isinstance(handle, (Op, Value)):
             raise Error(f"expected an op or a value, not {handle!r}")
         if handle.erased:
             raise Error(f"{handle!r} was erased, so it cannot be used", handle.place)
-        if self._nodes.get(handle.id) is not handle:
+        if self._nodes.get(handle._id) is not handle:
             raise Error(f"{handle!r} belongs to another module", handle.place)
         return handle
 

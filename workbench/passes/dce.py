@@ -15,7 +15,7 @@ _UNOBSERVED = ("tt.load", "tt.descriptor_load", "ttg.local_load", "ttg.local_all
 
 def is_dead(op: Op) -> bool:
     """An unknown op is taken to have an effect."""
-    if any(result.users for result in op.results) or row_of(op).terminator or op.name == "tt.func":
+    if any(result.is_used for result in op.results) or row_of(op).terminator or op.name == "tt.func":
         return False
     return is_pure(op) or (op.name in _UNOBSERVED and not op.attr("isVolatile"))
 

@@ -109,7 +109,10 @@ def _check(step: Step, graph: Graph) -> None:
     """Types may disagree until the pass ends, so an op is checked when it is made, moved or rewired."""
     touched: dict[Op, None] = {}
     for edit in step.edits:
-        if isinstance(edit, edits.Position | edits.Rewire) and not (op := graph.op(edit.op)).erased:
+        if (
+            isinstance(edit, edits.Position | edits.Rewire | edits.Rename)
+            and not (op := graph.op(edit.op)).erased
+        ):
             touched[op] = None
             if isinstance(edit, edits.Position):
                 touched.update((user, None) for result in op.results for user in result.users)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from workbench.errors import Error
 from workbench.ir.graph import Op
 from workbench.ir.syntax import enum_name
-from workbench.ir.types import TensorType, bit_width
+from workbench.ir.types import F16, TensorType, bit_width
 from workbench.layouts import (
     AmdMfma,
     AmdWmma,
@@ -169,6 +169,8 @@ def _nvidia(dot: Op, a: TensorType, c: TensorType, machine: Machine, chained: bo
         accumulators["f32"] = ("f32",)
     if capability >= 89:
         accumulators |= {"f8E4M3FN": ("f32",), "f8E5M2": ("f32",)}
+    elif str(a.element).startswith("f8"):  # Lowering widens it.
+        a = a.with_element(F16)
     depth = 256 // bit_width(a)
     if capability < 80 or str(c.element) not in accumulators.get(str(a.element), ()):
         return None
@@ -181,6 +183,10 @@ def _nvidia(dot: Op, a: TensorType, c: TensorType, machine: Machine, chained: bo
 def _amd(dot: Op, a: TensorType, c: TensorType, machine: Machine, chained: bool) -> Instruction | None:
     arch, element = machine.target.partition(":")[2], str(a.element)
     shortest, depth, accumulator = min(c.shape[-2:]), a.shape[-1], str(c.element)
+    # Where the chip lacks the types, lowering widens fp8 factors to f16, and 16-bit sums to f32.
+    if element.startswith("f8") and element not in _MFMA.get(arch, (0, {}))[1]:
+        element = "f16"
+    accumulator = "f32" if accumulator in ("f16", "bf16") else accumulator
     if shortest < 16 or accumulator not in ("f32", "i32"):
         return None
     if arch.startswith(("gfx11", "gfx120")) and element in ("f16", "bf16", "i8") and depth >= 16:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from workbench.ir.graph import Op, Value
 from workbench.ir.types import MemDescType, TensorType, bit_width
-from workbench.layouts import Distributed, DotOperand, NvidiaMma, SwizzledShared, linear_layout
+from workbench.layouts import Distributed, DotOperand, LinearLayout, NvidiaMma, SwizzledShared, linear_layout
 from workbench.passes.axis_info import AxisInfos
 from workbench.passes.copy_instructions import plan_between
 
@@ -16,6 +16,7 @@ MMAS = ("ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled")
 DOTS = ("tt.dot", "tt.dot_scaled", "ttng.warp_group_dot", *MMAS)
 #: The narrowest access of `cp.async`.
 ASYNC_COPY_BITS = 32
+_TOO_NARROW = f"an async copy needs {ASYNC_COPY_BITS} bits at once, and this load"
 
 
 class LoadVerdict(NamedTuple):
@@ -111,8 +112,11 @@ def _obstacle(load: Op, infos: AxisInfos) -> str:
     if load.name != "tt.load":
         return ""
     pointer, loaded = load.operands[0], load.result.type
-    if not isinstance(pointer.type, TensorType) or not isinstance(loaded, TensorType):
-        return "it does not load through a tensor of pointers"
+    if not isinstance(loaded, TensorType):
+        narrow = bit_width(loaded) < ASYNC_COPY_BITS
+        return f"{_TOO_NARROW} is one {loaded}" if narrow else ""
+    if not isinstance(pointer.type, TensorType):
+        return "it loads through a block pointer"
     if not isinstance(loaded.encoding, Distributed):
         return "its tensor has no layout yet"
     layout, bits = linear_layout(loaded.encoding, loaded.shape), bit_width(loaded)
@@ -125,17 +129,14 @@ def _obstacle(load: Op, infos: AxisInfos) -> str:
         (in_a_row, f"its layout gives a thread only {in_a_row} in a row"),
     ):
         if width * bits < ASYNC_COPY_BITS:
-            return f"an async copy needs {ASYNC_COPY_BITS} bits at once; it has {width * bits}, as {limit}"
+            return f"{_TOO_NARROW} has {width * bits}, as {limit}"
 
     buffers = [user.result.type for user in load.result.users if user.name == "ttg.local_alloc"]
     shared = [buffer for buffer in buffers if isinstance(buffer, MemDescType)]
     if len({buffer.encoding for buffer in shared}) > 1 or len(_swizzles_wanted(load.result)) > 1:
         return "its users want it in different shared memory encodings"
     if shared and (width := plan_between(loaded, shared[0]).vector) * bits < ASYNC_COPY_BITS:
-        return (
-            f"an async copy needs {ASYNC_COPY_BITS} bits at a time, and only {width * bits} of a thread's "
-            "are adjacent in the shared memory encoding"
-        )
+        return f"{_TOO_NARROW} has {width * bits}, as no more of a thread's are adjacent in shared memory"
     return ""
 
 
@@ -173,7 +174,7 @@ def _only_feeds_dots(buffer: Value) -> bool:
 def _swizzle_for(operand: DotOperand, loaded: TensorType) -> Hashable:
     """The vector, rows a phase and phases with which `ldmatrix` reads this operand free of bank conflicts."""
     assert loaded.encoding is not None
-    order, bits = linear_layout(loaded.encoding, loaded.shape).order, bit_width(loaded)
+    order, bits = _memory_order(linear_layout(loaded.encoding, loaded.shape)), bit_width(loaded)
     if not operand.k_width:
         return 1, 1, 1, order
     k_is_innermost = order[0] == loaded.rank - 1 - operand.op_idx
@@ -183,3 +184,9 @@ def _swizzle_for(operand: DotOperand, loaded: TensorType) -> Hashable:
     all_banks = 1024 // bits
     per_phase = max(1, all_banks // loaded.shape[order[0]])
     return vector, per_phase, max(1, min(rows, all_banks // vector) // per_phase), order
+
+
+def _memory_order(layout: LinearLayout) -> tuple[int, ...]:
+    """The order of the registers, or of the lanes if a thread has just one element along their first."""
+    by_lanes = layout.sublayout(["lane"]).order
+    return by_lanes if layout.count_along("register", by_lanes[0]) == 1 else layout.order

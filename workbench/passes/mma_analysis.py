@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from workbench.ir.graph import Op, Value
@@ -200,7 +201,7 @@ class LoopAnalysis:
 
     @cached_property
     def _copies(self) -> dict[Value, dict[Value, tuple[Op, ...]]]:
-        """For each accumulator, the others into which its contents are stored, and through which ops."""
+        """For each accumulator, the others that it is stored into, and by which ops. Empty if no cycle."""
         copies: dict[Value, dict[Value, tuple[Op, ...]]] = defaultdict(dict)
         if len(self.mmas) > 1:
             for accumulator in self.mmas:
@@ -208,21 +209,31 @@ class LoopAnalysis:
                     target = op.result if op.name == "ttng.tmem_alloc" else op.operands[0]
                     if op.name in ("ttng.tmem_store", "ttng.tmem_alloc") and target is not accumulator:
                         copies[accumulator].setdefault(target, chain())
-        return copies
+        try:
+            TopologicalSorter(copies).prepare()
+        except CycleError:
+            return copies
+        return {}
 
     def _cycle(self, accumulator: Value) -> Finding:
-        routes: dict[Value, tuple[Op, ...]] = {}
+        filled_from: dict[Value, Value] = {}
         pending = deque([accumulator])
-        while pending and accumulator not in routes:
+        while pending and accumulator not in filled_from:
             source = pending.popleft()
-            for target, chain in self._copies.get(source, {}).items():
-                if target not in routes:
-                    routes[target] = (*routes.get(source, ()), *chain, *self.mmas.get(target, ())[:1])
+            for target in self._copies.get(source, {}):
+                if target not in filled_from:
+                    filled_from[target] = source
                     pending.append(target)
-        if accumulator not in routes:
+        if accumulator not in filled_from:
             return Finding(False, "")
+        route: deque[Op] = deque()
+        target = accumulator
+        while not route or target is not accumulator:
+            source = filled_from[target]
+            route.extendleft(reversed([*self._copies[source][target], *self.mmas.get(target, ())[:1]]))
+            target = source
         why = "its accumulator is copied into another MMA's, and that back into it: they form a cycle"
-        return Finding(True, why, routes[accumulator])
+        return Finding(True, why, tuple(route))
 
     def _first(
         self, accumulator: Value, is_goal: Callable[[Op, bool], bool], through_tokens: bool = False

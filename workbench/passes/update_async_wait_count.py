@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from workbench.ir.attributes import Attribute
 from workbench.ir.graph import Graph, Op
 from workbench.passes.copy_instructions import COPIES, copy_plan
 from workbench.passes.registry import compiler_pass
@@ -20,8 +19,8 @@ from workbench.passes.wait_paths import UNTRACEABLE, Leg, TokenPaths
 CDNA = ("gfx908", "gfx90a", "gfx942", "gfx950")
 #: The first counts commit groups, and the second load instructions.
 GROUP_WAIT, INSTRUCTION_WAIT = "ttg.async_wait", "amdg.async_wait"
-#: A step lists this many paths, legs on a path and ops on a leg, so that a trace stays linear in size.
-MOST_LISTED = 24
+#: A step lists about this many legs, and ops on each, so that a trace stays linear in size.
+MOST_LISTED = 48
 
 Path = tuple[tuple[int | None, int], ...]
 
@@ -53,9 +52,11 @@ def update_async_wait_count(graph: Graph, arch: str = "", arch_generation_name: 
         )
         yield Step("remark", why, [op], decision="hinders overlap")
 
-    # One wait's result may be another's token, so all are judged before any is replaced.
-    for wait, step in [(wait, _judge(wait, chains)) for wait in waits]:
-        _set_count(wait, step.facts["count"])
+    for wait in waits:
+        step = _judge(wait, chains)
+        wait.rename(INSTRUCTION_WAIT)
+        wait.set_attr("num", None)
+        wait.set_attr("num_inst", step.facts["count"])
         yield step
 
 
@@ -98,26 +99,10 @@ def _listed(path: Sequence[Leg]) -> Path:
     listed: list[tuple[int | None, int]] = [(path[0].start.id, 0)]
     for leg in path:
         stops = [(stop.op.id, stop.cost) for stop in islice(leg.stops(), MOST_LISTED)]
-        if unlisted := leg.cost - sum(cost for _, cost in stops):
+        if len(stops) == MOST_LISTED and (unlisted := leg.cost - sum(cost for _, cost in stops)):
             listed.append((None, unlisted))
         listed += [*reversed(stops), (leg.end.id, 0)]
     return tuple(listed)
-
-
-def _set_count(wait: Op, count: int) -> None:
-    if wait.name == INSTRUCTION_WAIT:
-        wait.set_attr("num_inst", count)
-        return
-    attrs = {name: Attribute(text) for name, text in wait.attrs.items() if name != "num"}
-    counted = wait.graph.create(
-        INSTRUCTION_WAIT,
-        wait.operands,
-        [result.type for result in wait.results],
-        {**attrs, "num_inst": count},
-        before=wait,
-        result_name=wait.result.name if wait.results else "",
-    )
-    wait.replace_with(*counted.results)
 
 
 def _instructions(count: int) -> str:

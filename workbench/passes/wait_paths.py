@@ -85,7 +85,9 @@ class Offsets:
             cost = copy_plan(op).instructions
         elif op.name in GLOBAL_MEMORY_OPS:
             cost = 0
-        elif not any(block in self._block_costs for region in op.regions for block in region):
+        elif not op.regions or not any(
+            block in self._block_costs for region in op.regions for block in region
+        ):
             return
         elif op.name == "scf.if":
             cost = min(self._block_costs[region[0]] if region else 0 for region in op.regions)
@@ -172,17 +174,19 @@ class TokenPaths:
                     heapq.heappush(frontier, (count + edges[following][0].cost, following))
 
     def paths(self, wait: Op, most: int) -> list[list[Leg]]:
-        """Paths from producers to the wait, the cheapest first, none with more than `most` legs shown.
+        """Paths from producers to the wait, the cheapest first, until `most` legs are listed.
 
         Each loop argument is expanded once, so the paths cover the graph but not every way through it.
         """
         found: list[list[Leg]] = []
         expanded: set[Op | Value] = set()
         pending: list[tuple[Op | Value, list[Leg]]] = [(wait, [])]
-        while pending and len(found) < most:
+        listed = 0
+        while pending and listed < most:
             node, rest = pending.pop()
             if node not in self.into or len(rest) == most:
                 found.append(rest)
+                listed += len(rest)
             elif node not in expanded:
                 expanded.add(node)
                 cheapest = self.best[node][1]

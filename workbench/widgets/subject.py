@@ -248,7 +248,7 @@ class Subject:
             for edit in (edit for step in record.steps for edit in step.edits):
                 if isinstance(edit, edits.Create):
                     created[edit.op] = at
-                elif isinstance(edit, edits.Rewire | edits.SetAttribute | edits.Retype):
+                elif isinstance(edit, edits.Rewire | edits.SetAttribute | edits.Rename | edits.Retype):
                     rewritten[edit[0]] = at
 
         def origin(op: Op) -> tuple[int, int, int, bool]:

@@ -46,7 +46,11 @@ class Weave:
         """Apply the edits of the next step to the graph."""
         self._step += 1
         for edit in step:
+            erases = isinstance(edit, edits.Position) and edit.block is None
+            gone = self.graph.op(edit[0]).results if erases else ()
             edit.apply(self.graph)
+            for value in gone:
+                self.tables.printer.forget(value)  # so that its replacement can have its name
         moved = dict.fromkeys(edit.op for edit in step if isinstance(edit, edits.Position))
         for id_ in moved:
             self._remove(id_)
@@ -64,7 +68,7 @@ class Weave:
 
     def _touched(self, step: Sequence[edits.Edit]) -> Iterator[Op]:
         for edit in step:
-            if isinstance(edit, edits.Rewire | edits.SetAttribute):
+            if isinstance(edit, edits.Rewire | edits.SetAttribute | edits.Rename):
                 yield self.graph.op(edit.op)
             elif isinstance(edit, edits.Retype):
                 yield from _printed_with(self.graph.value(edit.value))
