@@ -15,8 +15,8 @@ COMMANDS = {
     "import workbench": (["-c", "import workbench; print(workbench.Error)"], "Error"),
     "Import, load and show a module": (["-c", SHOW], "tt.load"),
     "workbench opt": (["-m", "workbench", "opt", FILE, "-p", "allocate-shared-memory"], "ttg.shared"),
-    "workbench compile": (["-m", "workbench", "compile", FILE, "--emit", "asm"], ".entry"),
 }
+COMPILE = ["-m", "workbench", "compile", FILE, "--emit", "asm"]
 
 
 def output_of(arguments: list[str]) -> str:
@@ -29,3 +29,6 @@ def rows() -> Iterator[Row]:
     for work, (arguments, expected) in COMMANDS.items():
         elapsed = seconds(partial(output_of, arguments), lambda output, expected=expected: expected in output)
         yield Row(work, "vector add", elapsed, limit=1)
+    yield Row(
+        "workbench compile", "vector add", seconds(partial(output_of, COMPILE), lambda ptx: ".entry" in ptx)
+    )

@@ -58,6 +58,19 @@ def test_a_second_capture_is_not_lost_to_the_cache():
     assert first.module is first.stages["ttgir"] and first.passes[-1].known
 
 
+def test_a_folder_of_tritons_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    source = triton.compiler.ASTSource(
+        double, {"x": "*fp32", "n": "i32", "BLOCK": "constexpr"}, {"BLOCK": 256}
+    )
+    triton.compile(source, target=triton.backends.compiler.GPUTarget("cuda", 80, 32))
+    [file] = tmp_path.glob("*/double.ttgir")
+    history = wb.load_dump(file.parent)
+    assert [record.name for record in history.passes] == ["source", "ttir", "ttgir", "llir", "ptx"]
+    assert all(record.changed and str(record.diff) for record in history.passes[1:])
+    assert history.origin(history.stages["ttgir"].graph.ops("tt.load")[0]).last_rewritten_by.name == "ttgir"
+
+
 def test_a_kernel_from_a_notebook_cell():
     shell = InteractiveShell.instance()
     shell.run_cell(CELL, store_history=True).raise_error()

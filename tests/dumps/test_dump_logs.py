@@ -271,6 +271,12 @@ def test_what_is_not_a_log_is_refused_with_the_cause(tmp_path, name, content, me
         wb.load_dump(tmp_path / name)
 
 
+@pytest.mark.parametrize("path", [LOG, None], ids=["text", "None"])
+def test_only_a_path_is_taken(path):
+    with pytest.raises(wb.Error, match="expected the path"):
+        wb.load_dump(path)
+
+
 def test_a_log_over_the_size_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.log").open("wb") as sparse:
         sparse.truncate(2 * 10**9)

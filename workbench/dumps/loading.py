@@ -36,15 +36,17 @@ def load_dump(
 
     `kernel` picks one compilation of several, by its number or by its kernel's name.
     """
-    path = Path(path).expanduser()
-    history = _load_folder(path, release) if path.is_dir() else read_log(_read(path), str(path), release)
+    path = _checked_path(path)
+    history = (
+        _load_folder(path, release) if os.path.isdir(path) else read_log(_read(path), str(path), release)
+    )
     return history if kernel is None else _pick(history, kernel, path)
 
 
 def open_path(path: str | os.PathLike[str], *, release: str | None = None) -> Module | History:
     """A module or a history, whichever the file or folder holds."""
-    path = Path(path).expanduser()
-    if path.is_dir():
+    path = _checked_path(path)
+    if os.path.isdir(path):
         return _load_folder(path, release)
     data = _read(path)
     return read_log(data, str(path), release) if has_dumps(data) else load(path, release=release)
@@ -75,6 +77,12 @@ def read_log(data: bytes, file: str, release: str | None = None) -> History:
         "MLIR_ENABLE_DUMP=1 and TRITON_ALWAYS_COMPILE=1, and save standard error",
         Place(file),
     )
+
+
+def _checked_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\n" in str(path):
+        raise Error(f"expected the path of a log or a folder, not {path!r:.60}")
+    return Path(os.path.expanduser(path))
 
 
 def _read(path: Path) -> bytes:
