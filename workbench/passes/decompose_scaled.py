@@ -13,7 +13,7 @@ from workbench.ir.attributes import Attribute
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.syntax import enum_name
 from workbench.ir.types import BF16, F16, F32, I8, TensorType, Type, bit_width, named, tensor
-from workbench.layouts import Blocked, DotOperand, Encoding, inference
+from workbench.layouts import AmdMfma, Blocked, DotOperand, Encoding, inference
 from workbench.layouts.meaning import shape_text
 from workbench.passes.layout_choices import Machine, dot_layouts
 from workbench.passes.lowering.float_formats import E8M0
@@ -55,11 +55,22 @@ class _Rewriter:
         formats = [str(enum_name(op, f"{side}_elem_type")) for side in "ab"]
         wide = F16 if "fp16" in formats else BF16
         last = _type(op.result).rank - 1
+        # With no scales, gfx950 multiplies fp8 as it is.
+        stays_narrow = (
+            isinstance(_type(op.result).encoding, AmdMfma)
+            and len(op.operands) == 3
+            and {"e4m3", "e5m2"}.issuperset(formats)
+        )
         for side, format_, k_packed, k, other in (
             ("a", formats[0], op.attr("lhs_k_pack", True), last, last - 1),
             ("b", formats[1], op.attr("rhs_k_pack", True), last - 1, last),
         ):
-            values = self._widened(op.operand(side), format_, k if k_packed else other, wide)
+            values = self._widened(
+                op.operand(side),
+                format_,
+                k if k_packed else other,
+                _ELEMENTS[format_] if stays_narrow else wide,
+            )
             if scales := op.optional_operand(f"{side}_scale"):
                 values = self._scaled(values, scales, transposed=side == "b")
             operands.append(values)

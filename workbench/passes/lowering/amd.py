@@ -73,7 +73,7 @@ def wait_for_loads(cx: Lowering, op: Op) -> None:
 
 @lowers("amdg.memory_counter_wait", "rocdl.s.waitcnt")
 def counter_wait(cx: Lowering, op: Op) -> None:
-    """Only async copies need a wait. The op's count assumes Triton's instructions, so it waits for them all."""
+    """Only async copies need a wait. The count assumes Triton's instructions, so it waits for them all."""
     if op.name == "rocdl.s.waitcnt":
         bits = op.attr("bitfield")
         loads = bits & 15 | (bits >> 14 & 3) << 4
@@ -90,9 +90,23 @@ def barrier(cx: Lowering, op: Op) -> None:
     cx.target.barrier(cx.b)
 
 
+@lowers("llvm.fence")
+def fence(cx: Lowering, op: Op) -> None:
+    """Triton puts it beside a bare `s.barrier`, and our barrier already orders the program's accesses."""
+    if op.attr("syncscope") not in ("workgroup", "wavefront"):
+        raise op.error("can only be lowered with the scope of a workgroup or a wavefront")
+
+
+@lowers("rocdl.workitem.id.x", "gpu.thread_id")
+def thread_id(cx: Lowering, op: Op) -> None:
+    """A program's threads are numbered along x alone."""
+    along_x = op.name != "gpu.thread_id" or "x" in op.attrs["dimension"].rpartition("dim")[2]
+    cx[op.result] = [cx.b.resize(cx.thread if along_x else cx.b.i32(0), register_type(op.result.type))]
+
+
 @lowers("amdg.cond_barrier")
 def stagger(cx: Lowering, op: Op) -> None:
-    """It would put half of the waves one barrier behind, for speed. They stay in step, as the barriers assume."""
+    """It would hold some waves one barrier behind. They stay in step, as `insert-barriers` assumes."""
 
 
 @lowers(

@@ -1,4 +1,4 @@
-"""Async copies as CDNA makes them: one load of a whole wave goes straight to consecutive bytes of shared memory.
+"""Async copies as CDNA makes them: one load of a whole wave fills consecutive bytes of shared memory.
 
 A lane cannot choose where its bytes land, only where they come from. So a swizzle is applied to the sources:
 each lane fetches the element that belongs in its place, and gets that address from the lane that has it.
@@ -74,7 +74,7 @@ def copy_by_waves(cx: Lowering, op: Op, pointer: Value, view: Value, offsets: Va
 
 
 def landing(held: Spread, buffer: Buffer, run: Sequence[int], size: int, counted: int) -> Landing | None:
-    """The fewest loads of `size` bytes a lane, but at least `counted`. `run` is contiguous in global memory."""
+    """The fewest loads of `size` bytes a lane, but at least `counted`. `run` is contiguous at the source."""
     in_wave = held.register + held.lane
     by_offset = Span(map(buffer.offset, in_wave))
     # The elements of one wave that lie one, two, four... places after the first, as far as they go on.
@@ -115,7 +115,7 @@ def _runs(
 def _sources(
     cx: Lowering, held: Spread, lands: Spread, run: Sequence[int], own: Sequence[tuple[Reg, Reg | None]]
 ) -> tuple[list[tuple[Reg, Reg | None, Reg]], bool]:
-    """For each load its run's start and mask, and the elements to skip in it; and whether lanes trade runs."""
+    """Each load's run, mask and place in the run; and whether lanes trade runs."""
     b, covered = cx.b, Span(run)
     runs = Spread(held.shape, [basis for basis in held.register if covered.add(basis)], held.lane, held.warp)
     holders, first_lane = Span([*run, *runs.register, *runs.lane]), len(run) + len(runs.register)

@@ -39,7 +39,7 @@ def depth_of(instruction: MatrixInstruction) -> int:
 
 
 def _mfma(name: str, types: tuple[str, str, str], side: int, depth: int) -> MatrixInstruction:
-    """A lane holds a run along k of one row or column. Each further group of `side` lanes has the next run."""
+    """A lane holds a run along k of one row or column. Each further `side` lanes have the next run."""
     run = depth * side // 64
     left, right = (Fragment(steps("k", 1, run), steps(dim, 1, side) + steps("k", run, depth)) for dim in "mn")
     total = _TOTAL_32 if side == 32 else _TOTAL_16_F64 if types[2] == "f64" else _TOTAL_16
@@ -141,7 +141,7 @@ def instructions_of(chip: str) -> tuple[MatrixInstruction, ...]:
 
 
 def instructions_for(dot: Op, chip: str = "") -> list[MatrixInstruction]:
-    """Those that could do a `tt.dot`, best first: on `chip`, or else on the one that its layout was made for."""
+    """Those that could do a `tt.dot`, best first: on `chip`, or else on the one that its layout is for."""
     left, result = dot.operands[0].type, dot.result.type
     assert isinstance(left, ShapedType) and isinstance(result, ShapedType)
     if not chip and isinstance(result.encoding, AmdMfma | AmdWmma):

@@ -46,7 +46,7 @@ RULES = dict(buffers.RULES)
 
 @lowers(*_HINTS, table=RULES)
 def scheduling_hint(cx: Lowering, op: Op) -> None:
-    """It goes on to LLVM, whose scheduler it guides."""
+    """It goes on to guide LLVM's scheduler, unless it is in the keywords of a newer LLVM than ours."""
     type_, *names = _HINTS[op.name]
     numbers = [op.attr(name) for name in names]
     if all(isinstance(number, int) for number in numbers):

@@ -1,0 +1,52 @@
+"""Real kernels as Triton compiles them for AMD: they assemble, and the CPU gives NumPy's answer for them.
+
+By default each kernel takes one chip for each source, in turn, and those with a dot take two. With
+EVERY_CHIP=1 each takes all four.
+"""
+
+import os
+import struct
+
+import pytest
+
+import workbench as wb
+from benchmarks.kernels import CASES, ir_texts
+from tests import needs
+
+#: Each chip's number in an ELF header, from LLVM's AMDGPU user guide.
+CHIPS = {"gfx90a": 0x3F, "gfx942": 0x4C, "gfx950": 0x4F, "gfx1100": 0x41}
+AMDGPU = 224
+
+
+def combinations():
+    for row, (name, case) in enumerate(CASES.items()):
+        chips = [chip for chip in CHIPS if not case.targets or chip in case.targets]
+        for turn, source in enumerate(("3.5", "3.9", "ttir")):
+            count = 4 if os.environ.get("EVERY_CHIP") else 2 if name.startswith("matmul") and turn < 2 else 1
+            start = row + turn * 2 + turn // 2
+            for chip in dict.fromkeys(chips[(start + at) % len(chips)] for at in range(count * bool(chips))):
+                yield name, source, chip
+
+
+@pytest.mark.parametrize(("name", "source", "chip"), list(combinations()))
+def test_it_assembles_and_is_right_on_the_cpu(name, source, chip, tmp_path):
+    release, stage = ("3.9", "ttir") if source == "ttir" else (source, "ttgir")
+    needs.triton_wheel(release)
+    module = wb.parse(ir_texts(release, chip, stage)[name])
+
+    kernel = wb.compile(module, f"hip:{chip}")
+    kernel.save(tmp_path / "kernel.o")
+    header = (tmp_path / "kernel.o").read_bytes()
+    assert (header[:4], *struct.unpack_from("<H", header, 18), header[48]) == (
+        b"\x7fELF",
+        AMDGPU,
+        CHIPS[chip],
+    )
+    assert "s_swappc" not in kernel.asm, "it calls a function, which nothing would be linked with"
+    if name.startswith(("matmul", "attention")) and (name, chip) != ("matmul_f32", "gfx1100"):
+        assert ("v_wmma" if chip == "gfx1100" else "v_mfma") in kernel.asm
+
+    laid_out = module.run(f"assign-layouts=target=hip:{chip}").module
+    launch = CASES[name].launch()
+    wb.compile(laid_out, "cpu")[launch.grid](*launch.args, races=True)
+    launch.check()
