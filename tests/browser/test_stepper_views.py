@@ -212,3 +212,16 @@ def test_a_long_listing_has_few_rows_in_the_page(show):
     select(view, "%v2999 = ")
     expect(view.locator(".node.selected")).to_contain_text("%v2999")
     assert view.locator(".listing .row").count() < 100
+
+
+def test_source_ir_llvm_and_assembly_are_linked(show):
+    view = show('wb.compile(wb.example("add"), "cuda:90")')
+    view.locator(".stop", has_text="lower-to-llvm").click()
+    expect(view.locator(".source")).to_have_count(3)
+    find(view, "tt.store").locator(".t-op").click()
+    python, llvm, ptx = view.locator(".source").all()
+    expect(python.locator(".row.selected")).to_contain_text("tl.store")
+    expect(llvm.locator(".row.selected").first).to_be_visible()
+    expect(ptx.locator(".row.selected", has_text="st.global").first).to_be_attached()
+    python.locator(".row", has_text="tl.program_id").click()
+    expect(view.locator(".status")).to_contain_text("add.py:9")

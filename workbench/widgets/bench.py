@@ -162,11 +162,20 @@ class Workbench(Stepper):
         if self.result is None:
             raise Error("there is no IR to run: choose an example, or upload or paste some")
         module = self.module or Module(self.subject.module(self.position[0]).graph)
-        result = _outcome(module, passes, target)
+        failure = None
+        try:
+            result = _outcome(module, passes, target)
+        except Error as error:
+            if error.trace is None:
+                raise
+            # Every pass ran, as when shared memory overflows: the trace shows why.
+            result, failure = error.trace, error
 
         def show() -> None:
             self.module, self.result = module, result
             self._show(subject_of(result), {"passes": passes, "target": target})
+            if failure:
+                raise failure
 
         return show
 

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
-from workbench.ir import edits
 from workbench.ir.graph import Graph, Op
 from workbench.passes.step import Step
 from workbench.widgets.questions import Json
@@ -36,30 +35,21 @@ _VERDICTS = (
 
 
 def stories(steps: Iterable[Step], graph: Graph) -> dict[int, Json]:
-    """By op id, for the ops of `graph`. A wait that its step replaced tells its story under its new id."""
+    """By op id, for the ops of `graph`."""
     told = [step for step in steps if step.pass_name in TELLERS.values() and step.rule in ("wait", "mma")]
     order = {op.id: at for at, op in enumerate(graph.ops())} if told else {}
-    successors = {
-        step.ops[0].id: edit.op
-        for step in told
-        for edit in step.edits
-        if isinstance(edit, edits.Create) and step.ops[0].id not in order
-    }
     return {
-        successors.get(step.ops[0].id, step.ops[0].id): (
-            _wait(step, order, successors) if step.rule == "wait" else _mma(step, graph, order)
-        )
+        step.ops[0].id: _wait(step, order) if step.rule == "wait" else _mma(step, graph, order)
         for step in told
         if step.facts.get("paths") or step.facts.get("chains")
     }
 
 
-def _wait(step: Step, order: dict[int, int], successors: dict[int, int]) -> Json:
+def _wait(step: Step, order: dict[int, int]) -> Json:
     facts = step.facts
     chains = []
     notes: dict[int, str] = {}
-    for number, (stops, total) in enumerate(zip(facts["paths"], facts["totals"], strict=True)):
-        path = [(successors.get(op, op), cost) for op, cost in stops]
+    for number, (path, total) in enumerate(zip(facts["paths"], facts["totals"], strict=True)):
         running: dict[int, list[str]] = defaultdict(list)
         for (op, cost), so_far in zip(path, accumulate(cost for _, cost in path), strict=True):
             if op is not None:

@@ -49,18 +49,27 @@ export class BanksView {
       const alarm = words.some(([bank]) => banks[bank].size > 1);
       return elements.map((element) => ({ cell: plane.cellOf(element), label: String(lane), alarm }));
     });
-    this.grid.show({ plane, scheme: byBank(plane), marks: marks.filter((mark) => mark.cell) });
+    this.grid.show({ plane, scheme: byBank(plane), marks: marks.filter((mark) => mark.cell), corner: this.#touched() });
     replace(
       this.chart,
-      h("h4", null, "Lanes in each bank. A bank serves one word at a time, so the tallest stack sets the cost."),
+      h("h4", null, "Lanes in each bank: the tallest stack sets the cost"),
       h(".stacks", null, banks.map(stack)),
     );
     this.#point(null);
   }
 
+  /** The corner of the buffer that holds all that the instruction touches, with a little to spare. */
+  #touched() {
+    const { plane } = this;
+    const elements = this.access.phases.flat().flatMap((request) => request.elements);
+    const cells = elements.map((element) => plane.cellOf(element)).filter(Boolean);
+    const extent = (axis, least, most) => Math.min(most, Math.max(least, ...cells.map((cell) => cell[axis] + 1)));
+    return { rows: extent(0, 12, plane.rows), columns: extent(1, 32, plane.columns) };
+  }
+
   #point(cell) {
     const { plane } = this;
-    if (!cell) replace(this.readout, h("span", null, "Banks"), legendOf(plane, "bank"));
+    if (!cell) replace(this.readout, legendOf(plane, "bank"));
     else replace(this.readout, h("span", null, h("b.mono", null, showElement(plane.elementAt(...cell))), " ", whereIs(plane, cell)));
   }
 }

@@ -20,7 +20,7 @@ export class Grid {
     this.canvas = h("canvas", { ontransitionend: () => this.#redraw() });
     this.cursor = h(".cursor", { hidden: true });
     const viewport = h(".viewport.grid", { tabindex: 0, role: "img", "aria-label": name }, this.canvas, this.cursor);
-    this.camera = new Camera(viewport, { onMove: () => this.#redraw(), onFit: () => this.#fit() });
+    this.camera = new Camera(viewport, { onMove: () => this.#redraw(), onFit: () => this.#fit(this.plane) });
     this.tools = [this.camera.buttons(), saveButton(name, () => this.#asSvg())];
     this.element = h(".picture", null, viewport, h(".corner", null, this.tools));
     const point = (cell) => (this.point(cell), onPoint(cell));
@@ -39,11 +39,15 @@ export class Grid {
 
   /**
    * `marks` are cells to pick out, as {cell, label, alarm}. `details` are labels, as {tile, room, lines}, of
-   * which the first that has room is drawn in place of the scheme's own.
+   * which the first that has room is drawn in place of the scheme's own. The picture opens on `corner`, which
+   * is {rows, columns}.
    */
-  show({ plane, scheme, marks = null, details = [] }) {
-    const reshaped = plane.rows !== this.plane?.rows || plane.columns !== this.plane?.columns;
-    Object.assign(this, { plane, scheme, marks, details });
+  show({ plane, scheme, marks = null, details = [], corner = plane }) {
+    const reshaped = [plane, corner].some((size, at) => {
+      const before = [this.plane, this.corner][at];
+      return size.rows !== before?.rows || size.columns !== before?.columns;
+    });
+    Object.assign(this, { plane, scheme, marks, details, corner });
     if (reshaped) this.#fit();
     else this.#redraw();
   }
@@ -80,17 +84,17 @@ export class Grid {
     return cell;
   }
 
-  #fit() {
+  #fit(size = this.corner) {
     const { clientWidth, clientHeight } = this.camera.element;
     if (!this.plane || !clientWidth) return;
-    const { rows, columns } = this.plane;
+    const { rows, columns } = size;
     const across = (clientWidth - AXIS.left - 8) / columns;
     const down = (clientHeight - AXIS.top - 8) / rows;
     // Cells are square unless that would leave a long, thin tensor too narrow to see.
     const width = Math.min(across, 56, Math.max(2.5 * down, 96 / columns));
     const height = Math.min(down, 44, Math.max(width, 64 / rows));
     this.#aspect = width / height;
-    this.camera.limits = [height / 2, 96 / Math.min(1, this.#aspect)];
+    this.camera.limits = [Math.min(height, 64 / this.plane.rows) / 2, 96 / Math.min(1, this.#aspect)];
     this.camera.place(AXIS.left + (across - width) * columns * 0.5, AXIS.top, height);
   }
 

@@ -29,7 +29,7 @@ export function legend(entries) {
 
 export function legendOf(plane, input) {
   if (input === "bank") {
-    return legend(range(Math.min(HUES, plane.layout.memory.banks / 4)).map((at) => [at, `${4 * at}–${4 * at + 3}`]));
+    return legend(range(Math.min(HUES, plane.layout.memory.banks / 4)).map((at) => [at, `${at ? "" : "banks "}${4 * at}–${4 * at + 3}`]));
   }
   const size = plane.size(input);
   return size <= HUES ? legend(range(size).map((index) => [index, `${input} ${index}`])) : null;

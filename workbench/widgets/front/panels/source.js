@@ -6,6 +6,7 @@ import { tokenize } from "../stepper/tokens.js";
 
 export class SourcePanel {
   static title = "Source";
+  static explains = ({ overview, pass, passes }) => overview.compiled && pass === passes.length - 1;
   #panes = new Map();
 
   constructor(session) {

@@ -60,6 +60,7 @@ export function mountStepper(shell, host, source, overview) {
     Escape: () => session.select(null),
     "/": () => listing.search.select(),
   };
+  shell.element.onfullscreenchange = () => requestAnimationFrame(() => listing.update("move"));
   shell.keys = KEYS;
   shell.onKey = (event) => {
     const action = /^[1-9]$/.test(event.key) ? () => tabs.choose(event.key - 1) : actions[event.key];
