@@ -101,7 +101,8 @@ def test_format_1_stays_readable(tmp_path):
         '// workbench kernel {"version": 1, "target": "cuda:80", "symbol": "fill", "signature": {"name": '
         '"fill", '
         '"parameters": [{"name": "out", "kind": "pointer", "element": "f32", "registers": ["i64"], '
-        '"divisibility": 16, "written": true}], "num_warps": 2, "warp_size": 32, "shared_bytes": 128}}\r\n'
+        '"divisibility": 16, "written": true, "shape": []}], "num_warps": 2, "warp_size": 32, '
+        '"shared_bytes": 128}}\r\n'
         ".version 8.0\r\n"
     )
     kernel = runtime.load(tmp_path / "old.ptx")

@@ -266,3 +266,14 @@ def test_dot_on_tensor_cores(machine, seed):
     out = np.zeros_like(first)
     machine.run(str(kernel), 1, left.astype(DTYPES[element]), right.astype(DTYPES[element]), first, out)
     np.testing.assert_array_equal(out, left @ right + first)
+
+
+def test_concatenation_keeps_each_element_once(machine, seed):
+    draw = Draw(machine, seed, rank=1, most_bits=9)
+    kernel, (size,), old = draw.kernel, draw.shape, draw.encoding
+    new, halves = draw.another([2 * size]), [kernel.load([size], "i32", old) for _ in range(2)]
+    types = f"{tensor([size], 'i32', old)} -> {tensor([2 * size], 'i32', new)}"
+    kernel.store(kernel.op(f"tt.cat {', '.join(halves)} : {types}"), [2 * size], "i32", new)
+    x, out = np.arange(2 * size, dtype=np.int32), np.zeros(2 * size, np.int32)
+    machine.run(str(kernel), 1, x[:size], x[size:], out)
+    np.testing.assert_array_equal(np.sort(out), x)

@@ -1,4 +1,4 @@
-"""Choose how histograms are counted, and reserve the scratch that the chosen lowerings need.
+"""Choose how histograms are counted, and give ops the scratch and the layouts that their lowerings need.
 
 It runs before `allocate-shared-memory`, which gives an op at least its `workbench.scratch_bytes`.
 """
@@ -9,12 +9,15 @@ from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 from workbench.errors import Error
+from workbench.ir.checks import check_runnable
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.syntax import row_of
 from workbench.ir.types import TensorType, bit_width
+from workbench.layouts import LinearLayout, linear_encoding, linear_layout
 from workbench.passes.allocation import RESERVED, scratch_of, shared_memory_limit
 from workbench.passes.lowering import scan
 from workbench.passes.lowering.histogram import COPIES, COUNTER_BYTES
+from workbench.passes.lowering.shapes import can_reorder_in_threads
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
 
@@ -89,19 +92,42 @@ def _is_narrow(values: Value) -> bool:
 @compiler_pass
 def choose_lowerings(graph: Graph, histogram: str = "auto", target: str = "") -> Iterator[Step]:
     """`histogram` is auto, ballots or atomics; `target` defaults to the module's."""
-    for op in graph.ops("tt.histogram", "tt.scan"):
+    check_runnable(graph)
+    for op in ops_with_a_choice(graph):
         if op.name == "tt.histogram":
             copies, why = choose(op, histogram, target)
             op.set_attr(COPIES, copies or None)
             yield Step("histogram", why, [op], decision=f"atomics, {copies} copies" if copies else "ballots")
-            needed = cast(TensorType, op.result.type).size * copies * COUNTER_BYTES
-        else:
-            needed = scan.scratch_needed(op)
-        if needed > (usual := scratch_of(op).bytes):
-            op.set_attr(RESERVED, needed)
-            yield Step(
-                "reserve",
-                f"This lowering needs more than the usual {usual:,} bytes.",
-                [op],
-                decision=f"{needed:,} bytes",
-            )
+            yield from _reserve(op, cast(TensorType, op.result.type).size * copies * COUNTER_BYTES)
+        elif op.name == "tt.scan":
+            yield from _reserve(op, scan.scratch_needed(op))
+        elif not can_reorder_in_threads(op):
+            yield _reorder_then_convert(op)
+
+
+def ops_with_a_choice(graph: Graph) -> list[Op]:
+    ops = graph.ops("tt.histogram", "tt.scan", "tt.cat", "tt.reshape")
+    return [op for op in ops if op.name != "tt.reshape" or op.attr("allow_reorder")]
+
+
+def _reserve(op: Op, needed: int) -> Iterator[Step]:
+    if needed > (usual := scratch_of(op).bytes):
+        op.set_attr(RESERVED, needed)
+        why = f"This lowering needs more than the usual {usual:,} bytes."
+        yield Step("reserve", why, [op], decision=f"{needed:,} bytes")
+
+
+def _reorder_then_convert(op: Op) -> Step:
+    source, wanted = cast(TensorType, op.operands[0].type), cast(TensorType, op.result.type)
+    assert source.encoding is not None
+    layout = linear_layout(source.encoding, source.shape).reshape([source.size])
+    if op.name == "tt.cat":
+        layout *= LinearLayout.identity(2, "register", "dim0")
+    op.result.set_type(wanted.with_encoding(linear_encoding(layout.reshape(wanted.shape))))
+    convert = op.graph.create("ttg.convert_layout", [op.result], [wanted], after=op)
+    op.result.replace_all_uses_with(convert.result, except_in=convert)
+    why = (
+        "Its layouts keep copies in different threads, "
+        "so elements stay where they are and are then converted."
+    )
+    return Step("reorder", why, [op, convert], decision="convert_layout")

@@ -173,7 +173,8 @@ def load(path: str | os.PathLike[str]) -> CudaKernel:
             )
         fields = header["signature"]
         parameters = tuple(
-            Parameter(**each | {"registers": tuple(each["registers"])}) for each in fields["parameters"]
+            Parameter(**each | {key: tuple(each[key]) for key in ("registers", "shape")})
+            for each in fields["parameters"]
         )
         signature = Signature(**fields | {"parameters": parameters, "place": place})
         return CudaKernel(ptx, signature, header["target"], header["symbol"])

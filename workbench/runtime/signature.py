@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import operator
 import re
@@ -29,7 +30,7 @@ _MOST_PROGRAMS = 2**31 - 1
 
 
 class Parameter(NamedTuple):
-    """`kind` is scalar, pointer, descriptor, or derived: a size or stride of the descriptor before it.
+    """`kind` is scalar, pointer, tensor (of `shape`), descriptor, or derived from the descriptor before it.
 
     `element` is the IR's type of the number, or of what is pointed at. `registers` are the LLVM types that
     the kernel receives: for a descriptor the address, the shape, and the strides in elements.
@@ -41,6 +42,7 @@ class Parameter(NamedTuple):
     registers: tuple[str, ...]
     divisibility: int = 1
     written: bool = False
+    shape: tuple[int, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.name}: {self.element}{'' if self.kind == 'scalar' else ' array'}"
@@ -164,6 +166,14 @@ def _check_array(parameter: Parameter, array: Array) -> None:
         allowed = [f"int{max(bits, 8)}", f"uint{max(bits, 8)}", *["bool"] * (bits <= 8)]
     if array.dtype not in allowed:
         raise Error(f"must be an array of {' or '.join(allowed) or parameter.element}, not of {array.dtype}")
+    if parameter.kind == "tensor":
+        dense = [array.itemsize * math.prod(array.shape[dim + 1 :]) for dim in range(len(array.shape))]
+        gaps = (
+            size > 1 and stride != step
+            for size, stride, step in zip(array.shape, array.strides, dense, strict=True)
+        )
+        if array.shape != parameter.shape or any(gaps):
+            raise Error(f"must be a contiguous array of shape {parameter.shape}")
     if parameter.written and not array.writable:
         raise Error("is read-only, but the kernel writes to it")
     promised = _DESCRIPTOR_ALIGNMENT if parameter.kind == "descriptor" else parameter.divisibility

@@ -13,6 +13,7 @@ from workbench.ir.graph import Graph
 from workbench.ir.module import Module
 from workbench.ir.types import TensorType
 from workbench.passes.allocation import check_fits
+from workbench.passes.choose_lowerings import ops_with_a_choice
 from workbench.passes.decompose_scaled import SCALED_OPS
 from workbench.passes.lowering.code import Line
 from workbench.passes.lowering.entry import entry_point, signature_of
@@ -91,6 +92,8 @@ def compile(
     entry_point(module.graph, kernel)
     codegen.start(machine.llvm_options)
     left_out = {find_pass(name).name for name in ([skip] if isinstance(skip, str) else skip)}
+    if "lower-to-llvm" in left_out:
+        raise Error("lower-to-llvm cannot be skipped: it makes the code")
     own = [passes] if isinstance(passes, str | Pass) else list(passes)
     trace = Trace(module, [])
 
@@ -106,15 +109,14 @@ def compile(
             run(each)
         for name in machine.passes:
             run(name)
-        if trace.module.graph.ops("tt.histogram", "tt.scan"):
+        if trace.module.graph.ops("tt.histogram"):
             run("keep-histogram-bins", histogram=histogram, target=machine.layouts_for)
+        if ops_with_a_choice(trace.module.graph):
             run("choose-lowerings", histogram=histogram, target=machine.layouts_for)
         run("allocate-shared-memory", pack=pack, target=machine.name if machine.shared_limit else "")
         check_fits(trace.module.graph, machine.name)
         run("insert-barriers")
-        trace.passes += trace.module.run(
-            find_pass("lower-to-llvm").with_options(target=machine, kernel=kernel)
-        ).passes
+        run("lower-to-llvm", target=machine, kernel=kernel)
         return Kernel(trace, machine, kernel)
     except Error as error:
         trace.passes += error.trace.passes if error.trace else []

@@ -32,6 +32,8 @@ def bind_items(cx: Lowering, op: Op, items: Sequence[Item]) -> None:
 
 def check_axis(spread: Spread, axis: int) -> None:
     """Each bit of the axis must belong to one register, lane or warp bit, and to nothing else."""
+    if not 0 <= axis < len(spread.shape):
+        raise Error(f"its tensor has no axis {axis}")
     bits = spread.bits(axis)
     on_axis = sorted(basis for basis in spread.register + spread.thread if basis & bits)
     if on_axis != [1 << at for at in positions(bits)]:

@@ -8,9 +8,15 @@ from workbench.errors import Error, Place
 from workbench.ir.attributes import decode
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.syntax import argument_attrs, writes
-from workbench.ir.types import PointerType, ScalarType, TensorDescType, element_of
+from workbench.ir.types import TOKEN, PointerType, ScalarType, TensorDescType, TensorType, Type, element_of
 from workbench.passes import control_flow
-from workbench.passes.lowering.spread import register_type
+from workbench.passes.allocation.sizes import is_shared
+from workbench.passes.lowering.code import Reg
+from workbench.passes.lowering.context import Lowering
+from workbench.passes.lowering.control import note_divisibility
+from workbench.passes.lowering.integers import offset_address
+from workbench.passes.lowering.spread import bytes_of, register_type
+from workbench.passes.lowering.target import Hints
 from workbench.runtime.signature import Parameter, Signature
 
 
@@ -35,32 +41,16 @@ def entry_point(graph: Graph, name: str = "") -> Op:
 
 
 def signature_of(graph: Graph, function: Op) -> Signature:
-    written = _written_through(graph)
-    parameters: list[Parameter] = []
-    arguments = function.body.arguments
-    derived = 0
-    for value in arguments:
-        type_ = value.type
-        divisibility = decode(argument_attrs(function, value.index).get("tt.divisibility", "1"))
-        described = Parameter(value.name, "scalar", str(type_), (), divisibility, value in written)
-        if isinstance(type_, PointerType) and isinstance(type_.pointee, ScalarType | PointerType):
-            element = str(type_.pointee) if isinstance(type_.pointee, ScalarType) else "i64"
-            parameters.append(described._replace(kind="pointer", element=element, registers=("i64",)))
-        elif isinstance(type_, TensorDescType):
-            geometry = ("i32",) * type_.block.rank + ("i64",) * type_.block.rank
-            element = str(type_.block.element)
-            parameters.append(
-                described._replace(kind="descriptor", element=element, registers=("i64", *geometry))
-            )
+    written, arguments = _written_through(graph), function.body.arguments
+    parameters = [_parameter(function, value)._replace(written=value in written) for value in arguments]
+    for at, parameter in enumerate(parameters):
+        if parameter.kind == "descriptor":
             # Triton passes a descriptor's shape and strides again, as the arguments after it.
-            following = arguments[value.index + 1 : value.index + 1 + len(geometry)]
-            derived = len(geometry) if tuple(str(each.type) for each in following) == geometry else 0
-        elif isinstance(type_, ScalarType):
-            kind = "derived" if derived else "scalar"
-            parameters.append(described._replace(kind=kind, registers=(register_type(type_),)))
-            derived = max(0, derived - 1)
-        else:
-            raise function.error(f"cannot be a kernel: {value!r} is a {type_}, not a number or a pointer")
+            following = slice(at + 1, at + len(parameter.registers))
+            if tuple(str(value.type) for value in arguments[following]) == parameter.registers[1:]:
+                parameters[following] = [each._replace(kind="derived") for each in parameters[following]]
+        elif parameter.kind == "tensor":
+            parameters[at] = parameter._replace(written=False)
     partitions = [sum(op.attr("partitionNumWarps")) for op in graph.ops("ttg.warp_specialize")]
     return Signature(
         name=function.attr("sym_name"),
@@ -70,6 +60,49 @@ def signature_of(graph: Graph, function: Op) -> Signature:
         shared_bytes=graph.root.attr("ttg.shared", 0),
         place=function.place,
     )
+
+
+def _parameter(function: Op, value: Value) -> Parameter:
+    """Triton's kernels take numbers, pointers and descriptors; IR that people write also takes the rest."""
+    type_, name = value.type, value.name
+    promised = decode(argument_attrs(function, value.index).get("tt.divisibility", "1"))
+    divisibility = promised if isinstance(promised, int) and promised > 0 else 1
+    try:
+        if isinstance(type_, ScalarType):
+            return Parameter(name, "scalar", str(type_), (register_type(type_),), divisibility)
+        if isinstance(type_, PointerType) and not isinstance(type_.pointee, TensorType):
+            return Parameter(name, "pointer", _stored_as(type_.pointee), ("i64",), divisibility)
+        if isinstance(type_, TensorDescType):
+            geometry = ("i32",) * type_.block.rank + ("i64",) * type_.block.rank
+            return Parameter(name, "descriptor", str(type_.block.element), ("i64", *geometry))
+        if isinstance(type_, TensorType):
+            return Parameter(name, "tensor", _stored_as(type_.element), ("i64",), shape=type_.shape)
+        if is_shared(type_) or type_ is TOKEN:
+            return Parameter(name, "scalar", "i32", ("i32",), 16)
+    except Error as error:
+        raise function.error(f"cannot be a kernel: {error.cause}") from None
+    raise function.error(f"cannot be a kernel: nothing can be passed for {value!r}, which is a {type_}")
+
+
+def _stored_as(element: Type) -> str:
+    return str(element) if isinstance(element, ScalarType) else register_type(element)
+
+
+def receive(cx: Lowering, value: Value, parameter: Parameter, registers: list[Reg]) -> list[Reg]:
+    """An argument's registers, from what the launch passes."""
+    b = cx.b
+    if parameter.kind == "tensor":
+        type_, size = register_type(value.type), bytes_of(value.type)
+        addresses = [offset_address(b, registers[0], index, size) for index in cx.indices(cx.spread(value))]
+        zero = cx.to_memory([b.const(0, type_)])
+        return cx.from_memory(
+            [cx.target.load_global(b, at, zero, None, Hints())[0] for at in addresses], type_
+        )
+    if value.type is TOKEN:
+        return []
+    note_divisibility(cx, value, registers[0])
+    # A view has no twist, and a host's descriptor pads with zeros: see `shared` and `descriptors`.
+    return [*registers, b.i32(0)] if parameter.kind == "descriptor" or is_shared(value.type) else registers
 
 
 def _written_through(graph: Graph) -> set[Value]:

@@ -17,8 +17,8 @@ from workbench.passes.axis_info import analyse
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import Line, Program, Reg, code_by_op
 from workbench.passes.lowering.context import Lowering
-from workbench.passes.lowering.control import lower_region, note_divisibility
-from workbench.passes.lowering.entry import entry_point, signature_of
+from workbench.passes.lowering.control import lower_region
+from workbench.passes.lowering.entry import entry_point, receive, signature_of
 from workbench.passes.lowering.target import Target
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
@@ -61,7 +61,8 @@ def lower_to_llvm(graph: Graph, target: Any = "", kernel: str = "") -> Generator
     steps: list[Step] = []
     try:
         lines = machine.emitted = emit(graph, entry_point(graph, kernel), machine, steps)
-    except Error:
+    except Error as error:
+        error.place = error.place or graph.root.place
         yield from steps
         raise
     # Code is shown once all is lowered, since only then is it known which instructions are needed.
@@ -89,10 +90,7 @@ def emit(graph: Graph, function: Op, target: Target, steps: list[Step]) -> list[
         cx = Lowering(graph, target, b, analyse(graph), steps, signature.threads)
         remaining = iter(arguments)
         for value, parameter in zip(function.body.arguments, signature.parameters, strict=True):
-            registers = [next(remaining) for _ in parameter.registers]
-            note_divisibility(cx, value, registers[0])
-            # A host's descriptor pads with zeros: see `descriptors`.
-            cx[value] = [*registers, b.i32(0)] if parameter.kind == "descriptor" else registers
+            cx[value] = receive(cx, value, parameter, [next(remaining) for _ in parameter.registers])
         lower_region(cx, function.regions[0])
 
     program = Program()

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from workbench.ir.graph import Op, Value
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
+from workbench.passes.lowering.spread import spread_of
 
 
 def renamed(
@@ -48,13 +49,16 @@ def concatenate(cx: Lowering, op: Op) -> None:
     cx[op.result] = _in_any_order(cx, op)
 
 
+def can_reorder_in_threads(op: Op) -> bool:
+    """Whether the same threads hold copies before and after, and so each has as many elements as it needs."""
+    return spread_of(op.operands[0].type).copy_bits == spread_of(op.result.type).copy_bits
+
+
 def _in_any_order(cx: Lowering, op: Op) -> list[Reg]:
+    if not can_reorder_in_threads(op):
+        raise op.error("would move elements between threads: run choose-lowerings first")
     old, new = cx.spread(op.operands[0]), cx.spread(op.result)
     values = [cx[operand][register] for operand in op.operands for register in old.distinct]
-    if len(values) != len(new.distinct) or old.copy_bits != new.copy_bits:
-        raise op.error(
-            "has layouts that give a thread different numbers of elements: convert the layout first"
-        )
     return new.with_copies(dict(zip(new.distinct, values, strict=True)))
 
 
