@@ -1,4 +1,4 @@
-"""Random integer expressions over ranges, which the builder folds and the axis analysis shares, against NumPy."""
+"""Random integer expressions, which the builder folds and the axis analysis shares, against NumPy."""
 
 import os
 import random
