@@ -1,7 +1,9 @@
 """`wb.compile` and `workbench compile`: the way from IR to an answer, and what bad input is told."""
 
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -170,3 +172,8 @@ def test_the_command_prints_the_cause_and_exits_1(words, message):
     result = command("compile", wb.example_path("add"), *words)
     assert (result.returncode, result.stdout) == (1, "")
     assert message in result.stderr and "Traceback" not in result.stderr
+
+
+def test_the_table_of_ops_by_target_is_current():
+    docs = Path(__file__).parents[2] / "docs"
+    assert runpy.run_path(str(docs / "ops_table.py"))["page"]() == (docs / "ops.md").read_text("utf-8")

@@ -10,7 +10,8 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from workbench.passes.lowering.builder import Builder, vector_of
 from workbench.passes.lowering.code import WIDTHS, Line, Program, Reg
@@ -90,7 +91,7 @@ class Target(ABC):
     #: Whether LLVM computes in f16, and converts it to and from f32, with no call to a library.
     has_halves = True
     #: Rules for the ops that only this target lowers, or that it lowers in its own way.
-    rules: ClassVar[Mapping[str, Rule]] = {}
+    rules: Mapping[str, Rule] = MappingProxyType({})
     #: Whether `observe` wants to be called.
     observing = False
     #: Whether it has `load_matrices`, and `store_matrices`.

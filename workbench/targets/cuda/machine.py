@@ -37,7 +37,6 @@ _ATOMICS = {
 class Cuda(Target):
     takes_inline_assembly = True
     loads_matrices = True
-    rules = warp_group.RULES
     # Shared addresses take 32 bits. Moves are coalesced, or else ptxas would serialise each wgmma.
     llvm_options = ("-nvptx-short-ptr", "-optimize-regalloc=true")
 
@@ -46,6 +45,7 @@ class Cuda(Target):
         self.name = self.layouts_for = f"cuda:{capability}"
         self.shared_limit = shared_memory_limit(self.name)
         self.stores_matrices = capability >= 90
+        self.rules = warp_group.FENCES | (warp_group.RULES if capability == 90 else {})
         self._symbol = ""
 
     def define_kernel(

@@ -17,7 +17,9 @@ from workbench.passes.lowering.target import word_type
 from workbench.targets.cuda.instructions import FP8, PTX_TYPES, operand_type
 from workbench.targets.cuda.ptx import Statement, window_address
 
+#: Only Hopper has `wgmma`; the fence is for every GPU.
 RULES: dict[str, Rule] = {}
+FENCES: dict[str, Rule] = {}
 _ROWS, _MOST_COLUMNS, _DEPTH_BYTES, _CHUNK = 64, 256, 32, 16
 _SWIZZLE_CODES = {128: 1, 64: 2, 32: 3, _CHUNK: 0}
 
@@ -90,11 +92,6 @@ def _stride(offsets: Sequence[int]) -> int:
     return 0 if not offsets else offsets[0] if _steps_by(offsets, offsets[0]) else -1
 
 
-def _require_hopper(cx: Lowering, op: Op) -> None:
-    if cx.target.name != "cuda:90":
-        raise op.error(f"needs cuda:90, the only GPU that has wgmma, not {cx.target.name}")
-
-
 def _check_accumulator(spread: Spread) -> None:
     row = spread.shape[-1]
     expected = (2, 4, row, 2 * row, 4 * row, 16 * row, 32 * row)
@@ -114,7 +111,6 @@ def _register_operand(cx: Lowering, left: Value, row: int, depth: int) -> list[R
 
 @lowers("ttng.warp_group_dot", table=RULES)
 def warp_group_dot(cx: Lowering, op: Op) -> None:
-    _require_hopper(cx, op)
     b, (left, right, total), spread = cx.b, op.operands[:3], cx.spread(op.result)
     _check_accumulator(spread)
     assert isinstance(left.type, ShapedType)
@@ -246,13 +242,12 @@ def _wait(cx: Lowering, tensors: Sequence[list[Reg]], pending: int) -> list[list
 @lowers("ttng.warp_group_dot_wait", table=RULES)
 def warp_group_wait(cx: Lowering, op: Op) -> None:
     """The warps wait until no more than `pendings` groups of multiplications are in flight."""
-    _require_hopper(cx, op)
     tensors = [value for value in op.operands if isinstance(value.type, TensorType)]
     waited = dict(zip(tensors, _wait(cx, [cx[value] for value in tensors], op.attr("pendings")), strict=True))
     cx.bind(op.results, [waited.get(value, cx[value]) for value in op.operands])
 
 
-@lowers("ttng.fence_async_shared", table=RULES)
+@lowers("ttng.fence_async_shared", table=FENCES)
 def proxy_fence(cx: Lowering, op: Op) -> None:
     """What threads stored to shared memory becomes visible to the tensor cores."""
     if int(cx.target.name.removeprefix("cuda:")) >= 90:
