@@ -1,4 +1,4 @@
-"""Derive the math library's polynomials and constants: `python scripts/fit_polynomials.py` rewrites their file.
+"""Derive the math library's polynomials and constants, and rewrite their file.
 
 Each polynomial is the best of the lowest degree that is good enough, found by Remez's exchange method.
 """
@@ -25,7 +25,7 @@ class Fit(NamedTuple):
     """`weight(x)` turns an error of the polynomial into the relative error of the function that uses it."""
 
     function: Callable[[Real], Real]
-    low: float
+    low: float | dict[str, float]
     high: float | dict[str, float]
     weight: Callable[[Real], Real] | None = None
     centre: float = 0.0
@@ -59,7 +59,7 @@ def stirling(z: Real) -> Real:
 
 
 FITS = {
-    "exp": Fit(lambda r: (mp.expm1(r) - r) / r**2, -0.35, 0.35, lambda r: abs(r), spare_bits=2),
+    "exp": Fit(lambda r: (mp.expm1(r) - r) / r**2, -0.35, 0.35, abs),
     "exp2": Fit(lambda r: (2**r - 1) / r, -0.5, 0.5, lambda r: abs(r) / 2**r),
     "sinh": odd(mp.sinh, 1),
     "tanh": odd(mp.tanh, 0.625),
@@ -79,9 +79,9 @@ FITS = {
     "erf": Fit(lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, 0, 1, lambda z: 1),
     "log2_erfc": Fit(lambda x: mp.log(mp.erfc(x), 2), 1, {"f32": 4, "f64": 6}, mp.erfc, centre=1),
     "erfcx": Fit(scaled_erfc, -1, 1),
-    "erfinv": Fit(lambda w: inverse_erf(w) / mp.sqrt(-mp.expm1(-w)), 0, 4, centre=1),
+    "erfinv": Fit(lambda w: inverse_erf(w) / mp.sqrt(-mp.expm1(-w)), 0, 6.25, centre=2.5),
     "erfinv_tail": Fit(
-        lambda u: inverse_erf(mp.exp(u)) / mp.exp(u / 2), 1.38, {"f32": 4.65, "f64": 6.62}, centre=3.5
+        lambda t: inverse_erf(t**-4) * t * t, {"f32": 0.31, "f64": 0.191}, 0.633, centre=0.40625
     ),
     "lgamma": Fit(lambda x: mp.loggamma(x) / ((x - 1) * (x - 2)), 0.75, 2.5, centre=1.625),
     "stirling": Fit(stirling, 0, 1 / 64, mp.sqrt, spare_bits=6),
@@ -109,10 +109,10 @@ class Sample(NamedTuple):
 
 def samples_of(fit: Fit, type_: str) -> list[Sample]:
     """At Chebyshev's points, which crowd towards the ends as the error's peaks do."""
-    high = fit.high[type_] if isinstance(fit.high, dict) else fit.high
+    low, high = (end[type_] if isinstance(end, dict) else end for end in (fit.low, fit.high))
     samples = []
     for at in range(GRID):
-        x = fit.low + (high - fit.low) * (1 - mp.cospi((at + mp.mpf(0.5)) / GRID)) / 2
+        x = low + (high - low) * (1 - mp.cospi((at + mp.mpf(0.5)) / GRID)) / 2
         value = fit.function(x)
         samples.append(Sample(x - fit.centre, value, fit.weight(x) if fit.weight else 1 / abs(value)))
     return samples
@@ -126,7 +126,7 @@ def remez(samples: list[Sample], terms: int) -> tuple[list[Real], Real]:
             [n.x**k for k in range(terms)] + [(-1) ** at / mp.mpf(n.weight)] for at, n in enumerate(nodes)
         ]
         *coefficients, _ = mp.lu_solve(rows, [node.value for node in nodes])
-        errors = [(s.weight * (mp.fdot(coefficients, mp_powers(s.x, terms)) - s.value), s) for s in samples]
+        errors = [(s.weight * (mp.fdot(coefficients, powers(s.x, terms)) - s.value), s) for s in samples]
         runs = itertools.groupby(errors, lambda error: error[0] > 0)
         peaks = [max(run, key=lambda error: abs(error[0])) for _, run in runs]
         while len(peaks) > terms + 1:
@@ -138,7 +138,7 @@ def remez(samples: list[Sample], terms: int) -> tuple[list[Real], Real]:
     return coefficients, max(abs(error) for error, _ in errors)
 
 
-def mp_powers(x: Real, count: int) -> list[Real]:
+def powers(x: Real, count: int) -> list[Real]:
     return list(itertools.accumulate([x] * (count - 1), lambda power, factor: power * factor, initial=1))
 
 

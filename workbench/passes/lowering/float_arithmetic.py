@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 from workbench.ir.graph import Op
 from workbench.ir.syntax import enum_name
-from workbench.ir.types import BF16, F16, F32, F64, Type, element_of, named
-from workbench.passes.lowering.builder import Builder
+from workbench.ir.types import BF16, F16, F32, F64, Type, bit_width, element_of, named
+from workbench.passes.lowering.builder import Builder, vector_of
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.float_formats import format_of
@@ -22,7 +22,7 @@ _FUSIBLE = "{fastmathFlags = #llvm.fastmath<contract>}"
 _EXTREMES = {"maximumf": "maximum", "minimumf": "minimum", "maxnumf": "maxnum", "minnumf": "minnum"}
 
 
-def compute_in(cx: Lowering, op: Op, wide: Type, compute: Callable[..., Reg]) -> None:
+def compute_in(cx: Lowering, op: Op, wide: Type, compute: Callable[..., Reg], *, exact: bool = False) -> None:
     """Widen float operands, apply `compute` to each distinct row of registers, and narrow the result."""
     columns = [
         convert(cx, cx[value], element, wide) if is_float(element := element_of(value.type)) else cx[value]
@@ -31,7 +31,11 @@ def compute_in(cx: Lowering, op: Op, wide: Type, compute: Callable[..., Reg]) ->
     rows = list(zip(*columns, strict=True))
     known = {row: compute(*row) for row in dict.fromkeys(rows)}
     results, element = [known[row] for row in rows], element_of(op.result.type)
-    cx[op.result] = convert(cx, results, named(results[0].type), element) if is_float(element) else results
+    if is_float(element):
+        # Rounding to the nearest would saturate an fp8's infinity.
+        rounding = "rtz" if exact and bit_width(element) == 8 else "rtne"
+        results = convert(cx, results, named(results[0].type), element, rounding)
+    cx[op.result] = results
 
 
 def is_float(element: Type) -> bool:
@@ -43,19 +47,29 @@ def _arithmetic_type(cx: Lowering, op: Op) -> Type:
     return F16 if element is F16 and cx.target.has_halves else working_type(element)
 
 
-def _natively(cx: Lowering, op: Op, name: str) -> bool:
-    """Lower an op on 16-bit floats to the target's own instruction, if it has one."""
-    b, element = cx.b, element_of(op.result.type)
+def _natively(cx: Lowering, op: Op, instruction: str | Callable[..., Reg | None]) -> bool:
+    """Lower an op on 16-bit floats to the target's own instruction, if it has one; for pairs, if it can."""
+    b, element, columns = cx.b, element_of(op.result.type), [cx[value] for value in op.operands]
     if element not in (F16, BF16):
         return False
-    results = []
-    for row in zip(*(cx[value] for value in op.operands), strict=True):
-        result = cx.target.native_float(b, name, [b.bitcast(x, element.text) for x in row])
-        if result is None:
-            return False
-        results.append(b.bitcast(result, row[0].type))
-    cx[op.result] = results
-    return True
+
+    def compute(at: int, count: int) -> list[Reg]:
+        groups = [b.pack(column[at : at + count]) for column in columns]
+        args = [
+            b.bitcast(group, vector_of(2, element.text) if count == 2 else element.text) for group in groups
+        ]
+        result = (
+            cx.target.native_float(b, instruction, args)
+            if isinstance(instruction, str)
+            else instruction(*args)
+        )
+        return b.unpack(b.bitcast(result, groups[0].type)) if result else []
+
+    total = len(columns[0])
+    count = next((count for count in (2, 1) if count <= total and compute(0, count)), 0)
+    if count:
+        cx[op.result] = [register for at in range(0, total, count) for register in compute(at, count)]
+    return bool(count)
 
 
 def _intrinsic(b: Builder, name: str, *args: Reg) -> Reg:
@@ -64,10 +78,10 @@ def _intrinsic(b: Builder, name: str, *args: Reg) -> Reg:
 
 @lowers("arith.mulf")
 def float_product(cx: Lowering, op: Op) -> None:
-    """One multiplication for each register. On a GPU, a sum that uses it may take it in as an FMA."""
+    """One multiplication for each register. A sum that uses it may take it in as an FMA."""
     if not _natively(cx, op, "mul"):
         wide = _arithmetic_type(cx, op)
-        flags = f"{_FUSIBLE} " if cx.target.fuses and wide is element_of(op.result.type) else ""
+        flags = f"{_FUSIBLE} " if cx.target.fuses and element_of(op.result.type) in (F32, F64) else ""
         template = f"llvm.fmul %s, %s {flags}: {wide}"
         compute_in(cx, op, wide, lambda x, y: cx.b.pure(template, x.type, x, y))
 
@@ -80,18 +94,23 @@ def float_sum(cx: Lowering, op: Op) -> None:
     def signed(x: Reg) -> Reg:
         return negated(b, x) if name == "sub" else x
 
-    def is_product(x: Reg, other: Reg) -> bool:
-        # A product made outside a loop stays there, and x y - x y stays zero.
-        return _FUSIBLE in x.template and x.depth >= other.depth and x is not other
+    def fused(x: Reg, y: Reg, mark: str) -> list[Reg] | None:
+        """The operands of an FMA. A product made outside a loop stays there, and x y - x y stays zero."""
+        if not cx.target.fuses or x is y:
+            return None
+        if mark in x.template and x.depth >= y.depth:
+            return [*x.args, signed(y)]
+        return [y.args[0], signed(y.args[1]), x] if mark in y.template and y.depth >= x.depth else None
+
+    def on_halves(x: Reg, y: Reg) -> Reg | None:
+        args = fused(x, y, "llvm.fmul ")
+        return cx.target.native_float(b, "fma" if args else name, args or [x, y])
 
     def compute(x: Reg, y: Reg) -> Reg:
-        if is_product(x, y):
-            return _intrinsic(b, "fma", *x.args, signed(y))
-        if is_product(y, x):
-            return _intrinsic(b, "fma", y.args[0], signed(y.args[1]), x)
-        return b.binary(f"f{name}", x, y)
+        args = fused(x, y, _FUSIBLE)
+        return _intrinsic(b, "fma", *args) if args else b.binary(f"f{name}", x, y)
 
-    if not _natively(cx, op, name):
+    if not _natively(cx, op, on_halves):
         compute_in(cx, op, _arithmetic_type(cx, op), compute)
 
 
@@ -134,7 +153,7 @@ def float_extreme(cx: Lowering, op: Op) -> None:
     name = _EXTREMES[op.name.removeprefix("arith.")]
     if not _natively(cx, op, name):
         wide = working_type(element_of(op.result.type))
-        compute_in(cx, op, wide, lambda x, y: _intrinsic(cx.b, name, x, y))
+        compute_in(cx, op, wide, lambda x, y: _intrinsic(cx.b, name, x, y), exact=True)
 
 
 @lowers("tt.clampf")
@@ -146,6 +165,7 @@ def clamp(cx: Lowering, op: Op) -> None:
         op,
         working_type(element_of(op.result.type)),
         lambda x, low, high: _intrinsic(b, f"min{kind}", _intrinsic(b, f"max{kind}", x, low), high),
+        exact=True,
     )
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import Reg
+from workbench.passes.lowering.maths.exponential import LN2, tanh_given
+from workbench.passes.lowering.maths.special import erf
+from workbench.passes.lowering.number import Number
 
 _APPROXIMATE = {
     "div": "div.full",
@@ -14,11 +16,14 @@ _APPROXIMATE = {
     "exp2": "ex2.approx.ftz.f32",
     "sqrt": "sqrt.approx.f",
     "rsqrt": "rsqrt.approx.f",
+    "rcp": "rcp.approx.ftz.f",
     "fast_exp2": "ex2.approx.f32",
     "fast_log2": "lg2.approx.f",
     "fast_sin": "sin.approx.f",
     "fast_cos": "cos.approx.f",
 }
+#: The 16-bit types, as they are spelt in the name of an intrinsic.
+_HALVES = {"f16": "f16", "bf16": "bf16", "vector<2xf16>": "v2f16", "vector<2xbf16>": "v2bf16"}
 _FP8 = {"f8E4M3FN": "e4m3x2", "f8E5M2": "e5m2x2"}
 _ROUNDINGS = {"rtne": "rn", "rtz": "rz"}
 _FIRST_WITH_FP8 = 89
@@ -34,17 +39,33 @@ def native_float(b: Builder, capability: int, name: str, args: Sequence[Reg]) ->
         # PTX's conversion saturates by itself, but makes the lowest integer of some NaNs.
         cast, _, type_ = name.partition(".")
         return b.cast(cast, x, type_) if (x.type, type_) == ("f32", "i32") else None
-    if x.type in ("f16", "bf16"):
+    if x.type in _HALVES:
         if name in ("fma", "maxnum", "minnum", "maximum", "minimum"):
-            return b.call(f"llvm.{name}.{x.type}", args, x.type, pure=True)
-        return b.binary(f"f{name}", *args) if x.type == "bf16" and name in ("add", "sub", "mul") else None
+            return b.call(f"llvm.{name}.{_HALVES[x.type]}", args, x.type, pure=True)
+        return b.binary(f"f{name}", *args) if name in ("add", "sub", "mul") else None
     if x.type != "f32":
         return None
-    if name == "exp":
-        return _nvvm(
-            b, _APPROXIMATE["fast_exp2"], [b.binary("fmul", x, b.real(1 / math.log(2), "f32"))], "f32"
-        )
+    if name in _COMPOSED:
+        return _COMPOSED[name](Number(b, x)).reg
     return _nvvm(b, _APPROXIMATE[name], args, "f32") if name in _APPROXIMATE else None
+
+
+def _approximately(name: str, x: Number) -> Number:
+    return Number(x.b, _nvvm(x.b, _APPROXIMATE[name], [x.reg], "f32"))
+
+
+def _tanh(x: Number) -> Number:
+    return tanh_given(x, _approximately("rcp", _approximately("exp2", abs(x) * (2 / LN2)) + 1).fma(-2, 1))
+
+
+#: These are short enough to need no call, which ptxas would not inline.
+_COMPOSED: dict[str, Callable[[Number], Number]] = {
+    "exp": lambda x: _approximately("fast_exp2", x * (1 / LN2)),
+    "fast_exp": lambda x: _approximately("fast_exp2", x * (1 / LN2)),
+    "fast_log": lambda x: _approximately("fast_log2", x) * LN2,
+    "erf": lambda x: erf(x, lambda power: _approximately("exp2", power)),
+    "tanh": _tanh,
+}
 
 
 def _in_groups(values: Sequence[Reg], size: int, convert: Callable[..., list[Reg]]) -> list[Reg]:

@@ -91,8 +91,11 @@ def cosh(x: Number) -> Number:
 
 @function(ulps=2)
 def tanh(x: Number) -> Number:
-    size = abs(x)
-    growth, n = _reduced(size.min(digits(x)) * 2)
+    growth, n = _reduced(abs(x).min(digits(x)) * 2)
     power = power_of_two(n)
-    large = 1 - 2 / growth.fma(power, power + 1)
-    return where(size >= 0.625, large, odd_series("tanh", size)).with_sign_of(x)
+    return tanh_given(x, 1 - 2 / growth.fma(power, power + 1))
+
+
+def tanh_given(x: Number, from_exp: Number) -> Number:
+    """`from_exp` is 1 - 2 / (e^(2 |x|) + 1), which cancels near zero."""
+    return where(abs(x) >= 0.625, from_exp, odd_series("tanh", abs(x))).with_sign_of(x)

@@ -91,7 +91,7 @@ def atanh(x: Number) -> Number:
 
 
 def log_as_pair(x: Number) -> Pair:
-    """ln x with a dozen more bits, for a positive finite x, by ln m = 2 atanh(s) with s = (m - 1) / (m + 1)."""
+    """ln x with a dozen more bits, for a positive finite x: ln m = 2 atanh(s), s = (m - 1) / (m + 1)."""
     m, n = decomposed(x, _LOWEST)
     numerator, denominator = m - 1, Pair.sum(m, 1)
     reciprocal = 1 / denominator.high

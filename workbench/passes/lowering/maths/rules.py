@@ -43,8 +43,13 @@ _ALIASES = {
     "uint_as_float": "int_as_float",
     "umul64hi": "umulhi",
 }
-#: Calls whose error bound in libdevice a GPU's own instruction meets, and the name that a target knows it by.
-_APPROXIMATE_CALLS = {"exp2": "fast_exp2", "rsqrt": "rsqrt"}
+#: Calls that libdevice too builds on a GPU's approximate instructions, and the names that a target knows.
+_APPROXIMATE_CALLS = {
+    "__nv_exp2f": "fast_exp2",
+    "__nv_rsqrtf": "rsqrt",
+    "__nv_erff": "erf",
+    "__nv_tanhf": "tanh",
+}
 _SYMBOL = re.compile(r"__(?:nv|ocml|triton_hip)_(fast_)?(\w+?)(?:_f(?:16|32|64))?")
 _ROUNDED_OPERATION = re.compile(r"[fd]?(add|sub|mul|div|rcp|sqrt|rsqrt|fma)f?_r([nzdu])")
 _ROUNDED_CONVERSION = re.compile(r"(u?)(?:float|double|int|ll)2(u?)(?:float|double|int|ll)_r([nzdu])")
@@ -84,7 +89,7 @@ def _apply(cx: Lowering, op: Op, function: Function, native: str | None) -> None
 
     def compute(*args: Reg) -> Reg:
         if native and (own := cx.target.native_float(cx.b, native, args)):
-            cx.explain("native-math", f"{cx.target.name} has an approximate instruction for {function.name}.")
+            cx.explain("native-math", f"{cx.target.name} has approximate instructions for {function.name}.")
             return own
         how = "a few instructions" if function.inline else "a call of our own function"
         error = f"within {function.ulps:g} ulp" if function.ulps else "correctly rounded"
@@ -121,11 +126,12 @@ def _operation(name: str) -> Function:
 
 @lowers("tt.extern_elementwise")
 def library_call(cx: Lowering, op: Op) -> None:
-    """The result is rounded as the function's name says."""
+    """Our own library stands in for the vendor's, and rounds as the function's name says."""
     symbol = _SYMBOL.fullmatch(op.attr("symbol"))
     fast, name = symbol.groups() if symbol else (None, "")
     if function := function_named(name):
-        _apply(cx, op, function, f"fast_{function.name}" if fast else _APPROXIMATE_CALLS.get(function.name))
+        native = f"fast_{function.name}" if fast else _APPROXIMATE_CALLS.get(op.attr("symbol"))
+        _apply(cx, op, function, native)
     elif match := re.fullmatch(r"ll(rint|round)f?", name):
         _to_integer(cx, op, FUNCTIONS[match[1]], is_signed=True)
     elif match := _ROUNDED_OPERATION.fullmatch(name):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from workbench.passes.lowering.maths.exponential import exp2, exp_of_pair
 from workbench.passes.lowering.maths.logarithm import log, log_as_pair, sqrt
@@ -17,7 +18,7 @@ _STIRLING = 8
 
 
 @function(ulps=1.5)
-def erf(x: Number) -> Number:
+def erf(x: Number, exp2: Callable[[Number], Number] = exp2) -> Number:
     size = abs(x)
     large = 1 - exp2(polynomial("log2_erfc", size.min(_ERF_IS_ONE[x.type])))
     return where(size >= 1, large, polynomial("erf", x * x).fma(size, size)).with_sign_of(x)
@@ -52,21 +53,22 @@ def normcdf(x: Number) -> Number:
 
 def _inverse_erf(x: Number, one_less_square: Number) -> Number:
     w = -log(one_less_square)
-    tail = where(w.equals(math.inf), w, sqrt(w) * polynomial("erfinv_tail", log(w)))
-    return where(w < 4, x * polynomial("erfinv", w), tail.with_sign_of(x))
+    tail = sqrt(w) * polynomial("erfinv_tail", 1 / sqrt(sqrt(w)))
+    tail = where(w.equals(math.inf), w, tail)
+    return where(w < 6.25, x * polynomial("erfinv", w), tail.with_sign_of(x))
 
 
-@function(ulps=3.5)
+@function(ulps=4)
 def erfinv(x: Number) -> Number:
     return _inverse_erf(x, x.fma(-x, 1))
 
 
-@function(ulps=4)
+@function(ulps=5)
 def erfcinv(x: Number) -> Number:
     return _inverse_erf(1 - x, x * (2 - x))
 
 
-@function(ulps=5)
+@function(ulps=6)
 def normcdfinv(x: Number) -> Number:
     return 0 - erfcinv(x * 2) * math.sqrt(2)
 

@@ -44,7 +44,7 @@ def _reduced(size: Number) -> list[Number]:
 
 
 def _window(size: Number, words: int) -> list[Number]:
-    """The bits of 2/pi that matter for this exponent, the highest first. Earlier ones only add whole turns."""
+    """The bits of 2/pi that matter at this exponent, the highest first. Earlier ones add whole turns."""
     format_ = FORMATS[size.type]
     # One word of zeros leads the table, for sizes whose last digit is below 4.
     start = (size.bits().to("i64") >> format_.mantissa) + (62 - format_.bias - format_.mantissa)
