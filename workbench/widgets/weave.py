@@ -126,14 +126,16 @@ class Weave:
     def _replace(self, op: Op) -> None:
         last = self._last_row(op.id)
         self._remove(op.id)
-        if self.tables.printer.lines(op):
-            self._print_after(last, op)
+        self._print_after(last, op)
 
     def _reprint(self, op: Op) -> None:
         if op.erased:
             return
         if op.id not in self._own:
             self._insert(op)
+            return
+        if not op.operands and not self.tables.printer.lines(op):
+            self._remove(op.id)  # a terminator that has become implicit
             return
         own = self._own[op.id]
         lines = list(self.tables.printer.walk(op, sum(1 for _ in op.ancestors()), inside=False))
