@@ -10,6 +10,7 @@ import pytest
 
 import workbench as wb
 from tests import needs
+from tests.machines import BOTH
 from workbench.passes.trace import Replay
 from workbench.targets import codegen
 
@@ -177,3 +178,27 @@ def test_the_command_prints_the_cause_and_exits_1(words, message):
 def test_the_table_of_ops_by_target_is_current():
     docs = Path(__file__).parents[2] / "docs"
     assert runpy.run_path(str(docs / "ops_table.py"))["page"]() == (docs / "ops.md").read_text("utf-8")
+
+
+FLAGS = """tt.func public @f(%flag: !tt.ptr<i32>, %x: !tt.ptr<f16>, %out: !tt.ptr<f16>) {
+  tt.grid_dependency_wait
+  %n = tt.atomic_load acquire, gpu, %flag : (!tt.ptr<i32>) -> i32
+  %i = tt.make_range {start = 0 : i32, end = 64 : i32} : tensor<64xi32>
+  %ns = tt.splat %n : i32 -> tensor<64xi32>
+  %inside = arith.cmpi slt, %i, %ns : tensor<64xi32>
+  %xs = tt.splat %x : !tt.ptr<f16> -> tensor<64x!tt.ptr<f16>>
+  %from = tt.addptr %xs, %i : tensor<64x!tt.ptr<f16>>, tensor<64xi32>
+  %outs = tt.splat %out : !tt.ptr<f16> -> tensor<64x!tt.ptr<f16>>
+  %to = tt.addptr %outs, %i : tensor<64x!tt.ptr<f16>>, tensor<64xi32>
+  %v = tt.atomic_load relaxed, sys, %from, %inside
+    : (tensor<64x!tt.ptr<f16>>, tensor<64xi1>) -> tensor<64xf16>
+  tt.atomic_store release, gpu, %to, %v, %inside : tensor<64x!tt.ptr<f16>>
+  tt.return
+}"""
+
+
+@BOTH
+def test_atomic_loads_and_stores(machine):
+    x, out = np.arange(40, dtype=np.float16), np.zeros(64, np.float16)
+    machine.run(FLAGS, 1, np.array([40], np.int32), x, out)
+    np.testing.assert_array_equal(out, np.pad(x, (0, 24)))

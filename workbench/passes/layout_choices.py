@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from workbench.errors import Error
 from workbench.ir.graph import Op
@@ -24,7 +25,7 @@ from workbench.layouts import (
 from workbench.passes.axis_info import AxisInfos
 from workbench.passes.axis_rules import step_of
 
-POINTER_OPS = ("tt.load", "tt.store", "tt.atomic_rmw", "tt.atomic_cas")
+POINTER_OPS = ("tt.load", "tt.store", "tt.atomic_rmw", "tt.atomic_cas", "tt.atomic_load", "tt.atomic_store")
 DESCRIPTOR_OPS = tuple(f"tt.descriptor_{verb}" for verb in ("load", "store", "reduce", "gather", "scatter"))
 _WIDEST_ACCESS = 16
 _WIDEST_ATOMIC = 4
@@ -43,6 +44,12 @@ _MFMA: dict[str, tuple[int, dict[str, tuple[int, ...]]]] = {
         {"f16": (8, 4), "bf16": (8, 4), "f32": (1,), "i8": (16, 8), "f8E4M3FN": (8,), "f8E5M2": (8,)},
     ),
 }
+
+
+@lru_cache(maxsize=1024)
+def _first_made(layout: Any) -> Any:
+    """Equal encodings become one object, which compares at once and is spelt once."""
+    return layout
 
 
 class Machine(NamedTuple):
@@ -81,7 +88,7 @@ class Machine(NamedTuple):
             tuple(counts[slowest_first.index(dim)] for dim in range(len(shape)))
             for counts in (tiles.threads_per_warp, tiles.warps_per_cta)
         )
-        return Blocked(tuple(per_thread), lanes, warps, tuple(order))
+        return _first_made(Blocked(tuple(per_thread), lanes, warps, tuple(order)))
 
 
 class Coalesced(NamedTuple):
@@ -156,7 +163,9 @@ def dot_layouts(dot: Op, machine: Machine, chained: bool) -> DotLayouts:
             f"{machine.target} has no matrix instruction for {a.element} at this shape and precision, "
             f"so each thread multiplies out a tile of {side}x{side}."
         )
-    return DotLayouts(DotOperand(0, result, k_width), DotOperand(1, result, k_width), result, why)
+    return _first_made(
+        DotLayouts(DotOperand(0, result, k_width), DotOperand(1, result, k_width), result, why)
+    )
 
 
 Instruction = tuple[Distributed, int, str]

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from workbench.errors import Error
 from workbench.ir.attributes import Attribute
 from workbench.ir.graph import Op, Value
-from workbench.ir.syntax import row_of
+from workbench.ir.syntax import ROWS
 from workbench.ir.types import TensorType, Type
 from workbench.layouts import Blocked, Encoding, Linear, inference, linear_encoding, linear_layout
 from workbench.passes.control_flow import FORWARDING_OPS, flows_of
@@ -18,17 +18,26 @@ from workbench.passes.control_flow import FORWARDING_OPS, flows_of
 SAME, FLOW = "same layout", "control flow"
 #: Several encodings can describe what these ops give, so what is inferred through them may vary.
 MAY_VARY = frozenset({"tt.trans", "tt.reshape", "tt.join", "tt.split", "tt.gather"})
-#: Besides elementwise ops, these have one encoding for all their tensors.
+#: These have one encoding for all their tensors.
 _ONE_LAYOUT = frozenset(
-    {"tt.broadcast", "tt.load", "tt.store", "tt.atomic_rmw", "tt.atomic_cas", "tt.map_elementwise"}
-    | {"ttg.async_copy_global_to_local"}
+    {
+        "tt.broadcast",
+        "tt.load",
+        "tt.store",
+        "tt.atomic_rmw",
+        "tt.atomic_cas",
+        "tt.atomic_load",
+        "tt.atomic_store",
+        "tt.map_elementwise",
+    }
+    | {"ttg.async_copy_global_to_local", *(name for name, row in ROWS.items() if row.elementwise)}
     | {
         f"{dialect}.buffer_{access}"
         for dialect in ("amdgpu", "amdg")
         for access in ("load", "store", "atomic_rmw", "atomic_cas", "load_to_local")
     }
 )
-_RESHAPING = frozenset({*MAY_VARY, "tt.reduce", "tt.expand_dims", "tt.scan", "ttg.fp4_to_fp"})
+RESHAPING = frozenset({*MAY_VARY, "tt.reduce", "tt.expand_dims", "tt.scan", "ttg.fp4_to_fp"})
 #: In these releases, a tile that is larger than its tensor does not give a thread copies of an element.
 _WITHOUT_REGISTER_COPIES = ("3.9",)
 
@@ -49,7 +58,7 @@ class Link(NamedTuple):
         return self.target if value is self.source else self.source
 
     def direction_from(self, value: Value) -> str:
-        if self.kind == SAME and (self.source.owner is self.op) == (self.target.owner is self.op):
+        if self.kind == SAME and (self.target.owner is not self.op or self.source.owner is self.op):
             return "across"
         return "forward" if value is self.source else "backward"
 
@@ -88,18 +97,17 @@ def links_of(op: Op) -> list[Link]:
     if name in FORWARDING_OPS:
         flows = (flow for flow in flows_of(op) if isinstance(flow.source.type, TensorType))
         return [Link(op, FLOW, flow.source, flow.target) for flow in flows]
-    operands = [value for value in op.operands if isinstance(value.type, TensorType)]
+    if name in _ONE_LAYOUT:
+        return _tie(op, op.results + op.operands)
+    operands, results = tensors(op.operands), tensors(op.results)
     if not operands:
         return []
-    results = [value for value in op.results if isinstance(value.type, TensorType)]
-    if name in _ONE_LAYOUT or row_of(op).elementwise:
-        return _tie(op, results + operands)
     if name == "ttng.warp_group_dot_wait":
         return [Link(op, SAME, *pair) for pair in zip(operands, results, strict=False)]
     if name == "tt.gather":
         # The source may have any layout. That of the result serves if nothing else decides.
         return [Link(op, SAME, operands[1], results[0]), Link(op, name, operands[0], results[0])]
-    if name in _RESHAPING:
+    if name in RESHAPING:
         through = results and "allow_reorder" not in op.attrs
         across = [Link(op, name, operands[0], results[0])] if through else []
         return [*across, *_tie(op, operands), *_tie(op, results)]
@@ -107,7 +115,12 @@ def links_of(op: Op) -> list[Link]:
 
 
 def _tie(op: Op, values: Sequence[Value]) -> list[Link]:
-    return [Link(op, SAME, value, values[0]) for value in dict.fromkeys(values) if value is not values[0]]
+    tied = tensors(dict.fromkeys(values))
+    return [Link(op, SAME, value, tied[0]) for value in tied[1:]]
+
+
+def tensors(values: Iterable[Value]) -> list[Value]:
+    return [value for value in values if isinstance(value.type, TensorType)]
 
 
 @lru_cache(maxsize=4096)

@@ -183,6 +183,7 @@ SCRATCH: dict[str, Callable[[Op], Size]] = {
     "tt.histogram": _histogram,
     "tt.atomic_rmw": _atomic,
     "tt.atomic_cas": _atomic,
+    "tt.atomic_load": _atomic,
     "tt.descriptor_gather": _row_numbers,
     "tt.descriptor_scatter": _row_numbers,
     "ttg.warp_specialize": _warp_specialize,

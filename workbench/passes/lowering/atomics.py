@@ -22,9 +22,10 @@ def _each_element(
     cx: Lowering, op: Op, offsets: Value | None, mask: Value | None, act: Callable[[int, Reg, Ordering], Reg]
 ) -> None:
     """`act(register, address, ordering)` gives the old value."""
-    b, spread, type_ = cx.b, cx.spread(op.result), register_type(op.result.type)
+    data = op.result if op.results else op.operand("value")
+    b, spread, type_ = cx.b, cx.spread(data), register_type(data.type)
     ordering = Ordering(str(enum_name(op, "sem")), str(enum_name(op, "scope")))
-    if not isinstance(op.result.type, TensorType) and ordering.semantics in ("release", "acq_rel"):
+    if not isinstance(data.type, TensorType) and ordering.semantics in ("release", "acq_rel"):
         cx.explain(
             "release", "One thread releases for the whole program, so it first waits for the others' writes."
         )
@@ -39,6 +40,8 @@ def _each_element(
         (old[register],) = b.choose(enabled, perform, lambda: [b.const(0, type_)]) if enabled else perform()
     values = spread.with_copies(old)
     cx.explain("atomic", f"Each element's first holder makes one {ordering.semantics} atomic access.")
+    if not op.results:
+        return
     if spread.copy_bits and op.result.users:
         cx.explain(
             "share-result", "The other holders need the old value too, and get it through shared memory."
@@ -86,3 +89,26 @@ def atomic_rmw(cx: Lowering, op: Op) -> None:
 @lowers("tt.atomic_cas")
 def atomic_cas(cx: Lowering, op: Op) -> None:
     compare_and_swap(cx, op, op.operand("cmp"), op.operand("val"))
+
+
+@lowers("tt.atomic_load")
+def atomic_load(cx: Lowering, op: Op) -> None:
+    type_ = f"i{8 * bytes_of(op.result.type)}"
+
+    def act(register: int, address: Reg, ordering: Ordering) -> Reg:
+        loaded = cx.target.atomic_load(cx.b, address, type_, ordering)
+        return cx.from_memory([loaded], register_type(op.result.type))[0]
+
+    _each_element(cx, op, None, op.optional_operand("mask"), act)
+
+
+@lowers("tt.atomic_store")
+def atomic_store(cx: Lowering, op: Op) -> None:
+    values = cx[op.operand("value")]
+
+    def act(register: int, address: Reg, ordering: Ordering) -> Reg:
+        (stored,) = cx.to_memory([values[register]])
+        cx.target.atomic_store(cx.b, address, cx.b.bitcast(stored, f"i{WIDTHS[stored.type]}"), ordering)
+        return values[register]
+
+    _each_element(cx, op, None, op.optional_operand("mask"), act)

@@ -215,3 +215,8 @@ def grid(cx: Lowering, op: Op) -> None:
 @lowers("llvm.intr.assume", "ttg.local_dealloc")
 def no_code(cx: Lowering, op: Op) -> None:
     """It only informs the analyses, and needs no instruction."""
+
+
+@lowers("tt.grid_dependency_wait", "tt.grid_dependency_launch_dependents")
+def dependent_launch(cx: Lowering, op: Op) -> None:
+    """A kernel is launched only once the one before it has finished, so there is nothing to wait for."""

@@ -207,13 +207,28 @@ class Target(ABC):
         """LLVM's `syncscope(...)` for one of Triton's scopes."""
         return ""
 
+    def _ordered(self, ordering: Ordering) -> str:
+        return f"{self.sync_scope(ordering.scope)} {_ORDERINGS[ordering.semantics]}"
+
     def atomic(self, b: Builder, kind: str, address: Reg, value: Reg, ordering: Ordering) -> Reg:
         """`kind` is an operation of `llvm.atomicrmw`; `value` may be a bf16. Gives the old value."""
         pointer = self.global_pointer(b, address, size_of([value]), write=True)
-        how = f"{self.sync_scope(ordering.scope)} {_ORDERINGS[ordering.semantics]}"
+        how = self._ordered(ordering)
         return b.effect(
             f"llvm.atomicrmw {kind} %s, %s {how} : {pointer.type}, {value.type}", value.type, pointer, value
         )
+
+    def atomic_load(self, b: Builder, address: Reg, type_: str, ordering: Ordering) -> Reg:
+        size = WIDTHS[type_] // 8
+        pointer = self.global_pointer(b, address, size, write=False)
+        how = f"atomic {self._ordered(ordering)} {{alignment = {size} : i64}}"
+        return b.effect(f"llvm.load %s {how} : {pointer.type} -> {type_}", type_, pointer)
+
+    def atomic_store(self, b: Builder, address: Reg, value: Reg, ordering: Ordering) -> None:
+        size = size_of([value])
+        pointer = self.global_pointer(b, address, size, write=True)
+        how = f"atomic {self._ordered(ordering)} {{alignment = {size} : i64}}"
+        b.effect(f"llvm.store %s, %s {how} : {value.type}, {pointer.type}", "", value, pointer)
 
     def compare_and_swap(
         self, b: Builder, address: Reg, expected: Reg, value: Reg, ordering: Ordering
@@ -221,7 +236,7 @@ class Target(ABC):
         """On integers. Gives the old value."""
         pointer = self.global_pointer(b, address, size_of([value]), write=True)
         failure = "acquire" if ordering.semantics.startswith("acq") else "monotonic"
-        how = f"{self.sync_scope(ordering.scope)} {_ORDERINGS[ordering.semantics]} {failure}"
+        how = f"{self._ordered(ordering)} {failure}"
         template = f"llvm.cmpxchg %s, %s, %s {how} : {pointer.type}, {value.type}"
         pair = b.effect(template, f"!llvm.struct<({value.type}, i1)>", pointer, expected, value)
         return b.members(pair, [value.type])[0]
