@@ -60,6 +60,17 @@ def test_one_false_element_fails_an_assertion():
         Cpu().run(text, (1,), 15)
 
 
+@pytest.mark.parametrize(("target", "word"), [("cuda:80", "vprintf"), ("hip:gfx942", "s_trap")])
+def test_messages_compile_for_gpus(target, word):
+    text = kernel(
+        RANGE,
+        'tt.print " x: " {hex = false, isSigned = array<i32: 1>} : %x : tensor<16xi32>',
+        "%set = arith.trunci %n : i32 to i1",
+        'tt.assert %set, "n is even" : i1',
+    )
+    assert word in wb.compile(wb.parse(text), target).asm
+
+
 def assembly(text, constraints, operands, result, pack=1):
     names = ", ".join(f"%x{at}" for at in range(len(operands)))
     attributes = f'{{constraints = "{constraints}", packed_element = {pack} : i32, pure = true}}'

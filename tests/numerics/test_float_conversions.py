@@ -17,7 +17,6 @@ from tests.numerics.elementwise import (
     of,
 )
 from tests.numerics.rounding import rounded, sizes_of, to_odd
-from workbench.targets.cpu import linking
 
 NARROW = [element for element in FLOATS if element not in ("f32", "f64")]
 MODES = {
@@ -127,7 +126,7 @@ def test_a_machine_with_no_f16_instructions_gets_none(monkeypatch):
     x = every("f16")
     ops = [cast("extf", "f16", "f32"), (f"arith.mulf %x0, %x0 : {of('f16')}", "f16")]
     module = wb.parse(kernel_text(["f16"], ops))
-    monkeypatch.setattr(linking, "has_halves", lambda: False)
+    monkeypatch.setattr("workbench.targets.cpu.linking.has_halves", lambda: False)
     assert not any(word in wb.compile(module, "cpu").llvm for word in ("fpext", "fptrunc", "fmul half"))
     wide, square = apply(Cpu(), ops, x)
     assert_same(wide, x.astype(np.float32), x)

@@ -21,6 +21,7 @@ from tests.numerics.elementwise import (
     every,
     extern,
     kernel_text,
+    of,
     uniform,
 )
 from tests.numerics.references import REFERENCES, arguments, errors
@@ -151,6 +152,15 @@ def test_whole_powers_are_exact_where_they_can_be(machine, element):
     ]
     for result in apply(machine, ops, x, n, n.astype(x.dtype)):
         assert_same(result, np.power(x.astype(np.float64), n), x, n)
+
+
+def test_ops_that_only_mlir_reads():
+    x, n = np.float32([2, -3, INF, NAN]), np.int8([-2, 3, -1, 0])
+    ops = [(f"math.{name} %x0 : {of('f32')}", "i1") for name in ("isnan", "isinf", "isfinite")]
+    ops.append((f"math.fpowi %x0, %x1 : {of('f32')}, {of('i8')}", "f32"))
+    expected = np.isnan(x), np.isinf(x), np.isfinite(x), np.float32([0.25, -27, 0, 1])
+    for result, wanted in zip(apply(Cpu(), ops, x, n), expected, strict=True):
+        assert_same(result, wanted, x)
 
 
 def c_remainder(x, y):

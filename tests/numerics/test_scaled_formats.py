@@ -1,12 +1,17 @@
 """Microscaling: fp4, scaled dots and AMD's scaled upcasts, against ml_dtypes."""
 
+from functools import cache
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import pytest
 
 import workbench as wb
+from tests import needs
 from tests.machines import BOTH, Cpu
 from tests.numerics.elementwise import FLOATS, NAMES, assert_same
+from workbench.dumps.jobs import Job, run_jobs
 
 ELEMENTS = {"e4m3": "f8E4M3FN", "e5m2": "f8E5M2", "bf16": "bf16", "fp16": "f16"}
 BLOCKED = (
@@ -194,3 +199,45 @@ def test_scales_that_do_not_fit_are_refused(rng):
     types = f"{text.load('x', x)}, {text.load('scale', scale)}"
     with pytest.raises(wb.Error, match="cannot spread 32x2 scales over 64x64 values"):
         text.run(Cpu(), f"amdg.scaled_upcast_fp8 %x scale %scale : {types}", (64, 64), "bf16")
+
+
+PAIRS = [("e2m1", "bf16"), ("e5m2", "e2m1")]
+SIDE = 128
+
+
+@cache
+def compiled_by_triton(release, target):
+    pointers = {"e2m1": "*u8:16", "bf16": "*bf16:16", "e5m2": "*fp8e5:16"}
+    jobs = [
+        Job(
+            str(Path(__file__).with_name("scaled_kernel.py")),
+            "product",
+            {"a": pointers[a], "a_scales": "*u8:16", "b": pointers[b], "b_scales": "*u8:16", "c": "*fp32:16"},
+            {"A": a, "B": b, "SIDE": SIDE},
+            target,
+        )
+        for a, b in PAIRS
+    ]
+    return dict(zip(PAIRS, run_jobs(jobs, needs.triton_wheel(release)), strict=True))
+
+
+@pytest.mark.parametrize("formats", PAIRS, ids="-".join)
+@pytest.mark.parametrize(
+    "target", ["cuda:80", "cuda:90", "cuda:100", "hip:gfx942", "hip:gfx950", "hip:gfx1100"]
+)
+@pytest.mark.parametrize("release", ["3.5", "3.9"])
+def test_what_triton_makes_of_fp4_products(rng, release, target, formats):
+    outcome = compiled_by_triton(release, target)[formats]
+    assert outcome.error is None
+    arrays, values = [], []
+    for index, format_ in enumerate(formats):
+        (stored, value), (codes, scale) = (
+            matrix(rng, format_, (SIDE, SIDE), 1 - index),
+            scales(rng, (SIDE, 4)),
+        )
+        scale = np.ones((SIDE, SIDE)) if format_ == "bf16" else scale.repeat(32, 1)
+        arrays += [stored, codes]
+        values.append(value * (scale.T if index else scale))
+    out = np.zeros((SIDE, SIDE), np.float32)
+    Cpu().run(outcome.stages["ttgir"], (1,), *arrays, out)
+    assert np.all(np.abs(out - values[0] @ values[1]) <= 1e-5 * (np.abs(values[0]) @ np.abs(values[1])))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from workbench.ir.graph import Op
 from workbench.ir.types import F32, F64, element_of
-from workbench.passes.lowering.code import Reg
+from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.float_arithmetic import compute_in, fma_to_odd, is_float
 from workbench.passes.lowering.floats import convert, exact_double, truncate, working_type
@@ -38,6 +38,7 @@ _ALIASES = {
     "longlong_as_double": "int_as_float",
     "mul64hi": "mulhi",
     "nearbyint": "rint",
+    "popcount": "popc",
     "powi": "pown",
     "scalbn": "ldexp",
     "uint_as_float": "int_as_float",
@@ -50,7 +51,7 @@ _APPROXIMATE_CALLS = {
     "__nv_erff": "erf",
     "__nv_tanhf": "tanh",
 }
-_SYMBOL = re.compile(r"__(?:nv|ocml|triton_hip)_(fast_)?(\w+?)(?:_f(?:16|32|64))?")
+_SYMBOL = re.compile(r"__(?:nv|ocml|ockl|triton_hip)_(fast_)?(\w+?)(?:_[fu](?:16|32|64))?")
 _ROUNDED_OPERATION = re.compile(r"[fd]?(add|sub|mul|div|rcp|sqrt|rsqrt|fma)f?_r([nzdu])")
 _ROUNDED_CONVERSION = re.compile(r"(u?)(?:float|double|int|ll)2(u?)(?:float|double|int|ll)_r([nzdu])")
 _ROUNDINGS = {"n": "rtne", "z": "rtz", "d": "down", "u": "up"}
@@ -68,6 +69,8 @@ _OPERATIONS: dict[str, tuple[str, Callable[..., Number]]] = {
 
 
 def _evaluate(cx: Lowering, function: Function, args: Sequence[Reg]) -> Reg:
+    if function.takes == "fi" and WIDTHS[args[1].type] < 32:
+        args = [args[0], cx.b.resize(args[1], "i32", is_signed=True)]
     if function.inline:
         return function.body(*(Number(cx.b, arg) for arg in args)).reg
     return call(cx.b, function.name, args, args[0].type, function.body)
