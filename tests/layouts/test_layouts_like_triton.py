@@ -171,7 +171,21 @@ def test_inferred_encodings_equal_tritons():
     sampler = Sampler(5)
     cases = [random_view(sampler) for _ in range(case_count(1500) // 2)]
     for (question, ours), theirs in zip(cases, ask("3.5", [question for question, _ in cases]), strict=True):
-        assert ours == (theirs and read_pasted(theirs).encoding), question
+        if ours == (theirs and read_pasted(theirs).encoding):
+            continue
+        _, operand, op, *arguments = question
+        assert "CTAsPerCGA" in operand, question
+        before = wb.layout(operand)
+        if op == "reshape":
+            # With more CTAs than elements, Triton's default encodings put an element in another CTA.
+            shape = arguments[0]
+            in_place = wb.layout(L.linear_encoding(before.linear.reshape(shape)), shape)
+            assert wb.layout(ours, shape) == in_place != wb.layout(theirs), question
+        else:
+            # Triton aborts on some CTAOrders, and spells as linear a cluster with copies along the pair.
+            assert op == "split", question
+            halves = wb.layout(ours, before.shape[:-1])
+            assert halves == wb.layout(theirs) if theirs else halves.sizes["block"] > 1, question
 
 
 def random_access(sampler):

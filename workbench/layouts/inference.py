@@ -166,10 +166,12 @@ def _narrow(cga: Cga, last: int) -> Cga | None:
     """The cluster without its last dimension, unless CTAs differ along it."""
     if cga.splits(last + 1)[last] > 1:
         return None
-    if cga.written and cga.written.ctas[last] == 1:
-        ctas, splits, order = cga.written
-        return Cga.from_lists(ctas[:last], splits[:last], [dim for dim in order if dim != last])
-    return Cga(tuple(basis[:last] for basis in cga.bases))
+    if cga.written is None:
+        return Cga(tuple(basis[:last] for basis in cga.bases))
+    ctas, splits, order = cga.written
+    if ctas[last] > 1:
+        return None
+    return Cga.from_lists(ctas[:last], splits[:last], [dim for dim in order if dim != last])
 
 
 def _reshape_blocked(blocked: e.Blocked, shape: e.Sizes, new_shape: e.Sizes) -> e.Blocked | None:

@@ -73,9 +73,10 @@ def _nvmma(shared: e.NvmmaShared, shape: e.Sizes) -> LinearLayout:
     box = [min(size, _TMA_BOX) for size in tile.piece]
     if swizzle:
         _swizzled_box(tile, shared, box)
+        tile.fill(OFFSET, dims)
     else:
         tile.spread(OFFSET, box, dims if shared.transposed else dims[::-1])
-    tile.fill(OFFSET, dims)
+        tile.fill(OFFSET, dims[::-1])
     return tile.finish()
 
 

@@ -183,7 +183,7 @@ class _Speller:
         fields: Fields = {
             "swizzlingByteWidth": shared.swizzling_byte_width,
             "transposed": shared.transposed,
-            "elementBitWidth": shared.element_bit_width,
+            "elementBitWidth": shared.element_bit_width or None,
             "fp4Padded": shared.fp4_padded or None,
         }
         if shared.rank == 2:

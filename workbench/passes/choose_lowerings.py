@@ -15,7 +15,7 @@ from workbench.ir.syntax import row_of
 from workbench.ir.types import TensorType, bit_width
 from workbench.layouts import LinearLayout, linear_encoding, linear_layout
 from workbench.passes.allocation import RESERVED, scratch_of, shared_memory_limit
-from workbench.passes.lowering import scan
+from workbench.passes.lowering import descriptors, scan
 from workbench.passes.lowering.histogram import COPIES, COUNTER_BYTES
 from workbench.passes.lowering.shapes import can_reorder_in_threads
 from workbench.passes.registry import compiler_pass
@@ -101,12 +101,14 @@ def choose_lowerings(graph: Graph, histogram: str = "auto", target: str = "") ->
             yield from _reserve(op, cast(TensorType, op.result.type).size * copies * COUNTER_BYTES)
         elif op.name == "tt.scan":
             yield from _reserve(op, scan.scratch_needed(op))
+        elif op.name in descriptors.ROW_OPS:
+            yield from _reserve(op, descriptors.scratch_needed(op))
         elif not can_reorder_in_threads(op):
             yield _reorder_then_convert(op)
 
 
 def ops_with_a_choice(graph: Graph) -> list[Op]:
-    ops = graph.ops("tt.histogram", "tt.scan", "tt.cat", "tt.reshape")
+    ops = graph.ops("tt.histogram", "tt.scan", "tt.cat", "tt.reshape", *descriptors.ROW_OPS)
     return [op for op in ops if op.name != "tt.reshape" or op.attr("allow_reorder")]
 
 

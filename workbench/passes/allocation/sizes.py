@@ -170,10 +170,6 @@ def _capture_bytes(type_: Type) -> int:
     return element_bytes(type_)
 
 
-def _row_numbers(op: Op) -> Size:
-    return Size(4 * _tensor(op.operand("x_offsets")).size, "The row numbers are passed between threads.")
-
-
 #: The scratch that an op needs while it runs, by the op's name. Any other op needs none.
 SCRATCH: dict[str, Callable[[Op], Size]] = {
     "ttg.convert_layout": _convert_layout,
@@ -184,8 +180,6 @@ SCRATCH: dict[str, Callable[[Op], Size]] = {
     "tt.atomic_rmw": _atomic,
     "tt.atomic_cas": _atomic,
     "tt.atomic_load": _atomic,
-    "tt.descriptor_gather": _row_numbers,
-    "tt.descriptor_scatter": _row_numbers,
     "ttg.warp_specialize": _warp_specialize,
     "ttng.tensormap_create": lambda op: Size(128, "A tensor map is put together in shared memory."),
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from workbench.ir.graph import Op, Value
 from workbench.ir.syntax import enum_name
@@ -18,6 +18,7 @@ from workbench.passes.lowering.target import Hints, Ordering
 from workbench.runtime.signature import float_bits
 
 _INTEGER_ATOMICS = {"and": "_and", "or": "_or", "xor": "_xor", "inc": "uinc_wrap", "dec": "udec_wrap"}
+ROW_OPS = ("tt.descriptor_gather", "tt.descriptor_scatter")
 _ROW_NUMBER_BYTES = 4
 
 
@@ -74,9 +75,15 @@ def block_coordinates(
     return list(zip(*along, strict=True))
 
 
+def scratch_needed(op: Op) -> int:
+    """The bytes in which a gather or a scatter passes its row numbers between threads."""
+    return _ROW_NUMBER_BYTES * cast(TensorType, op.operand("x_offsets").type).size
+
+
 def _row_coordinates(cx: Lowering, op: Op, spread: Spread) -> list[tuple[Reg, ...]]:
     """The same for a gather or a scatter, whose row numbers come in a layout of their own."""
     b, rows = cx.b, op.operand("x_offsets")
+    cx.require_scratch(op, scratch_needed(op))
     cx.explain("share-rows", "The threads pass the row numbers to each other through shared memory.")
     buffer = Buffer.row_major(cx, cx.allocation(op), _ROW_NUMBER_BYTES, spread.shape[0])
     buffer.store(cx.spread(rows), [b.resize(row, "i32", is_signed=True) for row in cx[rows]])
