@@ -1,7 +1,10 @@
-"""Seeded random programs for the passes, as text that Triton 3.5 reads too."""
+"""Programs for the passes, most of them seeded and random, as text that Triton 3.5 reads too."""
 
 import random
 from typing import NamedTuple
+
+from benchmarks.kernels import ir_texts
+from tests import needs, oracle
 
 AUTO = "#gluon.auto_encoding"
 TOKEN = "!ttg.async.token"
@@ -282,3 +285,23 @@ def mma_program(seed):
         f"}} {{{', '.join(attrs)}}}" if attrs else "}",
     ]
     return module(arguments, lines, "cuda:100")
+
+
+def before_pipelining(target):
+    """The kernel set, taken by Triton's own passes to where it assigns latencies."""
+    needs.triton_wheel("3.5")
+    names = "coalesce remove_layout_conversions accelerate_matmul remove_layout_conversions"
+    later = [f"passes.ttgpuir.add_{name}" for name in ("fuse_nested_loops", "optimize_accumulator_init")]
+    pipeline = [
+        ("passes.ttir.add_convert_to_ttgpuir", f"cuda:{target[2:]}", 4, 32, 1),
+        *(f"passes.ttgpuir.add_{name}" for name in names.split()),
+        ("passes.ttgpuir.add_optimize_dot_operands", True),
+        "nvidia.passes.ttnvgpuir.add_optimize_descriptor_encoding",
+        *later,
+        "passes.common.add_canonicalizer",
+        ("passes.ttgpuir.add_hoist_tmem_alloc", False),
+        "nvidia.passes.ttnvgpuir.add_promote_lhs_to_tmem",
+    ]
+    texts = {name: text for name, text in ir_texts("3.5", target, "ttir").items() if "scf.for" in text}
+    answers = oracle.run_passes(texts.values(), pipeline)
+    return {name: answer.text for name, answer in zip(texts, answers, strict=True)}

@@ -1,7 +1,6 @@
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import ir_texts
 from tests import needs, oracle
 from tests.passes import programs
 
@@ -101,28 +100,9 @@ def test_random_loops_get_tritons_latencies(stages):
     assert found >= {(0, 1), (1, 1), (2, 1), (1, 0)}
 
 
-def before_pipelining(target):
-    """The kernel set, taken by Triton's own passes to where it assigns latencies."""
-    needs.triton_wheel("3.5")
-    names = "coalesce remove_layout_conversions accelerate_matmul remove_layout_conversions"
-    later = [f"passes.ttgpuir.add_{name}" for name in ("fuse_nested_loops", "optimize_accumulator_init")]
-    pipeline = [
-        ("passes.ttir.add_convert_to_ttgpuir", f"cuda:{target[2:]}", 4, 32, 1),
-        *(f"passes.ttgpuir.add_{name}" for name in names.split()),
-        ("passes.ttgpuir.add_optimize_dot_operands", True),
-        "nvidia.passes.ttnvgpuir.add_optimize_descriptor_encoding",
-        *later,
-        "passes.common.add_canonicalizer",
-        ("passes.ttgpuir.add_hoist_tmem_alloc", False),
-        "nvidia.passes.ttnvgpuir.add_promote_lhs_to_tmem",
-    ]
-    texts = [text for text in ir_texts("3.5", target, "ttir").values() if "scf.for" in text]
-    return [answer.text for answer in oracle.run_passes(texts, pipeline)]
-
-
 @pytest.mark.parametrize("target", ["sm80", "sm90", "sm100"])
 def test_real_kernels_get_tritons_latencies(target):
-    assert (2, 0) in assert_as_in_triton(before_pipelining(target), 3)
+    assert (2, 0) in assert_as_in_triton(list(programs.before_pipelining(target).values()), 3)
 
 
 def test_the_loops_of_tritons_pipeliner_tests_get_tritons_latencies():

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from benchmarks.kernels import ir_texts
 from tests import needs
 from workbench.passes.axis_info import analyse
 
@@ -166,3 +167,17 @@ def test_what_it_says_is_true_of_the_values(seed):
                 assert (np.diff(runs) == 1).all(), op.result
                 assert not (runs[:, 0] % info.divisibility[dim]).any(), op.result
                 assert not np.diff(same).any(), op.result
+
+
+@pytest.mark.parametrize("release", ["3.5", "3.9"])
+def test_care_with_signs_costs_real_kernels_no_width(release):
+    needs.triton_wheel(release)
+    for name, text in ir_texts(release, "sm80", "ttgir").items():
+        graph = wb.parse(text).graph
+        sound, trusting = analyse(graph), analyse(graph, assume_non_negative=True)
+        for op in graph.ops("tt.load", "tt.store", "ttg.async_copy_global_to_local"):
+            pointer, mask = op.operands[0], op.optional_operand("mask")
+            for dim in range(len(sound[pointer].contiguity)):
+                assert sound.vector_width(pointer, dim, mask) == trusting.vector_width(pointer, dim, mask), (
+                    name
+                )

@@ -3,6 +3,7 @@ import random
 import pytest
 
 import workbench as wb
+from benchmarks.kernels import CASES
 from tests import needs, oracle
 from tests.passes import programs
 
@@ -134,3 +135,11 @@ def test_it_declines_with_the_reason(attrs, reason):
 def test_it_declines_where_the_analysis_says_no(name, reason):
     (record,) = wb.load(needs.CASES / f"{name}.mlir").run(PASS).passes
     assert not record.changed and reason in record.steps[-1].why
+
+
+def test_attention_still_gives_numpys_answer():
+    module = wb.parse(programs.before_pipelining("sm100")["attention"]).run(f"{PASS}=num-stages=2").module
+    assert [op.result.type.rank for op in module.graph.ops("ttng.tmem_alloc")].count(3) == 2
+    run = CASES["attention"].launch()
+    wb.compile(module, "cpu")[run.grid](*run.args)
+    run.check()

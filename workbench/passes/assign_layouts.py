@@ -19,8 +19,18 @@ from workbench.layouts import Blocked, Encoding, Linear, linear_layout
 from workbench.passes.axis_info import analyse
 from workbench.passes.control_flow import FORWARDING_OPS, defined_by, flows_of
 from workbench.passes.layout_choices import DESCRIPTOR_OPS, Machine
-from workbench.passes.layout_links import SAME, Link, attrs_for, encoded, links_of, set_encoding, shape_of
-from workbench.passes.layout_wishes import Wishes, cheap_values, moved_by, tensors
+from workbench.passes.layout_links import (
+    RESHAPING,
+    SAME,
+    Link,
+    attrs_for,
+    encoded,
+    links_of,
+    set_encoding,
+    shape_of,
+    tensors,
+)
+from workbench.passes.layout_wishes import Wishes, cheap_values, moved_by
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
 
@@ -216,7 +226,7 @@ class _Assignment:
                     "recompute",
                     f"Computing {value} again in this layout is cheaper than converting it.",
                 )
-            links = links_of(maker)
+            links = links_of(maker) if maker.name in RESHAPING else ()
             needed = links[0].infer(maker.result, encoding) if links else encoding
             assert needed is not None
             for position, operand in enumerate(maker.operands):

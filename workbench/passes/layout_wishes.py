@@ -24,7 +24,7 @@ from workbench.passes.layout_choices import (
     coalesced,
     dot_layouts,
 )
-from workbench.passes.layout_links import FLOW, Link, links_of
+from workbench.passes.layout_links import FLOW, Link, links_of, tensors
 from workbench.passes.step import Step
 
 _INDEXING = frozenset(
@@ -42,10 +42,6 @@ class Wish(NamedTuple):
     encoding: Encoding
     anchor: Op
     size: int
-
-
-def tensors(values: Sequence[Value]) -> list[Value]:
-    return [value for value in values if isinstance(value.type, TensorType)]
 
 
 def cheap_values(ops: Sequence[Op]) -> set[Value]:
@@ -89,7 +85,7 @@ class Wishes:
                 self._best[op] = coalesced(op, moved.type, infos, self.machine)
                 for value in self._tied_to(op):
                     self._memory_ops[value].append(op)
-            else:
+            elif self.cheap.isdisjoint(op.results):
                 for link in links_of(op):
                     if link.source not in self.cheap and link.target not in self.cheap:
                         self._links[link.source].append(link)
