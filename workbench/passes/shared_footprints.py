@@ -19,7 +19,7 @@ from workbench.passes.allocation import OFFSET, scratch_of
 from workbench.passes.allocation.liveness import alias_edges, is_allocation
 from workbench.passes.allocation.sizes import allocation_size, element_bytes, is_shared
 from workbench.passes.control_flow import constant_of
-from workbench.passes.lowering.shared import geometry_of
+from workbench.passes.lowering.shared import geometry_of, index_step
 
 TENSOR_MEMORY = 1
 #: Every bit but the first: what a view may cover if it comes from another function.
@@ -118,7 +118,7 @@ class Footprints:
         base, twist = self._positions[op.operands[0]]
         match op.name:
             case "ttg.memdesc_index" if (index := constant_of(op.operands[1])) is not None:
-                return _Position(base + index * geometry_of(op.result.type).extent, twist)
+                return _Position(base + index * index_step(op), twist)
             case "ttg.memdesc_subslice":
                 geometry, starts = geometry_of(op.operands[0].type), op.attr("offsets")
                 base += sum(start * stride for start, stride in zip(starts, geometry.strides, strict=False))

@@ -39,6 +39,9 @@ def geometry_of(type_: Type) -> Geometry:
     if not isinstance(type_, MemDescType) or type_.space != SHARED_MEMORY or type_.encoding is None:
         raise Error(f"{type_} is not a view of shared memory")
     size, whole = bytes_of(type_), type_.alloc_shape[-type_.rank :]
+    if type_.rank == 1:
+        # Release 3.4 keeps any number of mbarriers in one row.
+        whole = (1 << (whole[0] - 1).bit_length(),)
     layout = linear_layout(type_.encoding, buffer_shape(type_.encoding, whole))
     bits = tuple(tuple(size * offset for offset in each) for each in layout.pseudo_invert().masks.values())
     elements, pads = layout.inputs["offset"], list[tuple[int, int]]()
@@ -87,7 +90,13 @@ def local_load(cx: Lowering, op: Op) -> None:
 def index(cx: Lowering, op: Op) -> None:
     """The address moves on by whole buffers."""
     (base, twist), position = cx[op.operands[0]], cx.scalar(op.operands[1])
-    cx[op.result] = [cx.b.add(base, cx.b.mul(position, geometry_of(op.result.type).extent)), twist]
+    cx[op.result] = [cx.b.add(base, cx.b.mul(position, index_step(op))), twist]
+
+
+def index_step(op: Op) -> int:
+    """Bytes between a `memdesc_index`'s choices. In a view of one dimension, they are its elements."""
+    is_row = len(geometry_of(op.operands[0].type).shape) == 1
+    return bytes_of(op.result.type) if is_row else geometry_of(op.result.type).extent
 
 
 @lowers("ttg.memdesc_subslice")

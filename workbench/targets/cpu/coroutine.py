@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from workbench.passes.lowering.builder import Builder
-from workbench.passes.lowering.code import WIDTHS, Jump, Program, Reg
+from workbench.passes.lowering.code import WIDTHS, Block, Jump, Program, Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.targets.cpu.machine.memory import complain
 from workbench.targets.cpu.machine.state import WAIT_BITS, Machine, Thread, Wait
@@ -16,6 +16,7 @@ from workbench.targets.cpu.plan import Plan, Service, append, round_up
 from workbench.targets.cpu.translate import symbol
 
 POINTER, _TOKEN = "!llvm.ptr", "!llvm.token"
+_NEVER_RECOMPUTED = ("llvm.load", "llvm.call", "llvm.intr", "llvm.extract", "llvm.insert")
 
 
 class Coroutine(Builder):
@@ -47,6 +48,7 @@ class Coroutine(Builder):
             template = f"llvm.intr.coro.end %s, %s, %s : ({POINTER}, i1, {_TOKEN}) -> i1"
             self.effect(template, "i1", self._handle, self.const(0, "i1"), self._no_token())
             self.return_(self.word(0))
+        _freeze_what_leaves_blocks(self.function.blocks)
         self.plan.instructions = self.program.size
 
     def _no_token(self) -> Reg:
@@ -165,6 +167,23 @@ class Coroutine(Builder):
         """Code that one thread runs for its whole partition."""
         with self.when(self.all_of(self.compare("eq", self.cx.thread, 0), condition)):
             yield
+
+
+def _freeze_what_leaves_blocks(blocks: Sequence[Block]) -> None:
+    """After a wait, LLVM would compute a value again from its whole chain of arithmetic, unless it is frozen."""
+    leaving: set[Reg] = set()
+    for block in blocks:
+        used = {argument for reg in block.code for argument in reg.args}
+        used.update(block.end.args if block.end else (), *(jump.values for jump in block.jumps))
+        leaving |= used.difference(block.code)
+    for block in blocks:
+        code = []
+        for reg in block.code:
+            if reg in leaving and reg.args and not reg.template.startswith(_NEVER_RECOMPUTED):
+                code.append(Reg(reg.template, reg.type, reg.args, reg.depth, reg.op))
+                reg.template, reg.args = f"llvm.freeze %s : {reg.type}", code[-1:]
+            code.append(reg)
+        block.code = code
 
 
 def coroutine(b: Builder) -> Coroutine:

@@ -24,10 +24,11 @@ def host(level: int, passes: tuple[str, ...]) -> codegen.Machine:
 
 
 def for_kernels() -> codegen.Machine:
-    """A kernel is long straight code, which LLVM's optimiser would spend seconds on."""
-    import os
+    """A kernel is long straight code, on which LLVM's optimiser would spend seconds.
 
-    return host(int(os.environ.get("LV", 0)), tuple(os.environ.get("PS", "coroutines").split()))
+    Two cheap passes drop the copies of the body that splitting a coroutine leaves behind.
+    """
+    return host(0, ("coroutines", "add_sccp_pass", "add_simplify_cfg_pass"))
 
 
 def has_halves() -> bool:

@@ -8,14 +8,25 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from workbench.ir.graph import Graph, Op
-from workbench.ir.types import TensorType
-from workbench.layouts import NvidiaMma
+from workbench.ir.types import F32, TensorType, named
+from workbench.layouts import Blocked, NvidiaMma
+from workbench.passes.lowering import floats
 from workbench.passes.lowering.builder import Builder, signed
 from workbench.passes.lowering.code import WIDTHS, Program, Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.descriptors import Descriptor
 from workbench.passes.lowering.matrix import MatrixInstruction
-from workbench.passes.lowering.target import Factors, Hints, Target, Totals, bundle, size_of, unbundle
+from workbench.passes.lowering.spread import register_type
+from workbench.passes.lowering.target import (
+    Factors,
+    Hints,
+    Ordering,
+    Target,
+    Totals,
+    bundle,
+    size_of,
+    unbundle,
+)
 from workbench.runtime.signature import Signature
 from workbench.targets import codegen
 from workbench.targets.cpu import linking, rules, tensor_core
@@ -122,6 +133,8 @@ class Cpu(Target):
     def matrix_instructions(self, op: Op) -> Sequence[MatrixInstruction]:
         if isinstance(op.result.type, TensorType) and isinstance(op.result.type.encoding, NvidiaMma):
             return nvidia.instructions_for(op, _NEWEST_NVIDIA)
+        if isinstance(op.result.type, TensorType) and isinstance(op.result.type.encoding, Blocked):
+            return tensor_core.multiply_adds(op)
         return amd.instructions_for(op)
 
     def multiply_tiles(
@@ -158,6 +171,25 @@ class Cpu(Target):
         b.store(
             self._global(b, address, size_of(values), mask, write=True), bundle(b, values), size_of(values)
         )
+
+    def atomic(self, b: Builder, kind: str, address: Reg, value: Reg, ordering: Ordering) -> Reg:
+        """For 16-bit floats LLVM would call a library, so the sum is tried until no other core gets in first."""
+        if value.type not in ("f16", "bf16") or kind == "xchg":
+            return super().atomic(b, kind, address, value, ordering)
+        cx, element = coroutine(b).cx, named(value.type)
+
+        def widened(bits: Reg) -> Reg:
+            return floats.convert(cx, [b.bitcast(bits, register_type(element))], element, F32)[0]
+
+        def attempt(guess: list[Reg]) -> tuple[Reg, list[Reg]]:
+            pair = widened(guess[0]), widened(value)
+            wide = b.binary(kind, *pair) if kind == "fadd" else b.call(f"llvm.{kind[1:]}num.f32", pair, "f32")
+            new = b.bitcast(floats.convert(cx, [wide], F32, element)[0], "i16")
+            found = self.compare_and_swap(b, address, guess[0], new, ordering)
+            self.before_repeating(b)
+            return b.compare("ne", found, guess[0]), [found]
+
+        return b.bitcast(b.repeat([b.const(0, "i16")], attempt)[0], value.type)
 
     def shared_pointer(
         self, b: Builder, address: Reg, size: int, *, write: bool, mask: Reg | None = None

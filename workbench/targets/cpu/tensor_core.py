@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.errors import Error
-from workbench.ir.types import named
+from workbench.ir.graph import Op
+from workbench.ir.types import element_of, named
 from workbench.layouts.gf2 import all_sums
 from workbench.passes.lowering import floats
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.matrix import Fragment, MatrixInstruction
-from workbench.passes.lowering.spread import bytes_of
+from workbench.passes.lowering.spread import bytes_of, spread_of
 from workbench.passes.lowering.target import Factors, Totals
 from workbench.runtime.signature import FLOATS
 from workbench.targets.cpu.coroutine import Coroutine
@@ -25,6 +26,8 @@ from workbench.targets.cpu.machine.products import Format
 from workbench.targets.cpu.plan import append, round_up
 
 _ROUTINES = {"f32": products.multiply_f32, "f64": products.multiply_f64, "i32": products.multiply_i32}
+_FACTORS = {"f32": FLOATS.keys() - {"f64"}, "f64": {"f64"}, "i32": {"i8", "i32"}}
+_FEWEST_MULTIPLY_ADDS = 256
 _ALIGNMENT = 64
 
 
@@ -130,6 +133,27 @@ def _places(
     for step in steps:
         start = b.add(start, step)
     return b.advance(mailbox, start), all_sums([offset(basis) for basis in fragment.register])
+
+
+def multiply_adds(op: Op) -> list[MatrixInstruction]:
+    """For a large dot in a blocked layout: one multiply-add in each lane, described as a matrix instruction.
+
+    The machine then does the same multiply-adds, in the same order, but in a loop over vectors.
+    """
+    left, right, total = (spread_of(value.type) for value in op.operands[:3])
+    left_type, right_type, total_type = (str(element_of(value.type)) for value in op.operands[:3])
+    is_known = {left_type, right_type} <= _FACTORS.get(total_type, set())
+    if not is_known or total.count * left.shape[-1] < _FEWEST_MULTIPLY_ADDS:
+        return []
+    counts, lane = {"m": 0, "n": 0}, []
+    for basis in total.lane:
+        dim = "n" if basis < right.shape[-1] else "m"
+        lane.append(f"{dim}{1 << counts[dim]}" if basis else "0")
+        counts[dim] += bool(basis)
+    fragments = (
+        Fragment((), tuple(name if name[0] in dims else "0" for name in lane)) for dims in ("m", "n", "mn")
+    )
+    return [MatrixInstruction("multiply-add", (left_type, right_type, total_type), *fragments)]
 
 
 def multiply_tiles(
