@@ -17,8 +17,8 @@ PARTS = ("builtin.module", "tt.func", "ttg.memdesc_subview")
 HEAD = """# Ops by target
 
 `python docs/ops_table.py` writes this page from the rules, and a test keeps it current. Terminators
-are lowered with their parent. Any op without a rule is refused, by name and line. The AMD columns are compiled,
-not run on hardware.
+are lowered with their parent. Any op without a rule is refused, by name and line. The AMD columns are
+compiled, not run on hardware.
 """
 
 

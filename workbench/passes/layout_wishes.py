@@ -62,7 +62,7 @@ def moved_by(op: Op) -> Value | None:
     """The tensor that a memory op loads or stores."""
     if op.name not in POINTER_OPS and op.name not in DESCRIPTOR_OPS:
         return None
-    moved = op.result if op.results else op.operand("value" if op.name == "tt.store" else "src")
+    moved = op.result if op.results else op.operand("value" if op.name in POINTER_OPS else "src")
     return moved if isinstance(moved.type, TensorType) and moved.type.rank else None
 
 
