@@ -93,6 +93,15 @@ module {
     assert wb.parse(module.text(generic=True)).text(generic=False) == text
 
 
+def test_an_attribute_of_a_dialect_is_not_an_alias():
+    text = "#my = #my<[#amdgpu<hint none>]>\n" + in_function(
+        '"my.op"() {a = #my, b = #amdgpu<hint none>} : () -> ()'
+    )
+    printed = str(wb.parse(text))
+    assert printed.startswith("#my = #my<[#amdgpu<hint none>]>\n")
+    assert "{a = #my, b = #amdgpu<hint none>}" in printed
+
+
 def test_a_lowered_module_has_a_graph_when_asked():
     module = wb.Module.from_llvm_dialect(
         "llvm.func @f(%a: i32) {\n%b = llvm.add %a, %a : i32\nllvm.return\n}", "k"

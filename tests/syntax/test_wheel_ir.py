@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,7 @@ from benchmarks.kernels import CASES, ir_texts
 from benchmarks.kernels.ir import job_for
 from tests import needs, oracle
 from tests.syntax.corpus import plain_lines
-from workbench.dumps.jobs import run_jobs
+from workbench.dumps.jobs import Job, run_jobs
 
 TARGETS = ("sm80", "sm90", "sm100", "gfx942", "gfx950", "gfx1100")
 KERNELS = [
@@ -60,3 +61,22 @@ def test_every_stage_on_the_way_to_llvm(release):
     assert any("llvm.func" in ops for ops in by_ops)
     for text in by_ops.values():
         assert plain_lines(str(wb.parse(text))) == plain_lines(text)
+
+
+@pytest.mark.parametrize("release", needs.RELEASES[2:])
+def test_gluon(release):
+    file = str(Path(__file__).with_name("gluon_kernels.py"))
+    targets = {
+        "views": "cuda:80",
+        "warp_group_mma": "cuda:90",
+        "specialised": "cuda:100",
+        "buffers": "hip:gfx950",
+    }
+    jobs = [Job(file, name, {"x": "*fp16:16"}, {}, target) for name, target in targets.items()]
+    for outcome in run_jobs(jobs, needs.triton_wheel(release)):
+        assert outcome.error is None
+        assert "ttgir" in outcome.stages
+        for text in outcome.stages.values():
+            module = wb.parse(text)
+            assert release in module.possible_releases
+            assert plain_lines(str(module)) == plain_lines(text)

@@ -16,7 +16,7 @@ _SPELLINGS[ord("\\")] = "\\\\"
 
 
 class Attribute(str):
-    """MLIR text to be stored as it stands, where a plain `str` would become a string attribute."""
+    """The MLIR text of an attribute, where a plain `str` would become a string attribute."""
 
 
 @lru_cache(maxsize=4096)
@@ -37,7 +37,9 @@ def decode(text: str) -> Any:
 def encode(value: object) -> str:
     """MLIR's spelling of a Python value. Integers are i32, as nearly all of Triton's are."""
     if isinstance(value, Attribute):
-        return str.__str__(value)
+        from workbench.ir.syntax.terms import parse_attribute
+
+        return parse_attribute(str.__str__(value))
     if isinstance(value, bool):
         return json.dumps(value)
     if isinstance(value, int):

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
+
 from workbench.errors import Error
 from workbench.ir.checks import memory, tensors  # noqa: F401  (they fill OWN_CHECKS)
 from workbench.ir.checks.demands import OWN_CHECKS, axis_of, ends
@@ -14,6 +17,7 @@ from workbench.ir.syntax import ROWS, row_of, upstream
 from workbench.ir.syntax.memo import Memo
 from workbench.ir.types import TensorType
 
+_LEADING_NUMBER = re.compile(r"^(?:dense<)?-?\d[\w.+-]*>? ")
 _CALLS = ("tt.call", "func.call")
 _NEIGHBOURLY = frozenset(name for name, row in ROWS.items() if row.terminator or row.regions != 0)
 _passed: Memo[bool] = Memo()
@@ -35,11 +39,14 @@ def check_graph(graph: Graph) -> bool:
         op, machine = pending.pop()
         while op is not None:
             name = op._name
+            attrs: Iterable[object] = op._attrs.items()
+            if name == "arith.constant":  # Only the type of its value matters.
+                attrs = [(key, _LEADING_NUMBER.sub("", text)) for key, text in op._attrs.items()]
             # Most ops are like one that has passed already, but for which values they use.
             likeness = (
                 name,
                 machine,
-                *op._attrs.items(),
+                *attrs,
                 *[value._type for value in op._operands],
                 len(op._regions),
                 len(op._successors),

@@ -50,6 +50,8 @@ def demand_element(op: Op, type_: ShapedType, element: Type, what: str = "its re
 
 
 def demand_types(op: Op, found: Sequence[Type], wanted: Sequence[Type], what: str, source: str) -> None:
+    if tuple(found) == tuple(wanted):
+        return
     if len(found) != len(wanted):
         raise op.error(f"has {len(found)} {what}, but there are {len(wanted)} {source}")
     for at, (actual, expected) in enumerate(zip(found, wanted, strict=True)):

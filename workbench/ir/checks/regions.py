@@ -8,16 +8,17 @@ from workbench.errors import Note
 from workbench.ir.checks.demands import demand, demand_types
 from workbench.ir.graph import Block, Op, Value
 from workbench.ir.syntax import Row, function_type, row_of
-from workbench.ir.syntax.terms import parse_dictionaries, symbol_text
+from workbench.ir.syntax.terms import parse_dictionaries
+from workbench.ir.syntax.texts import symbol_text
 from workbench.ir.types import Type, element_of
 
 
 def check_neighbours(op: Op, row: Row) -> None:
     parent = op.parent
-    if row.parents and (parent is None or parent.name not in row.parents.split()):
+    if row.parents and (parent is None or parent._name not in row.parents.split()):
         raise op.error(f"must stand directly inside {' or '.join(row.parents.split())}")
-    if (row.terminator or op.successors) and op.next is not None:
-        raise op.error("ends a block, but other ops follow it", [Note("the next op", op.next.place)])
+    if op._next is not None and (row.terminator or op._successors):
+        raise op.error("ends a block, but other ops follow it", [Note("the next op", op._next.place)])
     for block in op.successors:
         demand(
             op,
@@ -43,7 +44,7 @@ def _check_ending(op: Op, row: Row, block: Block) -> None:
 
 
 def _types(values: Iterable[Value]) -> list[Type]:
-    return [value.type for value in values]
+    return [value._type for value in values]
 
 
 def _body(op: Op, index: int, arguments: Sequence[Type], source: str, single: bool = True) -> Block:

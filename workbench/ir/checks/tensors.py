@@ -26,7 +26,7 @@ from workbench.layouts import Blocked, DotOperand, inference
 @checks("arith.constant")
 def _constant(op: Op) -> None:
     value, result = op.attrs["value"], op.result.type
-    if not value.endswith(f" : {result.text}") and constant_type(value) is not result:
+    if constant_type(value) is not result:
         raise op.error(f"has the value {value}, which is not of its type {result}")
     demand(op, not element_of(result).text.startswith(("si", "ui")), "needs an integer type with no sign")
 

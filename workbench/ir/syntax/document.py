@@ -46,7 +46,7 @@ def read(text: str, file: str = "<string>", release: str | None = None, first_li
         op.name == "builtin.module" for region in graph.root.regions for block in region for op in block.ops
     )
     syntax.candidates = (given,) if given else releases.best_fits(hints)
-    syntax.release, syntax.guessed = releases.guess(syntax.candidates), given is None
+    syntax.release, syntax.guessed = releases.guess(syntax.candidates, text), given is None
     translation.graph_in(graph, op_names, syntax.release)
     return graph
 

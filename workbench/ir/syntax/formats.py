@@ -154,6 +154,7 @@ class Signature(Directive):
 
 class OperandTypes(Directive):
     def read(self, reader: Reader, statement: Statement) -> None:
+        statement.loose |= reader.at("(")
         statement.operand_types = reader.type_list()
 
     def write(self, op: Printing) -> str:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from workbench.ir import attributes, types
 from workbench.ir.syntax.scanner import token
-from workbench.ir.syntax.terms import TermReader, array_text, joined, symbol_text
+from workbench.ir.syntax.terms import TermReader
+from workbench.ir.syntax.texts import array_text, joined, symbol_text
 from workbench.ir.types import MemDescType, PointerType, ScalarType, TensorDescType, TensorType, Type
 
 

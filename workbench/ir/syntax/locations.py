@@ -14,7 +14,7 @@ _LEAF = (
 )
 #: Nearly every location that Triton prints, since it gives each part an alias of its own.
 FLAT = rf"(?:#{SUFFIX_ID}|{STRING}\({_LEAF}\)|callsite\({_LEAF} at {_LEAF}\)|{_LEAF})"
-REFERENCE = re.compile(rf"{STRING}|#{SUFFIX_ID}")
+REFERENCE = re.compile(rf"{STRING}|#{SUFFIX_ID}(?!<)")
 
 _FLAT_LOCATION = token(rf"loc\(({FLAT})\)")
 _OPENING = token(r"loc\s*\(")

@@ -17,7 +17,7 @@ from workbench.ir.syntax.spelling import Spelling
 from workbench.ir.syntax.statement import Printing, Unfit
 from workbench.ir.syntax.structured import Outline, Region, Structure
 from workbench.ir.syntax.table import ROWS
-from workbench.ir.syntax.terms import array_text, dictionary_text, function_type_text, joined
+from workbench.ir.syntax.texts import array_text, dictionary_text, function_type_text, joined
 from workbench.ir.types import Type
 
 #: While a line is built for a view, each name is wrapped in these, with the id of its value.

@@ -5,11 +5,12 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Sequence
+from types import MappingProxyType
 from typing import Any
 
-from workbench.errors import Place
+from workbench.errors import Error, Place
 from workbench.ir.graph import Block, Graph, Op, Value, own
-from workbench.ir.syntax import foreign, translation
+from workbench.ir.syntax import foreign, literals, translation
 from workbench.ir.syntax.formats import forms_of
 from workbench.ir.syntax.locations import FLAT, read_location
 from workbench.ir.syntax.memo import Memo
@@ -22,6 +23,7 @@ from workbench.ir.syntax.structured import Reading, Structure
 from workbench.ir.syntax.table import ROWS, UNKNOWN
 from workbench.ir.syntax.templates import Template, template_of
 from workbench.ir.syntax.terms import TermReader
+from workbench.ir.types import I1, TensorType, element_of
 
 VALUE = re.compile(rf"%({SUFFIX_ID}(?:#[0-9]+)?)")
 
@@ -33,6 +35,9 @@ _LABEL = token(rf"\^({SUFFIX_ID})")
 _PROPERTIES = token(r"<\s*(?=\{)")
 #: After an op's own text: its location, the end of the line, and something that cannot continue the op.
 _END_OF_LINE = re.compile(rf'(?: loc\(({FLAT})\))?[^\S\n]*+\n\s*+(?=[%}}^"a-km-z]|l(?!oc\b))')
+_PLAIN_CONSTANT = re.compile(
+    rf"\n = arith\.constant (?P<dense>dense<)?(?P<number>{literals.NUMBER})(?(dense)>) : (?P<type>.*)"
+)
 _LONGEST_LINE = 4000
 
 _known_lines: Memo[Template] = Memo()
@@ -177,6 +182,8 @@ class Reader(TermReader):
         while not self.values.awaited:
             pos = self.pos
             line = text[pos : max(pos, text.find("\n", pos, pos + _LONGEST_LINE))].partition(" loc(")[0]
+            if line[-1:] == "{" or line[:1] == "}":
+                return
             pieces = VALUE.split(line)
             shape = "\n".join(pieces[::2])
             template = templates.get(shape) or self._recall(shape)
@@ -206,12 +213,25 @@ class Reader(TermReader):
 
     def _recall(self, shape: str) -> Template | None:
         """A line that was read in another file, or in another snapshot of this one."""
-        template = _known_lines.get(self.meaning(shape))
+        template = self._constant(shape) or _known_lines.get(self.meaning(shape))
         if template:
             self._templates[shape] = template
             self.hints += template.hints
             self.op_names.add(template.name)
         return template
+
+    def _constant(self, shape: str) -> Template | None:
+        """Constants are the commonest lines that do not repeat, so a plain one skips the full reading."""
+        plain = _PLAIN_CONSTANT.fullmatch(shape)
+        type_ = plain and self.types_read.get(plain["type"])
+        if not plain or not type_ or isinstance(type_, TensorType) != bool(plain["dense"]) or type_ is I1:
+            return None
+        try:
+            number = literals.number(plain["number"], element_of(type_))
+        except Error:
+            return None
+        value = f"dense<{number}> : {type_.text}" if plain["dense"] else f"{number} : {type_.text}"
+        return Template("arith.constant", MappingProxyType({"value": value}), (), (type_,), ())
 
     def _remember(self, template: Template, line: str, results: list[str], uses: list[str]) -> None:
         pieces = VALUE.split(line)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 
@@ -27,6 +27,13 @@ _SPELLINGS = (
     (re.compile(r"amdgpu\.use_padded"), "3.4-3.5"),
     (re.compile(r"amdg\.use_padded"), "3.6+"),
     (re.compile(r'loc\("\w+"\('), "3.5+"),
+)
+#: What a release's front end tends to write, though every release reads it. These only break ties.
+_HABITS = (
+    (re.compile(r'#loc = loc\("[^"\n]*\.py":\d+:0\)'), "3.4-3.7"),
+    (re.compile(r'#loc = loc\("[^"\n]*\.py":\d+:[1-9]'), "3.8+"),
+    (re.compile(r"loc\(\"[^\"\n]*\.py\":\d+:0\)\) attributes \{noinline"), "3.4-3.4"),
+    (re.compile(r'"ttng\.two-ctas" = false'), "3.9+"),
 )
 #: An encoding with no other inside it.
 _ENCODING = re.compile(r"#(?:ttn?g\.(?!slice|dot_op)\w+<[^<>#]*+>|gluon\.\w+)")
@@ -63,5 +70,10 @@ def best_fits(hints: Iterable[frozenset[str]]) -> tuple[str, ...]:
     return tuple(release for release in RELEASES if votes[release] == most)
 
 
-def guess(candidates: Iterable[str]) -> str:
-    return min(candidates, key=_PREFERRED.index)
+def guess(candidates: Sequence[str], text: str) -> str:
+    """The likeliest of the releases that a text fits."""
+    from_front_end = len(candidates) > 1 and "noinline = " in text
+    habits = [span(releases) for pattern, releases in _HABITS if from_front_end and pattern.search(text)]
+    return min(
+        candidates, key=lambda each: (sum(each not in habit for habit in habits), _PREFERRED.index(each))
+    )

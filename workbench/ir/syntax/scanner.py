@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from functools import cache
 from typing import NoReturn
 
 from workbench.errors import Error, Place
@@ -20,6 +22,11 @@ _NEXT_TOKEN = re.compile(r"[%#!@^]?[\w.$-]{1,40}|.", re.DOTALL)
 
 def token(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(?:{pattern})\s*+")
+
+
+@cache
+def _literal(text: str) -> Callable[[str, int], re.Match[str] | None]:
+    return token(re.escape(text)).match
 
 
 class Mismatch(Error):
@@ -43,14 +50,13 @@ class Scanner:
         return self.text.startswith(prefix, self.pos)
 
     def accept(self, punctuation: str) -> bool:
-        if not self.text.startswith(punctuation, self.pos):
-            return False
-        self.jump(self.pos + len(punctuation))
-        return True
+        match = _literal(punctuation)(self.text, self.pos)
+        if match:
+            self.pos = match.end()
+        return match is not None
 
     def expect(self, punctuation: str) -> None:
-        if not self.accept(punctuation):
-            self.fail(f"'{punctuation}'")
+        self.pos = (_literal(punctuation)(self.text, self.pos) or self.fail(f"'{punctuation}'")).end()
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         match = pattern.match(self.text, self.pos)
@@ -59,7 +65,9 @@ class Scanner:
         return match
 
     def need(self, pattern: re.Pattern[str], expected: str) -> re.Match[str]:
-        return self.take(pattern) or self.fail(expected)
+        match = pattern.match(self.text, self.pos) or self.fail(expected)
+        self.pos = match.end()
+        return match
 
     def more(self, closer: str) -> bool:
         """After an item of a list: whether another follows."""

@@ -10,10 +10,11 @@ from workbench.ir.syntax.locations import REFERENCE
 from workbench.ir.syntax.notes import Syntax
 from workbench.ir.syntax.scanner import STRING, Scanner
 from workbench.ir.syntax.terms import ADDRESS_SPACES, LAYOUT
+from workbench.ir.syntax.texts import old_name
 from workbench.ir.types import SHARED_MEMORY
 from workbench.layouts import Encoding, parse_encoding
 
-_PART = re.compile(rf"{STRING}|#\w+\.[\w.]+|!tt\.tensordesc<tensor|!tt\.ptr")
+_PART = re.compile(rf"{STRING}|#\w+(?:\.[\w.]+|(?=<))|!tt\.tensordesc<tensor|!tt\.ptr")
 _LAYOUT = re.compile(LAYOUT)
 _NUMBERED_SPACE = re.compile(r", (\d+)>$")
 _SPACE_NAMES = {str(number): f', "{name}">' for name, number in ADDRESS_SPACES.items()}
@@ -80,14 +81,16 @@ class Spelling:
 
     def _in_order_of_need(self, names: Iterable[str]) -> dict[str, None]:
         ordered: dict[str, None] = {}
+        entered = set()
         pending = list(names)[::-1]
         while pending:
-            mentioned = REFERENCE.findall(self.aliases[pending[-1]])
-            needed = [name for name in mentioned if name in self.aliases and name not in ordered]
-            if needed and pending[-1] not in ordered:
-                pending += needed
-            else:
+            name = pending[-1]
+            if name in entered:
                 ordered[pending.pop()] = None
+            else:
+                entered.add(name)
+                mentioned = REFERENCE.findall(self.aliases[name])
+                pending += [each for each in mentioned if each in self.aliases and each not in entered]
         return ordered
 
     def _spell_parts(self, text: str, whole: bool = True) -> str:
@@ -125,7 +128,7 @@ class Spelling:
             return head + (_NUMBERED_SPACE.sub(lambda m: _SPACE_NAMES[m[1]], inner) if named else inner)
         if head[0] == "!":
             return head + inner if self._release < "3.8" else f"!tt.tensordesc<{inner[1:-1]}"
-        spelt = (head.replace("#amdg.", "#amdgpu.") if self._release < "3.6" else head) + inner
+        spelt = (f"#{old_name(head[1:])}" if self._release < "3.6" else head) + inner
         return (
             self._alias(head + body, spelt, "smem" if head == SHARED_MEMORY else None) if aliased else spelt
         )

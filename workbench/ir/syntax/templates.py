@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from workbench.ir.syntax import translation
 from workbench.ir.syntax.rows import SEGMENTS
 from workbench.ir.syntax.statement import Statement
-from workbench.ir.syntax.terms import array_text
+from workbench.ir.syntax.texts import array_text
 from workbench.ir.types import Type
 
 if TYPE_CHECKING:

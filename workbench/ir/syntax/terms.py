@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
 from types import MappingProxyType
 from typing import TypeVar
@@ -13,6 +13,14 @@ from workbench.ir import attributes, types
 from workbench.ir.syntax import literals
 from workbench.ir.syntax.memo import Memo
 from workbench.ir.syntax.scanner import BARE_ID, MAX_NESTING, STRING, SUFFIX_ID, Scanner, token
+from workbench.ir.syntax.texts import (
+    array_text,
+    dictionary_text,
+    function_type_text,
+    joined,
+    renamed,
+    symbol_text,
+)
 from workbench.ir.types import Type
 from workbench.layouts import Encoding, parse_encoding
 
@@ -23,8 +31,6 @@ MAX_GROWTH = 256
 #: Types and attributes are read by recursion, unlike regions, arrays and locations.
 MAX_TERM_NESTING = 100
 ADDRESS_SPACES = {"descriptor": 0, "global": 1, "constant": 4}
-#: Triton renamed two dialects that clashed with MLIR's; inside they always have the new name.
-RENAMED_DIALECTS = {"amdgpu": "amdg", "nvgpu": "nvg"}
 TRITON_DIALECTS = frozenset({"tt", "ttg", "ttng", "tti", "amdg", "nvg", "nvws", "gluon", "proton"})
 LAYOUT = r"#(?:ttg\.(?!shared_memory\b)\w+|ttng\.tensor_memory_\w+|gluon\.\w+)"
 
@@ -52,7 +58,6 @@ _PLAIN_STRING = re.compile(r'"[ !#-\[\]-~]*"')
 _ESCAPED_STRING = re.compile(r'"(?:[^\\]|\\[0-9A-Fa-f]{2}|\\[\\"nt])*+')
 _SYMBOL = token(rf"@(?:({BARE_ID})|({STRING}))")
 _KEY = token(rf"({BARE_ID})|({STRING})")
-_BARE_ID = re.compile(BARE_ID)
 _REFERENCE = re.compile(rf"{STRING}|[#!]{SUFFIX_ID}")
 _ALIAS = re.compile(r"[#!][\w$.-]+")
 _LAYOUT = re.compile(LAYOUT)
@@ -68,7 +73,7 @@ class TermReader(Scanner):
         self.type_aliases: dict[str, Type] = {}
         #: Whether it met a type or an attribute that only MLIR can check.
         self.unchecked = False
-        self._types: dict[str, Type] = {}
+        self.types_read: dict[str, Type] = {}
         self._dictionaries: dict[str, dict[str, str]] = {}
         self._depth = 0
         self._allowance = MAX_GROWTH * len(text)
@@ -79,7 +84,7 @@ class TermReader(Scanner):
         if whole is None:
             return self._nested(lambda: self._type(implied_name))
         written = implied_name + whole[1]
-        found = self._types.get(written) or _known_types.get(meaning := self.meaning(written))
+        found = self.types_read.get(written) or _known_types.get(meaning := self.meaning(written))
         if found is None:
             found = self._nested(lambda: self._type(implied_name))
             if whole.end() != self.pos:
@@ -87,7 +92,7 @@ class TermReader(Scanner):
             if not self.unchecked:
                 _known_types[meaning] = found
         self.pos = whole.end()
-        self._types[written] = found
+        self.types_read[written] = found
         return found
 
     def meaning(self, written: str) -> Hashable:
@@ -387,41 +392,6 @@ _TRITON_TYPES: dict[str, Callable[[TermReader], Type]] = {
 }
 
 
-def renamed(name: str) -> str:
-    dialect, dot, rest = name.partition(".")
-    return RENAMED_DIALECTS.get(dialect, dialect) + dot + rest
-
-
-def joined(items: Iterable[object]) -> str:
-    return ", ".join(map(str, items))
-
-
-def array_text(element: str, items: Iterable[object]) -> str:
-    listed = joined(items)
-    return f"array<{element}: {listed}>" if listed else f"array<{element}>"
-
-
-def symbol_text(string: str) -> str:
-    return f"@{string[1:-1]}" if _BARE_ID.fullmatch(string[1:-1]) else f"@{string}"
-
-
-def dictionary_text(entries: Iterable[tuple[str, str]]) -> str:
-    def entry(name: str, value: str) -> str:
-        key = name if _BARE_ID.fullmatch(name) else attributes.quote(name)
-        return key if value == attributes.UNIT else f"{key} = {value}"
-
-    return f"{{{', '.join(entry(*pair) for pair in sorted(entries))}}}"
-
-
-def results_text(results: Iterable[object]) -> str:
-    spelt = list(map(str, results))
-    return spelt[0] if len(spelt) == 1 and not spelt[0].startswith("(") else f"({joined(spelt)})"
-
-
-def function_type_text(inputs: Iterable[object], results: Iterable[object]) -> str:
-    return f"({joined(inputs)}) -> {results_text(results)}"
-
-
 @lru_cache(maxsize=4096)
 def parse_type(text: str) -> Type:
     """The type that this text spells. It cannot use aliases."""
@@ -429,6 +399,16 @@ def parse_type(text: str) -> Type:
     found = reader.type()
     if reader.pos < len(text):
         reader.fail("the end of the type")
+    return found
+
+
+@lru_cache(maxsize=4096)
+def parse_attribute(text: str) -> str:
+    """The one spelling of an attribute. It cannot use aliases."""
+    reader = TermReader(text, "<attribute>")
+    found = reader.attribute()
+    if reader.pos < len(text):
+        reader.fail("the end of the attribute")
     return found
 
 

@@ -14,11 +14,10 @@ from workbench.ir.syntax.kinds import ATTRIBUTE_KINDS
 from workbench.ir.syntax.releases import span
 from workbench.ir.syntax.rows import SEGMENTS, Row
 from workbench.ir.syntax.table import ROWS, UNKNOWN
-from workbench.ir.syntax.terms import RENAMED_DIALECTS, array_text, renamed
+from workbench.ir.syntax.texts import array_text, old_name, renamed
 
 CDNA = frozenset({"hip:gfx908", "hip:gfx90a", "hip:gfx942", "hip:gfx950"})
 
-_OLD_DIALECTS = {new: old for old, new in RENAMED_DIALECTS.items()}
 _SHORT_NAMES = {
     "module": "builtin.module",
     "unrealized_conversion_cast": "builtin.unrealized_conversion_cast",
@@ -44,7 +43,7 @@ class Spelt(NamedTuple):
 def name_in(written: str) -> tuple[str, tuple[frozenset[str], ...]]:
     """An op's inner name, and what the name that was written says about the release."""
     name = renamed(_SHORT_NAMES.get(written, written))
-    if name.partition(".")[0] not in _OLD_DIALECTS:
+    if old_name(name) == name:
         return name, ()
     dialect = span("3.6+" if name == written else "3.4-3.5")
     if name in (_MISSPELT, _RESPELT):
@@ -100,7 +99,7 @@ def op_out(op: Op, release: str | None) -> Spelt:
     elif name == _RESPELT:
         name = _MISSPELT
     if release < "3.6":
-        name = _old_name(name)
+        name = old_name(name)
         attrs = _with_key(attrs, "amdg.use_padded_scratch_shmem", "amdgpu.use_padded_scratch_shmem")
     return Spelt(name, row, operands, attrs)
 
@@ -136,11 +135,6 @@ def graph_out(graph: Graph, release: str) -> Graph:
         made = [graph.create("arith.constant", (), [types.I32], {"value": at}, before=op) for at in offsets]
         op.set_operands([*op.operands, *(constant.result for constant in made)])
     return graph
-
-
-def _old_name(name: str) -> str:
-    dialect, dot, rest = name.partition(".")
-    return _OLD_DIALECTS.get(dialect, dialect) + dot + rest
 
 
 def _with_key(attrs: Mapping[str, str], old: str, new: str) -> Mapping[str, str]:

@@ -22,10 +22,7 @@ from workbench.ir.syntax.structured.base import (
     entry_block,
     read_attributes,
 )
-from workbench.ir.syntax.terms import (
-    array_text,
-    joined,
-)
+from workbench.ir.syntax.texts import array_text, joined
 from workbench.ir.types import Type
 
 if TYPE_CHECKING:

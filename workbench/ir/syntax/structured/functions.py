@@ -18,15 +18,8 @@ from workbench.ir.syntax.structured.base import (
     Structure,
     read_attributes,
 )
-from workbench.ir.syntax.terms import (
-    TermReader,
-    dictionary_text,
-    function_type_text,
-    joined,
-    parse_dictionaries,
-    parse_function_type,
-    symbol_text,
-)
+from workbench.ir.syntax.terms import TermReader, parse_dictionaries, parse_function_type
+from workbench.ir.syntax.texts import dictionary_text, function_type_text, joined, symbol_text
 from workbench.ir.types import Type
 
 if TYPE_CHECKING:

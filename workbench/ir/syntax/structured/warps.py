@@ -19,11 +19,7 @@ from workbench.ir.syntax.structured.base import (
     entry_block,
     read_attributes,
 )
-from workbench.ir.syntax.terms import (
-    array_text,
-    joined,
-    results_text,
-)
+from workbench.ir.syntax.texts import array_text, joined, results_text
 
 if TYPE_CHECKING:
     from workbench.ir.syntax.reader import Reader

@@ -211,7 +211,7 @@ def _by_rows(name: str, keyword: str, buffer: str, read: str, written: str) -> R
 _DATA_MOVER = [
     Row(
         "amdg.async_tdm_copy_global_to_local",
-        "desc:desc, indices*=i32@3.6-3.7, result:memdesc, pred?@3.6-3.7, barrier?:memdesc -> token=token",
+        "desc:desc, indices*=i32@3.6-3.7, result:memdesc, pred?:int@3.6-3.7, barrier?:memdesc -> token=token",
         {
             releases: f"{head}{_SIGNAL}type(desc){_SIGNAL_TYPE}type(result)"
             for releases, head in (

@@ -216,7 +216,7 @@ _TENSOR_MEMORY = [
     ),
     Row(
         "ttng.tmem_copy",
-        "src:memdesc, dst:memdesc, barrier?:memdesc@3.4-3.7",
+        "src:memdesc, dst:memdesc, barrier*:memdesc@3.4-3.7",
         {
             "3.5+": "$src, $dst{, $barrier} attrs : operand_types",
             "3.4-3.4": "$src, $dst, $barrier attrs : signature",

@@ -159,6 +159,7 @@ _DOTS_AND_REGIONS = [
         pure=True,
         terminator=True,
         parents="tt.map_elementwise",
+        since="3.5+",
     ),
 ]
 
