@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def layout_of(module: Module, wanted: str | Value, function: str | None) -> Layout:
-    value = wanted if isinstance(wanted, Value) else _named(module.graph, str(wanted), function)
+    value = wanted if isinstance(wanted, Value) else value_named(module.graph, str(wanted), function)
     type_ = value.type.block if isinstance(value.type, TensorDescType) else value.type
     if not isinstance(type_, ShapedType):
         raise Error(f"{value!r} has the type {type_}; only tensors and buffers have layouts", value.place)
@@ -26,7 +26,7 @@ def layout_of(module: Module, wanted: str | Value, function: str | None) -> Layo
         raise Error(f"{value!r}: {error.cause}", value.place) from None
 
 
-def _named(graph: Graph, name: str, function: str | None) -> Value:
+def value_named(graph: Graph, name: str, function: str | None) -> Value:
     scopes = [graph.root]
     if function is not None:
         scopes = [op for op in graph.functions if op.attr("sym_name") == function.removeprefix("@")]

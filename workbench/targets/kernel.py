@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from workbench.display import Shown
 from workbench.errors import Error, Place
-from workbench.ir.graph import Graph
+from workbench.ir.graph import Graph, Value
 from workbench.ir.module import Module
 from workbench.ir.types import TensorType
 from workbench.passes.allocation import check_fits
@@ -58,6 +60,23 @@ class Kernel(Shown):
 
     def __call__(self, *arguments: Any, **options: Any) -> None:
         raise self.signature.error("it needs a grid, as in kernel[4, 2](x, out, n)")
+
+    def watch(
+        self, value: str | int | Value, program: int | tuple[int, ...] = 0, visit: int = 0
+    ) -> np.ndarray:
+        """What a value of `module` was in the last launch on the CPU, as an array [warp, lane, register].
+
+        Give its name, such as "%acc", or its id. In a loop, `visit` counts the times that it was computed.
+        """
+        from workbench.targets.cpu import watching
+
+        return watching.watch(self, value, program, visit)
+
+    def working(self, program: int | tuple[int, ...] = 0) -> dict[str, list[np.ndarray]]:
+        """The same for what lowering shows of its working, such as a histogram's ballots: by name and visit."""
+        from workbench.targets.cpu import watching
+
+        return watching.working(self, program)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """For NVIDIA, write a file that `workbench.runtime.load` runs without MLIR; for AMD, an object."""

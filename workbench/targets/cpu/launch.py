@@ -8,9 +8,9 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,9 @@ from workbench.targets.cpu.plan import Plan
 
 _Function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _Host = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
-_OPTIONS = ("races", "cores", "reachable")
+_OPTIONS = ("races", "cores", "reachable", "keep")
+#: A launch on arrays of up to this many bytes is kept unasked, so that it can be watched.
+_MOST_KEPT_BYTES = 2 << 20
 _MOST_PROGRAMS = 2**62
 #: As many programs as a GPU might hold at once, for kernels whose programs wait for each other.
 _MOST_RESIDENT = 256
@@ -45,6 +47,7 @@ class Launcher:
         self._library = linking.link(
             codegen.object_code(llvm, linking.for_kernels()), plan.coroutines, imported
         )
+        self.last: KeptLaunch | None = None
         self.entry = self._library[plan.coroutines[0]]
         self.frame_bytes = max(_Function(self._library[name])(0) for name in plan.coroutines)
 
@@ -55,13 +58,48 @@ class Launcher:
     def save(self, path: str | os.PathLike[str]) -> None:
         raise Error("only a kernel for an NVIDIA GPU can be saved: compile it for a target such as cuda:90")
 
-    def launch(self, grid: Any, arguments: Sequence[Any], **options: Any) -> None:
+    def launch(self, grid: Any, arguments: Sequence[Any], keep: bool | None = None, **options: Any) -> None:
         for name in options:
             if name not in _OPTIONS:
                 raise self.signature.error(
                     f"the CPU has no option '{name}' (its options: {', '.join(_OPTIONS)})"
                 )
-        Run(self, grid, arguments, **options).finish()
+        run, self.last = Run(self, grid, arguments, **options), None
+        given = [arrays.as_numpy(each) for each in (*arguments, *run.others) if hasattr(each, "__dlpack__")]
+        if sum(array.nbytes for array in given) <= _MOST_KEPT_BYTES if keep is None else keep:
+            self.last = KeptLaunch(grid, arguments, run.others, _contents(given))
+        run.finish()
+
+
+class KeptLaunch(NamedTuple):
+    """A launch, and what its arrays held before it."""
+
+    grid: Any
+    arguments: Sequence[Any]
+    reachable: Sequence[Any]
+    before: list[tuple[np.ndarray, np.ndarray]]
+
+    def repeat(self, code: Launcher) -> None:
+        """Run other code as that launch was run, in the same memory, which is then put back as it is now.
+
+        A fault ends it quietly, since that launch has raised it already.
+        """
+        now = _contents([array for array, _ in self.before])
+        try:
+            _restore(self.before)
+            Run(code, self.grid, self.arguments, reachable=self.reachable).run(lambda lines: None)
+        finally:
+            _restore(now)
+
+
+def _contents(given: Iterable[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+    return [(array, array.copy()) for array in given if array.flags.writeable]
+
+
+def _restore(contents: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
+    for array, content in contents:
+        if array.flags.writeable:
+            array[...] = content
 
 
 class Run:
@@ -91,8 +129,8 @@ class Run:
         ]
         for tag, position in enumerate(bound, FIRST_TAG):
             self.words[position] = tagged(self.words[position], tag)
-        self._others = [reachable] if isinstance(reachable, np.ndarray) else list(reachable)
-        for number, other in enumerate(self._others):
+        self.others = [reachable] if isinstance(reachable, np.ndarray) else list(reachable)
+        for number, other in enumerate(self.others):
             try:
                 self.arrays.append(Reachable(f"reachable[{number}]", arrays.describe(other)))
             except Error as error:
@@ -103,14 +141,18 @@ class Run:
         self.lines: deque[tuple[int, str]] = deque()
         self.failure: Exception | None = None
 
-    def finish(self) -> None:
+    def run(self, show: Callable[[str], None]) -> None:
+        """`show` is given what the kernel prints."""
         host = _Host(self._serve)
         try:
             self._add_cores(min(self.core_count, self.programs), host)
-            self._supervise(host)
+            self._supervise(host, show)
         finally:
             self._stop()
-        self._print()
+        self._flush(show)
+
+    def finish(self) -> None:
+        self.run(partial(print, flush=True))
         if self.failure:
             raise self.failure
         if failed := [core for core in self.cores if core.machine.fault]:
@@ -149,14 +191,14 @@ class Run:
         if core.machine.fault:
             self.next_program.value = self.programs
 
-    def _supervise(self, host: Any) -> None:
+    def _supervise(self, host: Any, show: Callable[[str], None]) -> None:
         """After a fault, earlier programs get a moment to finish, so that the first to fail is reported."""
         while worker := next((worker for worker in self.workers if worker.is_alive()), None):
             started, failed = self.next_program.value, any(core.machine.halted for core in self.cores)
             worker.join(_POLL_SECONDS)
             if failed and worker.is_alive():
                 return
-            self._print()
+            self._flush(show)
             if self.code.plan.may_spin and worker.is_alive() and started == self.next_program.value:
                 waiting = self.programs - started
                 self._add_cores(min(waiting, len(self.cores), _MOST_RESIDENT - len(self.cores)), host)
@@ -180,10 +222,10 @@ class Run:
         while len(self.lines) > _MOST_UNPRINTED_LINES and not thread.machine.halted:
             time.sleep(_POLL_SECONDS / 10)
 
-    def _print(self) -> None:
+    def _flush(self, show: Callable[[str], None]) -> None:
         lines = [self.lines.popleft() for _ in range(len(self.lines))]
         if lines:
-            print("\n".join(line for _, line in sorted(lines, key=lambda entry: entry[0])), flush=True)
+            show("\n".join(line for _, line in sorted(lines, key=lambda entry: entry[0])))
 
 
 def _usable_cores() -> int:

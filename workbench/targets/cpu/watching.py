@@ -1,0 +1,124 @@
+"""What each thread held during the last launch. The kernel is lowered again, with code that records it, and rerun."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from workbench.errors import Error
+from workbench.ir.graph import Value
+from workbench.ir.types import PointerType, ScalarType, element_of
+from workbench.ir.value_layouts import value_named
+from workbench.passes.lowering.code import WIDTHS, Reg
+from workbench.passes.lowering.context import Lowering
+from workbench.passes.lowering.spread import register_type
+from workbench.passes.registry import find_pass
+from workbench.runtime.signature import FLOATS
+from workbench.targets.cpu.coroutine import coroutine
+from workbench.targets.cpu.launch import Launcher
+from workbench.targets.cpu.machine.state import UNTAGGED, Machine, Thread
+from workbench.targets.cpu.native import as_array
+from workbench.targets.cpu.processor import Cpu
+
+if TYPE_CHECKING:
+    from workbench.targets.kernel import Kernel
+
+_MOST_RECORDED_BYTES = 1 << 28
+
+
+class Recorder(Cpu):
+    """Records, in one program, the IR values (by id) and the rules' working (by name) that `wanted` accepts."""
+
+    observing = True
+
+    def __init__(
+        self, kernel: Kernel, wanted: Callable[[int | str], bool], program: int, visits: int
+    ) -> None:
+        super().__init__(kernel.module.graph)
+        self.wanted, self.program, self.visits = wanted, program, visits
+        self.room = _MOST_RECORDED_BYTES
+        #: By key and then by thread, the registers at each visit.
+        self.seen: dict[int | str, dict[int, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
+
+    def observe(self, cx: Lowering, key: int | str, values: Sequence[Reg]) -> None:
+        if not self.wanted(key):
+            return
+        b, dtype = coroutine(cx.b), f"u{max(1, WIDTHS[values[0].type] // 8)}"
+
+        def record(thread: Thread, data: int) -> None:
+            visits = self.seen[key][thread.number]
+            if len(visits) < self.visits and self.room > 0:
+                visits.append(as_array(data, len(values), np.uint64).astype(dtype))
+                self.room -= visits[-1].__sizeof__()
+
+        with b.when(b.compare("eq", b.get(Machine, "program"), self.program)):
+            b.serve(record, b.in_workspace(list(values)))
+
+    def arrays(self, key: int | str, warp_size: int) -> list[np.ndarray]:
+        """For each visit that all the threads concerned made: an array [warp, lane, register]."""
+        threads = [visits for _, visits in sorted(self.seen[key].items())]
+        if not threads or len(threads) % warp_size:
+            return []
+        return [np.reshape(held, (-1, warp_size, len(held[0]))) for held in zip(*threads, strict=False)]
+
+
+def _rerun(kernel: Kernel, wanted: Callable[[int | str], bool], program: Any, visits: int) -> Recorder:
+    from workbench.targets.kernel import Kernel
+
+    last = kernel.executable.last if isinstance(kernel.executable, Launcher) else None
+    if last is None:
+        raise Error(
+            "there is no launch to watch: launch the kernel on the CPU first, and if its arrays are large, with keep=True"
+        )
+    grid = kernel.signature.grid(last.grid)
+    try:
+        place = (
+            (*program, 0, 0)[:3]
+            if isinstance(program, tuple | list)
+            else np.unravel_index(program, grid, "F")
+        )
+        number = int(np.ravel_multi_index(place, grid, order="F"))
+    except (TypeError, ValueError):
+        raise Error(f"the grid {grid} has no program {program!r}") from None
+    recorder, name = Recorder(kernel, wanted, number, visits), kernel.signature.name
+    trace = kernel.module.run(find_pass("lower-to-llvm").with_options(target=recorder, kernel=name))
+    code = Kernel(trace, recorder, name).executable
+    assert isinstance(code, Launcher)
+    last.repeat(code)
+    return recorder
+
+
+def watch(kernel: Kernel, wanted: str | int | Value, program: Any, visit: int) -> np.ndarray:
+    graph = kernel.module.graph
+    value = (
+        value_named(graph, wanted, None)
+        if isinstance(wanted, str)
+        else graph.find(getattr(wanted, "id", wanted))
+    )
+    if not isinstance(value, Value):
+        raise Error(f"the kernel's module has no value {wanted!r}")
+    element = element_of(value.type)
+    if not isinstance(element, ScalarType | PointerType) or value.type.text.startswith("!ttg.memdesc"):
+        raise Error(f"{value!r} is a {value.type}, which threads do not hold as numbers", value.place)
+    if not isinstance(visit, int) or visit < 0:
+        raise Error(f"a visit is counted from 0, and cannot be {visit!r}")
+    visits = _rerun(kernel, lambda key: key == value.id, program, visit + 1).arrays(
+        value.id, kernel.signature.warp_size
+    )
+    if visit >= len(visits):
+        raise Error(
+            f"{value!r} is computed {len(visits)} time(s) in that program, so it has no visit {visit}",
+            value.place,
+        )
+    if isinstance(element, PointerType):
+        return visits[visit] & np.uint64(UNTAGGED)
+    width = WIDTHS[register_type(element)]
+    return visits[visit].view(FLOATS.get(element.text, bool if width == 1 else f"i{width // 8}"))
+
+
+def working(kernel: Kernel, program: Any) -> dict[str, list[np.ndarray]]:
+    recorder = _rerun(kernel, lambda key: isinstance(key, str), program, _MOST_RECORDED_BYTES)
+    return {str(name): recorder.arrays(name, kernel.signature.warp_size) for name in recorder.seen}
