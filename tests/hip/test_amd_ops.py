@@ -122,3 +122,21 @@ def test_what_cannot_be_done_is_refused_by_name(tmp_path):
         wb.compile(module, "hip:gfx9000")
     with pytest.raises(wb.Error, match="warps of 64 lanes"):
         wb.compile(module, "hip:gfx1100")
+
+
+@pytest.mark.parametrize("chip", ["gfx90a", "gfx942", "gfx950", "gfx1100"])
+def test_every_float_conversion_compiles(chip):
+    lanes = 32 if chip == "gfx1100" else 64
+    line = (
+        f"#ttg.blocked<{{sizePerThread = [1], threadsPerWarp = [{lanes}], warpsPerCTA = [1], order = [0]}}>"
+    )
+    kernel = Kernel(1, lanes)
+    elements = ["f8E5M2", "f8E4M3FN", "f8E5M2FNUZ", "f8E4M3FNUZ", "f16", "bf16", "f32", "f64"]
+    for source in elements:
+        values = kernel.load((64,), source, line)
+        for result in (each for each in elements if each != source):
+            types = f"{tensor((64,), source, line)} -> {tensor((64,), result, line)}"
+            kernel.store(kernel.op(f"tt.fp_to_fp {values}, rounding = rtne : {types}"), (64,), result, line)
+    asm = wb.compile(wb.parse(str(kernel)), f"hip:{chip}").asm
+    assert "s_swappc" not in asm
+    assert ("v_cvt_f32_fp8" in asm) == (chip in ("gfx942", "gfx950"))

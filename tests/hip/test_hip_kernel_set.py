@@ -21,6 +21,8 @@ AMDGPU = 224
 def combinations():
     for row, (name, case) in enumerate(CASES.items()):
         chips = [chip for chip in CHIPS if not case.targets or chip in case.targets]
+        if name == "scaled_dot" and not os.environ.get("EVERY_CHIP"):
+            chips = ["gfx950"]  # For the others it is unrolled into so much code that LLVM takes long.
         for turn, source in enumerate(("3.5", "3.9", "ttir")):
             count = 4 if os.environ.get("EVERY_CHIP") else 2 if name.startswith("matmul") and turn < 2 else 1
             start = row + turn * 2 + turn // 2

@@ -20,8 +20,8 @@ MFMA_CHIPS = {1: "gfx908", 2: "gfx90a", 3: "gfx942", 4: "gfx950"}
 WMMA_CHIPS = {1: "gfx1100", 2: "gfx1200", 3: "gfx1250"}
 
 #: The manuals call the format with 4 bits of exponent fp8, and that with 5 bf8. Only gfx942 lacks -0 and inf.
-_FNUZ = {"fp8": "f8E4M3FNUZ", "bf8": "f8E5M2FNUZ"}
 _OCP = {"fp8": "f8E4M3FN", "bf8": "f8E5M2"}
+FP8_FORMATS = {"gfx942": {"fp8": "f8E4M3FNUZ", "bf8": "f8E5M2FNUZ"}, "gfx950": _OCP}
 
 _TOTAL_32 = Fragment.of("m1 m2 m8 m16", "n1 n2 n4 n8 n16 m4")
 _TOTAL_16 = Fragment.of("m1 m2", "n1 n2 n4 n8 m4 m8")
@@ -79,8 +79,7 @@ def _cdna(chip: str) -> Iterator[MatrixInstruction]:
         yield from _both_sizes(".i8", "i8", "i8", "i32", 32)
         for left, right in product(_OCP.values(), repeat=2):
             yield from _wide_fp8(left, right)
-    if chip in ("gfx942", "gfx950"):
-        formats = _FNUZ if chip == "gfx942" else _OCP
+    if formats := FP8_FORMATS.get(chip):
         for left, right in product(formats, repeat=2):
             yield from _both_sizes(f".{left}.{right}", formats[left], formats[right], "f32", 16)
         yield from _both_sizes(".i8", "i8", "i8", "i32", 16)

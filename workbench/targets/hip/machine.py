@@ -15,7 +15,7 @@ from workbench.passes.lowering.matrix import MatrixInstruction
 from workbench.passes.lowering.target import Hints, Target, WaveLoad, bundle, size_of
 from workbench.runtime.signature import Signature
 from workbench.targets import codegen
-from workbench.targets.hip import buffers, matrices, messages
+from workbench.targets.hip import buffers, floats, matrices, messages
 from workbench.targets.hip.chips import Chip
 from workbench.targets.hip.code_object import CodeObject
 from workbench.targets.hip.instructions import instructions_for
@@ -39,8 +39,6 @@ _HINTS = {
     "rocdl.sched.group.barrier": ("i32", "mask", "size", "groupId"),
     "rocdl.iglp.opt": ("i32", "variant"),
 }
-_FAST = {"fast_exp2": "amdgcn.exp2", "fast_log2": "amdgcn.log", "exp2": "exp2", "exp": "exp"}
-_ON_HALVES = {"add": "fadd", "sub": "fsub", "mul": "fmul"}
 RULES = dict(buffers.RULES)
 
 
@@ -65,7 +63,7 @@ class Hip(Target):
         self._loads_directly = bool(chip.direct_sizes and graph.ops(*COPIES))
         if self._loads_directly:
             self.passes = (f"update-async-wait-count=arch={chip.name}",)
-        self.shared_attributes = _IS_NO_COPY
+            self.shared_attributes = _IS_NO_COPY
         self._machine = codegen.Machine("amdgcn-amd-amdhsa", chip.name, passes=("default",))
 
     def define_kernel(
@@ -214,16 +212,12 @@ class Hip(Target):
         return matrices.multiply(b, instruction, left, right, total)
 
     def native_float(self, b: Builder, name: str, args: Sequence[Reg]) -> Reg | None:
-        type_ = args[0].type
-        if type_ == "f16" and name in _ON_HALVES:
-            return b.binary(_ON_HALVES[name], *args)
-        if type_ == "f16" and name == "fma":
-            return b.call("llvm.fma.f16", args, type_, pure=True)
-        if type_ == "f32" and name in _FAST:
-            return b.call(f"llvm.{_FAST[name]}.f32", args, type_, pure=True)
-        if type_ == "f32" and name == "fast_div":
-            return b.binary("fmul", args[0], b.call("llvm.amdgcn.rcp.f32", args[1:], type_, pure=True))
-        return None
+        return floats.function(b, name, args)
+
+    def native_conversion(
+        self, b: Builder, values: Sequence[Reg], source: str, destination: str, rounding: str
+    ) -> list[Reg] | None:
+        return floats.conversion(b, self.chip.name, values, source, destination, rounding)
 
     # Messages
 
