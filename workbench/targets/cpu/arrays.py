@@ -38,7 +38,7 @@ class Footprint(NamedTuple):
 
 
 def footprint(array: Array) -> Footprint:
-    """Where dimensions interleave, as only `as_strided` makes them, the gaps inside them count as the array's."""
+    """Where dimensions interleave, as only `as_strided` makes them, their gaps count as the array's."""
     if not all(array.shape):
         return Footprint(array.address, 0, [], 0)
     dims = [(stride, count) for stride, count in zip(array.strides, array.shape, strict=True) if count > 1]

@@ -108,11 +108,13 @@ class Core:
                 region.levels = len(steps)
                 region.steps = state.Words(self.words([number for step in steps for number in step]))
 
-    def look_for_races(self, has_mbarriers: bool) -> None:
-        machine, mbarriers = self.machine, state.MOST_MBARRIERS * has_mbarriers
+    def look_for_races(self, plan: Plan) -> None:
+        machine, mbarriers = self.machine, state.MOST_MBARRIERS * plan.has_mbarriers
         actors = state.ENGINES * machine.warp_count + mbarriers
         self.set(
             actors=actors,
+            buffers=self.words([site.buffer for site in plan.sites]),
+            writers=self.allocate(machine.chip_bytes * WORD),
             times=self.words([1] * actors),
             clocks=self.allocate((machine.warp_count + 2 * mbarriers) * actors * WORD),
             history=self.allocate(machine.chip_bytes * races.stamps_per_byte(machine) * WORD),

@@ -170,7 +170,7 @@ class Coroutine(Builder):
 
 
 def _freeze_what_leaves_blocks(blocks: Sequence[Block]) -> None:
-    """After a wait, LLVM would compute a value again from its whole chain of arithmetic, unless it is frozen."""
+    """Unless a value is frozen, LLVM computes its whole chain of arithmetic again after each wait."""
     leaving: set[Reg] = set()
     for block in blocks:
         used = {argument for reg in block.code for argument in reg.args}

@@ -63,7 +63,7 @@ def _cause(core: Core, plan: Plan) -> tuple[str, list[Note]]:
             sites = dict.fromkeys(_copies_to(machine, address, address + size))
             notes = [note for site in sites for note in plan.sites[site].notes("is still in flight")]
             return cause, [*notes, Note("no wait has covered that copy in the warp that started it")]
-        case Fault.RACE:
+        case Fault.RACE | Fault.OVERWRITTEN:
             return _race(machine, plan, verb)
         case Fault.DEADLOCK:
             return "waits for ever: a deadlock", list(_waiting(machine, plan))
@@ -129,7 +129,11 @@ def _race(machine: Machine, plan: Plan, verb: str) -> tuple[str, list[Note]]:
     slot, width = machine.fault_detail, races.stamps_per_byte(machine)
     stamps = as_array(machine.history.address + machine.fault_address * width * WORD, width, np.int64)
     stamp = int(stamps[slot])
-    other = plan.sites[stamp >> races.SITE_SHIFT & (1 << races.SITE_BITS) - 1]
+    other = plan.sites[stamp >> races.SITE_SHIFT & races.SITE_MASK]
+    access = f"{verb} {_on_chip(machine, machine.fault_address)}"
+    if machine.fault == Fault.OVERWRITTEN:
+        cause = f"{access}, which '{other.name}' has overwritten: two live buffers overlap"
+        return cause, other.notes("wrote there, for a buffer of its own")
     engine, warp = divmod(stamp >> races.LANE_BITS & races.ACTOR_MASK, machine.warp_count)
     lane = stamp & races.LANE_MASK
     if engine:
@@ -139,8 +143,7 @@ def _race(machine: Machine, plan: Plan, verb: str) -> tuple[str, list[Note]]:
     else:
         who = f"in {_thread(machine, warp * machine.warp_size + lane)}, with no barrier in between"
     did = "writes" if not slot else "reads" if slot < width - machine.warp_count else "adds to"
-    cause = f"{verb} {_on_chip(machine, machine.fault_address)} in a race with '{other.name}'"
-    return cause, other.notes(f"{did} it {who}")
+    return f"{access} in a race with '{other.name}'", other.notes(f"{did} it {who}")
 
 
 def _waiting(machine: Machine, plan: Plan) -> Iterator[Note]:

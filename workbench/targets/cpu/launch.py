@@ -137,7 +137,8 @@ class Run:
                 raise signature.error(f"reachable[{number}] {error.cause}") from None
         self.next_program = ctypes.c_int64()
         self.cores: list[Core] = []
-        self.workers: list[threading.Thread] = []
+        #: For each core that started, set once it stops. Ctrl-C in `Thread.join` would make it lie about that.
+        self.stopped: list[threading.Event] = []
         self.lines: deque[tuple[int, str]] = deque()
         self.failure: Exception | None = None
 
@@ -164,7 +165,7 @@ class Run:
             try:
                 core = Core(code.signature, code.plan, code.frame_bytes, self.arrays)
                 if self.races:
-                    core.look_for_races(code.plan.has_mbarriers)
+                    core.look_for_races(code.plan)
             except MemoryError:
                 raise code.signature.error("there is not enough memory to simulate a program") from None
             core.set(
@@ -175,40 +176,42 @@ class Run:
                 host=ctypes.cast(host, ctypes.c_void_p).value or 0,
             )
             self.cores.append(core)
-            self.workers.append(threading.Thread(target=self._work, args=(core, host), daemon=True))
+            stopped = threading.Event()
             # Unoptimised code keeps a stack slot for nearly every value.
             stack = _STACK_BYTES + (_STACK_BYTES_PER_INSTRUCTION * code.plan.instructions >> 20 << 20)
             with _stack_size_lock:
                 usual = threading.stack_size(stack)
                 try:
-                    self.workers[-1].start()
+                    threading.Thread(target=self._work, args=(core, host, stopped), daemon=True).start()
+                    self.stopped.append(stopped)
                 finally:
                     threading.stack_size(usual)
 
-    def _work(self, core: Core, host: Any) -> None:
+    def _work(self, core: Core, host: Any, stopped: threading.Event) -> None:
         """The arguments keep alive what the native code uses."""
         self.code.work(core.machine.address)
         if core.machine.fault:
             self.next_program.value = self.programs
+        stopped.set()
 
     def _supervise(self, host: Any, show: Callable[[str], None]) -> None:
         """After a fault, earlier programs get a moment to finish, so that the first to fail is reported."""
-        while worker := next((worker for worker in self.workers if worker.is_alive()), None):
+        while running := next((stopped for stopped in self.stopped if not stopped.is_set()), None):
             started, failed = self.next_program.value, any(core.machine.halted for core in self.cores)
-            worker.join(_POLL_SECONDS)
-            if failed and worker.is_alive():
+            if running.wait(_POLL_SECONDS):
+                continue
+            if failed:
                 return
             self._flush(show)
-            if self.code.plan.may_spin and worker.is_alive() and started == self.next_program.value:
+            if self.code.plan.may_spin and started == self.next_program.value:
                 waiting = self.programs - started
                 self._add_cores(min(waiting, len(self.cores), _MOST_RESIDENT - len(self.cores)), host)
 
     def _stop(self) -> None:
         for core in self.cores:
             core.machine.halted = 1
-        for worker in self.workers:
-            if worker.is_alive():
-                worker.join()
+        for stopped in self.stopped:
+            stopped.wait()
 
     def _serve(self, address: int, service: int, data: int) -> None:
         thread = Thread(address)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable
 from functools import cache
-from typing import Any, ClassVar, Generic, TypeVar, get_args, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, get_args, get_type_hints
 
 import numpy as np
 
@@ -58,8 +58,11 @@ class Numbers(Pointer):
 
     element: ClassVar[str]
     lanes: ClassVar[int] = 1
-    __getitem__: Callable[[int], Any]
-    __setitem__: Callable[[int, Any], None]
+
+    if TYPE_CHECKING:
+
+        def __getitem__(self, index: int) -> Any: ...
+        def __setitem__(self, index: int, value: Any) -> None: ...
 
 
 class Bytes(Numbers):
@@ -78,8 +81,13 @@ class Words(Numbers):
     element = "i64"
 
 
+def fields_of(record: type) -> dict[str, tuple[int, Any]]:
+    """The offset and the type of each field."""
+    return _fields(record)
+
+
 @cache
-def fields_of(record: type[Record]) -> dict[str, tuple[int, Any]]:
+def _fields(record: type) -> dict[str, tuple[int, Any]]:
     hints = get_type_hints(record)
     del hints["address"]
     return {name: (WORD * at, type_) for at, (name, type_) in enumerate(hints.items())}

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.errors import Error, Note, Place
-from workbench.ir.graph import Op
+from workbench.ir.graph import Op, Value
+from workbench.ir.types import MemDescType
+from workbench.passes.allocation import OFFSET, allocations_behind
 from workbench.targets.cpu.machine.races import SITE_BITS
 from workbench.targets.cpu.machine.state import Thread
 
@@ -23,6 +25,8 @@ class Site(NamedTuple):
     name: str
     place: Place | None
     source: Place | None
+    #: The number of the buffer in shared memory that it accesses, or 0 if that is not certain.
+    buffer: int
 
     def error(self, cause: str, notes: Iterable[Note] = ()) -> Error:
         origin = [Note("in the kernel's source", self.source)] if self.source else []
@@ -58,14 +62,29 @@ class Plan:
     has_mbarriers: bool = False
     #: Whether one program could be waiting for another.
     may_spin: bool = False
-    _site_of: dict[int, int] = field(default_factory=dict)
+    _site_of: dict[tuple[Op, Value | None], int] = field(default_factory=dict)
+    _allocations: dict[Value, list[Op]] | None = None
+    _buffer_of: dict[Op, int] = field(default_factory=dict)
 
-    def site(self, op: Op) -> int:
-        if op.id not in self._site_of:
+    def site(self, op: Op, view: Value | None = None) -> int:
+        """An op that accesses several views has a site for each."""
+        if (op, view) not in self._site_of:
             if len(self.sites) >> SITE_BITS:
                 raise Error(f"the CPU can check at most {1 << SITE_BITS:,} ops that access memory or wait")
-            self._site_of[op.id] = append(self.sites, Site(op.name, op.place, op.source))
-        return self._site_of[op.id]
+            site = Site(op.name, op.place, op.source, self._buffer(op, view))
+            self._site_of[op, view] = append(self.sites, site)
+        return self._site_of[op, view]
+
+    def _buffer(self, op: Op, view: Value | None) -> int:
+        """A buffer is an allocation, or an op's own scratch."""
+        if self._allocations is None:
+            found = map(allocations_behind, op.graph.functions)
+            self._allocations = {value: ops for each in found for value, ops in each.items()}
+        views = [view] if view else [value for value in op.operands if isinstance(value.type, MemDescType)]
+        owners = (
+            [op] if OFFSET in op.attrs else self._allocations.get(views[0], []) if len(views) == 1 else []
+        )
+        return self._buffer_of.setdefault(owners[0], len(self._buffer_of) + 1) if len(owners) == 1 else 0
 
 
 def append(items: list[Any], item: Any) -> int:

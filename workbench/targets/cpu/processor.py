@@ -1,4 +1,4 @@
-"""The CPU as a target: every GPU thread is a coroutine, and every access and wait goes through the machine."""
+"""The CPU as a target: a GPU thread is a coroutine, and each access and wait goes through the machine."""
 
 from __future__ import annotations
 
@@ -173,7 +173,7 @@ class Cpu(Target):
         )
 
     def atomic(self, b: Builder, kind: str, address: Reg, value: Reg, ordering: Ordering) -> Reg:
-        """For 16-bit floats LLVM would call a library, so the sum is tried until no other core gets in first."""
+        """For 16-bit floats LLVM would call a library, so they get a loop of compare-and-swap."""
         if value.type not in ("f16", "bf16") or kind == "xchg":
             return super().atomic(b, kind, address, value, ordering)
         cx, element = coroutine(b).cx, named(value.type)

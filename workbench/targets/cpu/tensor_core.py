@@ -52,7 +52,7 @@ class Dense(NamedTuple):
 
 
 class Product(NamedTuple):
-    """total += left x right, padded to the sizes that the machine multiplies. The total is f32, f64 or i32."""
+    """total += left x right, padded to the machine's sizes. The total is f32, f64 or i32."""
 
     left: Dense
     right: Dense

@@ -1,7 +1,7 @@
-"""Turns the functions of `machine/` into LLVM IR, so that the machine is readable and yet needs no C compiler.
+"""Turns the functions of `machine/` into LLVM IR, so that they read as Python and need no C compiler.
 
-It knows assignment, `if`, `while`, `for` over a rising `range`, calls and arithmetic on the types of `native`.
-A function is translated once for each list of argument types. `//` and `%` need operands that are not negative.
+It knows assignment, `if`, `while`, `for` over a rising `range`, calls and arithmetic on `native`'s types.
+A function is translated once for each list of argument types. `//` and `%` take no negative operand.
 """
 
 from __future__ import annotations
@@ -133,7 +133,8 @@ class _Body:
                     self.b.branch(top)
                 self.b.position_at_end(after)
             case ast.For(ast.Name() as counter, ast.Call(ast.Name("range"), bounds), body):
-                start, stop, step, *_ = [*[ast.Constant(0)] * (len(bounds) == 1), *bounds, ast.Constant(1)]
+                start, stop = bounds[:2] if bounds[1:] else [ast.Constant(0), bounds[0]]
+                step = bounds[2] if bounds[2:] else ast.Constant(1)
                 end = ast.Name(f"end of {counter.id}")
                 self.run([ast.Assign([end], stop), ast.Assign([counter], start)])
                 advance = ast.AugAssign(counter, ast.Add(), step)

@@ -1,4 +1,4 @@
-"""What each thread held during the last launch. The kernel is lowered again, with code that records it, and rerun."""
+"""What each thread held in the last launch. The kernel is lowered with code that records it, and rerun."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.errors import Error
 from workbench.ir.graph import Value
-from workbench.ir.types import PointerType, ScalarType, element_of
+from workbench.ir.types import MemDescType, PointerType, ScalarType, element_of
 from workbench.ir.value_layouts import value_named
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering
@@ -30,7 +30,7 @@ _MOST_RECORDED_BYTES = 1 << 28
 
 
 class Recorder(Cpu):
-    """Records, in one program, the IR values (by id) and the rules' working (by name) that `wanted` accepts."""
+    """Records in one program the values (by id) and the rules' working (by name) that are `wanted`."""
 
     observing = True
 
@@ -71,7 +71,7 @@ def _rerun(kernel: Kernel, wanted: Callable[[int | str], bool], program: Any, vi
     last = kernel.executable.last if isinstance(kernel.executable, Launcher) else None
     if last is None:
         raise Error(
-            "there is no launch to watch: launch the kernel on the CPU first, and if its arrays are large, with keep=True"
+            "there is no launch to watch: launch it on the CPU first, with keep=True if its arrays are large"
         )
     grid = kernel.signature.grid(last.grid)
     try:
@@ -96,12 +96,12 @@ def watch(kernel: Kernel, wanted: str | int | Value, program: Any, visit: int) -
     value = (
         value_named(graph, wanted, None)
         if isinstance(wanted, str)
-        else graph.find(getattr(wanted, "id", wanted))
+        else graph.find(wanted.id if isinstance(wanted, Value) else wanted)
     )
     if not isinstance(value, Value):
         raise Error(f"the kernel's module has no value {wanted!r}")
     element = element_of(value.type)
-    if not isinstance(element, ScalarType | PointerType) or value.type.text.startswith("!ttg.memdesc"):
+    if not isinstance(element, ScalarType | PointerType) or isinstance(value.type, MemDescType):
         raise Error(f"{value!r} is a {value.type}, which threads do not hold as numbers", value.place)
     if not isinstance(visit, int) or visit < 0:
         raise Error(f"a visit is counted from 0, and cannot be {visit!r}")
@@ -110,7 +110,7 @@ def watch(kernel: Kernel, wanted: str | int | Value, program: Any, visit: int) -
     )
     if visit >= len(visits):
         raise Error(
-            f"{value!r} is computed {len(visits)} time(s) in that program, so it has no visit {visit}",
+            f"{value!r} has no visit {visit}: all of that program's threads computed it {len(visits)} time(s)",
             value.place,
         )
     if isinstance(element, PointerType):

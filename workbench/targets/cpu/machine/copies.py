@@ -1,4 +1,4 @@
-"""A thread's async copies. Each is in flight until a wait forces it to land, and till then its bytes are barred."""
+"""A thread's async copies. Each is in flight, and its bytes are barred, until a wait makes it land."""
 
 from __future__ import annotations
 

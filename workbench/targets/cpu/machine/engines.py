@@ -1,4 +1,4 @@
-"""The units that move whole tiles: the tensor memory accelerator, and the tensor cores' own reads and writes."""
+"""The units that move whole tiles: the tensor memory accelerator, and the tensor cores."""
 
 from __future__ import annotations
 

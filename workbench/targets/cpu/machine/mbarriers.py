@@ -138,7 +138,7 @@ def arrive(thread: Thread, address: int, site: int, count: int, expected_bytes: 
 
 
 def arrive_after_copies(thread: Thread, address: int, site: int, extra: int) -> None:
-    """Arrive once this thread's copies so far have landed. `extra` is 1 if the count did not allow for that."""
+    """Arrive once this thread's copies have landed. `extra` is 1 if the count does not include that."""
     mbarrier = find(thread, address, site)
     if not thread.machine.halted:
         mbarrier.missing += extra

@@ -15,6 +15,7 @@ LANE_BITS, ACTOR_BITS, SITE_BITS = 7, 10, 16
 SITE_SHIFT = LANE_BITS + ACTOR_BITS
 TIME_SHIFT = SITE_SHIFT + SITE_BITS
 LANE_MASK, ACTOR_MASK, WHO_MASK = (1 << LANE_BITS) - 1, (1 << ACTOR_BITS) - 1, (1 << SITE_SHIFT) - 1
+SITE_MASK = (1 << SITE_BITS) - 1
 SEVERAL_LANES = LANE_MASK
 
 
@@ -43,11 +44,17 @@ def is_ordered(earlier: int, stamp: int, clock: Words) -> bool:
     return earlier >> TIME_SHIFT <= known or earlier & WHO_MASK == stamp & WHO_MASK
 
 
+def is_foreign(machine: Machine, byte: int, buffer: int, written: int) -> bool:
+    """Whether a byte that a buffer has written was last written through another buffer."""
+    other = machine.buffers[written >> SITE_SHIFT & SITE_MASK]
+    return buffer != 0 and other != 0 and other != buffer and machine.writers[byte] >> buffer % 64 & 1 == 1
+
+
 @out_of_line
 def track(thread: Thread, address: int, size: int, site: int, use: int, engine: int) -> None:
     machine, clock = thread.machine, thread.warp.clock
     stamp, width = own_stamp(thread, site, engine), stamps_per_byte(machine)
-    adds = width - machine.warp_count
+    adds, buffer = width - machine.warp_count, machine.buffers[site]
     # Reads do not conflict with reads, nor adds with adds.
     first = adds if use == Use.READ else 1
     last = adds if use == Use.ADD else width
@@ -61,8 +68,11 @@ def track(thread: Thread, address: int, size: int, site: int, use: int, engine: 
             if stamps[slot] and not is_ordered(stamps[slot], stamp, clock):
                 fail(thread, Fault.RACE, site, byte, size, use, slot)
                 return
-        if use == Use.WRITE or use == Use.COPY:
+        if is_foreign(machine, byte, buffer, stamps[0]) and (use == Use.READ or use == Use.ADD):
+            fail(thread, Fault.OVERWRITTEN, site, byte, size, use, 0)
+        elif use == Use.WRITE or use == Use.COPY:
             stamps[0] = stamp
+            machine.writers[byte] |= 1 << buffer % 64
         elif is_ordered(stamps[own], stamp, clock):
             stamps[own] = stamp
         else:
@@ -109,3 +119,5 @@ def forget(machine: Machine) -> None:
     for actor in range(machine.actors):
         publish(machine, actor, machine.warps[0].clock)
     order_warps(machine, 0, machine.warp_count)
+    for byte in range(machine.chip_bytes):
+        machine.writers[byte] = 0

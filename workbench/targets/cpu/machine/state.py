@@ -1,4 +1,4 @@
-"""What one core knows while it runs a program. A site is the number of an op, in a table that Python keeps."""
+"""What one core knows while it runs a program. A site is the number of an op, in the `Plan`."""
 
 from __future__ import annotations
 
@@ -61,7 +61,8 @@ class Fault(IntEnum):
     NO_MBARRIER = 9
     TOO_MANY_MBARRIERS = 10
     TOO_MANY_ARRIVALS = 11
-    STATED = 12
+    OVERWRITTEN = 12
+    STATED = 13
 
 
 class Region(Record):
@@ -199,6 +200,9 @@ class Machine(Record):
     actors: int
     times: Words
     clocks: Words
+    #: For each site the number of its buffer, or 0; for each byte a bit for each buffer that has written it.
+    buffers: Words
+    writers: Words
     # The first fault
     fault: int
     fault_site: int

@@ -29,7 +29,7 @@ def pointer_to_integer(cx: Lowering, op: Op) -> None:
 
 @lowers(*_WRITES)
 def write_together(cx: Lowering, op: Op) -> None:
-    """The lanes of a warp finish their earlier accesses before any writes, and all write before any goes on."""
+    """A warp's lanes finish their earlier accesses before any writes, and all write before any goes on."""
     b, stored = coroutine(cx.b), op.operands[1]
     registers = cx[stored]
     if op.name == "tt.store" and isinstance(element_of(stored.type), PointerType):

@@ -42,7 +42,7 @@ def invalidate(cx: Lowering, op: Op) -> None:
 
 @lowers("ttng.arrive_barrier", "ttng.barrier_expect")
 def arrive(cx: Lowering, op: Op) -> None:
-    """One thread arrives for all. If it expects bytes, the phase lasts until copies have brought that many."""
+    """One thread arrives for all. If it expects bytes, the phase lasts until copies have brought them."""
     b, counts = coroutine(cx.b), (op.attr("count", 1), op.attr("size", 0))
     with b.first_thread(predicate(cx, op.optional_operand("pred"))):
         b.ask(mbarriers.arrive, b.thread, address_of(cx, op.operands[0]), b.site, *counts, Engine.THREADS)
@@ -63,7 +63,7 @@ def arrive_after_copies(cx: Lowering, op: Op) -> None:
 
 @lowers("ttng.wait_barrier")
 def wait(cx: Lowering, op: Op) -> None:
-    """Each warp sleeps until the phase of this parity is over. Only then do the copies for that phase land."""
+    """Each warp sleeps until the phase of this parity is over. Only then do its copies land."""
     b, phase = coroutine(cx.b), cx.scalar(op.operand("phase"))
     with b.when(predicate(cx, op.optional_operand("pred"))):
         with b.first_lane():

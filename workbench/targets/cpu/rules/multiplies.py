@@ -1,6 +1,6 @@
 """Hopper's and Blackwell's multiplications, by their meaning.
 
-The product is computed at once. For the race check, the tensor core holds its operands until it is waited for.
+The product is computed at once. For the race check, the tensor core holds its operands until a wait.
 """
 
 from __future__ import annotations

@@ -17,7 +17,7 @@ from workbench.targets.cpu.rules.table import lowers
 
 @lowers("ttg.warp_specialize")
 def warp_specialize(cx: Lowering, op: Op) -> None:
-    """One thread leaves the captured values for the partitions, and starts them. All meet again at the end."""
+    """One thread leaves the captured values for the partitions, and starts them. All meet at the end."""
     b, captures = coroutine(cx.b), [cx[value] for value in op.operands]
     if b.function.name != b.plan.coroutines[0]:
         raise op.error("is inside a partition, which cannot be split again")

@@ -128,7 +128,7 @@ def _listed_rows(cx: Lowering, op: Op) -> int | None:
 
 @lowers("ttng.async_tma_copy_global_to_local", "ttng.async_tma_gather")
 def load_block(cx: Lowering, op: Op) -> None:
-    """One thread starts the copy. It lands only when a warp waits for the phase of the mbarrier that expects it."""
+    """One thread starts the copy. It lands only when a warp waits for the mbarrier's phase."""
     b, view, rows = coroutine(cx.b), op.operand("result"), _listed_rows(cx, op)
     if rows is None and op.operand_group("offsets"):
         raise op.error("is in im2col mode, which the CPU does not have")

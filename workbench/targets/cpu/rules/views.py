@@ -26,7 +26,7 @@ _CELL_BYTES = 4
 
 
 class Cells(NamedTuple):
-    """Of a matrix in tensor memory: for rows and for columns the offset of each bit, and the bytes it spans."""
+    """Of a matrix in tensor memory: the offset of each bit of a row and of a column, and its span."""
 
     bits: tuple[tuple[int, ...], ...]
     extent: int
@@ -92,7 +92,7 @@ def tile_of(
     fields = len(offsets), buffer.size, offsets.ctypes.data, len(runs), run, runs.ctypes.data
     tile = append(b.plan.constants, np.array([*fields, in_tensor_memory(view)], np.int64))
     twist = b.xor(buffer.twist or b.i32(0), start or 0)
-    return [b.thread, b.get_item("constants", tile), buffer.base, twist, b.word(b.site)]
+    return [b.thread, b.get_item("constants", tile), buffer.base, twist, b.word(b.plan.site(cx.op, view))]
 
 
 def predicate(cx: Lowering, value: Value | None) -> Reg | None:
