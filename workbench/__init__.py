@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from workbench.targets.kernel import Kernel as Kernel
     from workbench.targets.kernel import compile as compile
     from workbench.widgets.bench import Workbench as Workbench
+    from workbench.widgets.histogram_view import Histogram as Histogram
     from workbench.widgets.text_subjects import compare as compare
 
 # Each name is imported on first use, so that `workbench.runtime` works where MLIR is not installed.
@@ -47,6 +48,7 @@ _HOMES = {
     "load_dump": "dumps.loading",
     "load": "ir.module",
     "parse": "ir.module",
+    "Histogram": "widgets.histogram_view",
     "Workbench": "widgets.bench",
     "compare": "widgets.text_subjects",
 }

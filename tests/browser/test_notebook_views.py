@@ -194,3 +194,54 @@ def test_a_saved_notebook_shows_pictures_without_its_kernel(lab, page, trusted):
         expect(page.get_by_text("model not found")).to_have_count(2)
     assert not re.search("model not found|Loading widget", page.locator(".jp-Notebook").inner_text())
     notebook.shut_down()
+
+
+def test_a_value_shows_what_it_held_in_the_last_run(notebook):
+    code = """
+import numpy as np, workbench as wb
+kernel = wb.compile(wb.example("add"), "cpu")
+x = np.arange(2048, dtype=np.float32)
+kernel[2](x, 2 * x, np.empty_like(x), 2048)
+kernel.show(at="lower-to-llvm", select="arith.addf", panel="layout")"""
+    view = notebook.show(code)
+    expect(view.get_by_role("button", name="contents")).to_have_attribute("aria-pressed", "true")
+    hover_cell(view, 1, 2)
+    expect(view.locator(".readout")).to_contain_text(f"[34] = {3 * 34} ")
+    click_cell(view, 1, 2)
+    expect(view.locator(".registers li").first).to_have_text(f"r0 [32] = {3 * 32}")
+    view.get_by_label("program").fill("1")
+    expect(view.locator(".registers li").first).to_have_text(f"r0 [32] = {3 * (1024 + 32)}")
+    view.get_by_label("program").fill("2")
+    expect(view.locator(".bar.above")).to_contain_text("has no program 2")
+
+
+@pytest.mark.parametrize("lanes", [32, 64])
+def test_the_histogram_shows_ballots_masks_and_the_merge(notebook, lanes):
+    values = [(7 * index) % 11 - 1 for index in range(2 * lanes - 3)]
+    view = notebook.show(f"import workbench as wb\nwb.Histogram(lanes={lanes})")
+    view.get_by_label("values").fill("1 two")
+    expect(view.locator(".problem")).to_contain_text("value 2 is 'two'")
+    view.get_by_label("values").fill(", ".join(map(str, values)))
+    expect(view.locator(".problem")).to_have_count(0)
+    view.locator('[data-row="bin"] button', has_text="5").click()
+
+    def row(name):
+        return view.locator(f'[data-row="{name}"] td:not(.note, :empty)')
+
+    expect(row("bit 1")).to_have_text([str(value >> 1 & 1) for value in values[:lanes]])
+    expect(row("mask")).to_have_text([str(int(value == 5)) for value in values[:lanes]])
+    expect(row("popcount")).to_have_text([str(values[:lanes].count(bin_)) for bin_ in range(8)])
+    expect(row("warp 1")).to_have_text([str(values[lanes:].count(bin_)) for bin_ in range(8)])
+    expect(row("total")).to_have_text([str(values.count(bin_)) for bin_ in range(8)])
+
+
+def test_the_workbench_compiles_and_has_the_histogram(bench):
+    bench.get_by_label("Example").select_option("histogram")
+    expect(bench.locator(".title")).to_have_text("histogram.ttgir")
+    bench.get_by_label("Compile for").select_option("cuda:90")
+    press(bench, "Run")
+    expect(bench.locator(".titles")).to_contain_text("compiled for cuda:90")
+    open_tab(bench, "Source")
+    expect(bench.locator(".source .file")).to_have_text(["histogram.py", "LLVM IR", "PTX"])
+    open_tab(bench, "Histogram")
+    expect(bench.locator('[data-row="total"]')).to_be_attached()

@@ -1,9 +1,11 @@
 import base64
+import json
 import re
 import subprocess
 import sys
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 import workbench as wb
@@ -86,3 +88,51 @@ def test_showing_a_module_imports_nothing_heavy():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
     assert not {"mlir", "pandas", "llvmlite", "triton"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("count", "bins", "lanes", "warps"), [(0, 2, 32, 1), (200, 128, 32, 2), (300, 16, 64, 1)]
+)
+def test_the_histogram_view_counts_as_numpy_does(count, bins, lanes, warps):
+    values = np.random.default_rng(count).integers(-2, bins + 2, count)
+    view = wb.Histogram(values, bins=bins, lanes=lanes, warps=warps)
+    run = json.loads(view.scene)["run"]
+    expected = np.bincount(values[(values >= 0) & (values < bins)], minlength=bins)
+    assert run["counts"] == expected.tolist()
+    assert np.sum(run["popcounts"], axis=(0, 1)).T.ravel()[:bins].tolist() == run["counts"]
+    assert "total" in picture_text(view)
+
+
+@pytest.mark.parametrize("size", [2, 1024])
+def test_contents_lie_on_the_layout_that_is_drawn(size):
+    tensor = f"tensor<{size}xi32, #ttg.blocked<{{sizePerThread=[4], threadsPerWarp=[32], warpsPerCTA=[4], order=[0]}}>>"
+    module = wb.parse(
+        f"tt.func public @f() {{\n %i = tt.make_range {{start = 0 : i32, end = {size} : i32}} : {tensor}\n tt.return\n}}"
+    )
+    kernel = wb.compile(module, "cpu")
+    value = kernel.module.graph.ops("tt.make_range")[0].result
+    assert "no launch" in subject_of(kernel).contents(value.id, value.type.text, 0, 0)["note"]
+    kernel[1]()
+    numbers = subject_of(kernel).contents(value.id, value.type.text, 0, 0)["numbers"]
+    layout = wb.layout(value)
+    assert numbers == [str(element) for thread in range(128) for (element,) in layout.held_by(thread)]
+
+
+def test_passes_run_on_a_snapshot_of_a_dump_show_their_steps():
+    trace = wb.load_dump(wb.example_path("matmul_dump")).module.run("allocate-shared-memory")
+    assert len(subject_of(trace).listing(1)["steps"]) == len(trace.steps) > 0
+
+
+def test_a_pass_that_returns_a_module_shows_that_module():
+    @wb.compiler_pass
+    def start_over(graph):
+        yield wb.Step("replace", "Another kernel.")
+        return wb.example("softmax")
+
+    rows = subject_of(wb.example("add").run(start_over)).listing(1)["rows"]
+    assert any("@softmax" in text and not died for text, _, _, died, *_ in rows)
+    assert all(died for text, _, _, died, *_ in rows if "@add" in text)
+
+
+def test_a_lowered_module_has_a_view():
+    assert "llvm.func" in picture_text(wb.compile(wb.example("add"), "cuda:90").trace.module)

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 FRONT = Path(__file__).resolve().with_name("front")
+STEPPER_STYLES = ("layout", "stepper", "panels", "histogram")
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "(.+)";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function\*?|class|const) (\w+))", re.MULTILINE)
 
@@ -45,6 +46,3 @@ def styles(*names: str) -> str:
 def palette() -> list[str]:
     """The categorical colours of the theme."""
     return re.findall(r"--c\d: (#\w+);", styles())
-
-
-STEPPER_STYLES = ("layout", "stepper", "panels")

@@ -5,6 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from workbench.errors import Error
+from workbench.ir.graph import Value
+from workbench.ir.types import PointerType, TensorType, element_of
+from workbench.layouts import linear_layout
+from workbench.layouts.gf2 import all_sums
+from workbench.layouts.layout import layout
 from workbench.widgets.questions import Json, Question, topic
 from workbench.widgets.subject import Subject
 
@@ -21,7 +27,7 @@ class KernelSubject(Subject):
         return [f"compiled for {self._kernel.target}", *super().facts()[-2:]]
 
     def overview(self) -> Json:
-        return super().overview() | {"compiled": True}
+        return super().overview() | {"compiled": True, "contents": self._kernel.target == "cpu"}
 
     def questions(self) -> Iterator[Question]:
         yield ["compiled"]
@@ -39,3 +45,29 @@ class KernelSubject(Subject):
             }
             for title, language in (("LLVM IR", "llvm"), (assembly, "asm"))
         ]
+
+    @topic
+    def contents(self, value: int, type_: str, program: int, visit: int) -> Json:
+        """The number in each holder of a value's layout, as text; or a note that says why there are none."""
+        watched = self._kernel.module.graph.find(value)
+        if not isinstance(watched, Value) or watched.type.text != type_:
+            return {"note": "The kernel that ran has no value of this name and layout: go to the last pass."}
+        try:
+            held = self._kernel.watch(value, program, visit)
+        except Error as error:
+            return {"note": f"{error.cause[0].upper()}{error.cause[1:]}."}
+        if isinstance(watched.type, TensorType):
+            held = held[:, :, _registers_shown(watched.type)]
+        is_pointer = isinstance(element_of(watched.type), PointerType)
+        spell = hex if is_pointer else "{:d}".format if held.dtype.kind in "biu" else "{:.4g}".format
+        return {"numbers": [spell(number.item()) for number in held.flat]}
+
+
+def _registers_shown(type_: TensorType) -> list[int]:
+    """Lowering may keep registers that only hold copies, where the picture has dropped them."""
+    assert type_.encoding
+    kept, shown = (
+        linear_layout(type_.encoding, type_.shape).masks["register"],
+        layout(type_).linear.masks["register"],
+    )
+    return all_sums(1 << bit for bit, mask in enumerate(kept) if mask or kept == shown)

@@ -9,10 +9,11 @@ import traitlets
 from workbench.errors import Error
 from workbench.widgets import assets, fallback
 from workbench.widgets.base import View
+from workbench.widgets.histogram_data import LANES, Histograms, form
 from workbench.widgets.questions import Json, answer, to_json
 from workbench.widgets.subject import Subject
 
-PANELS = ("def-chain", "layout", "encodings", "memory", "source", "steps", "op counts")
+PANELS = ("def-chain", "layout", "encodings", "memory", "source", "steps", "op counts", "histogram")
 
 
 class Stepper(View):
@@ -48,7 +49,7 @@ class Stepper(View):
         )
 
     def answerers(self) -> tuple[object, ...]:
-        return self.subject, self.subject.layouts
+        return self.subject, self.subject.layouts, Histograms()
 
     def picture(self) -> fallback.Picture:
         number, step = self.position
@@ -73,4 +74,6 @@ class Stepper(View):
         number = self.subject.passes[position[0]].get("same", position[0])
         self._first_pass, self._first_listing = number, answer(["listing", number], self.subject)
         overview = self.subject.overview() | {"panel": self._panel}
+        if self.subject.histogram_lanes in LANES:
+            overview["histogram"] = form(lanes=self.subject.histogram_lanes)
         return to_json({"overview": overview, "answers": [[["listing", number], self._first_listing]]})

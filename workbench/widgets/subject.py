@@ -41,7 +41,8 @@ def subject_of(shown: object) -> Subject:
     if isinstance(shown, Module):
         shown = Trace(shown, [])
     if isinstance(shown, Trace):
-        if type(shown.start) is Module:
+        # A dump's records are of a class of their own, and hold texts instead of edits.
+        if type(shown.passes[0]) is PassRecord if shown.passes else type(shown.start) is Module:
             return Subject(shown)
         from workbench.widgets.text_subjects import TextSubject
 
@@ -69,6 +70,12 @@ class Subject:
     def layouts(self) -> Layouts:
         graph = next(filter(None, map(self.graph, range(len(self.passes)))), None)
         return Layouts(graph.target if graph else None)
+
+    @property
+    def histogram_lanes(self) -> int:
+        """The warp size, if the input has a histogram to explain; else 0."""
+        graph = self.graph(0) if type(self.trace.start) is Module else None
+        return graph.warp_size if graph and graph.ops("tt.histogram") else 0
 
     def facts(self) -> list[str]:
         graph = self.trace.start.graph
@@ -109,7 +116,7 @@ class Subject:
 
     def graph(self, number: int) -> Graph | None:
         """The IR after a pass. A lowering is shown on the ops that it was given."""
-        while type(self.module(number)) is not Module:
+        while number and type(self.module(number)) is not Module:
             number -= 1
         return self.module(number).graph
 
@@ -182,7 +189,14 @@ class Subject:
         record = self.records[number - 1] if number else PassRecord("", self.trace.start, self.trace.start)
         before = self.graph(max(0, number - 1))
         assert before
-        weave = Weave(before.copy() if any(step.edits for step in record.steps) else before)
+        edited = any(step.edits for step in record.steps)
+        if record.changed and not edited and type(record.after) is Module:
+            from workbench.widgets.printings import Change, Printing
+
+            # The pass returned a module of its own making, so only the texts can be compared.
+            change = Change(Printing(record.before), Printing(record.after))
+            return EMPTY_LISTING | change.listing() | describe_steps(record.steps)
+        weave = Weave(before.copy() if edited else before)
         for step in record.steps:
             weave.take(step.edits)
         return EMPTY_LISTING | {

@@ -218,6 +218,8 @@ def _aligned(*sides: Subject) -> Iterator[tuple[str, Module, Module]]:
 class Unreadable(Subject):
     """Text that could not be loaded, with the error at its line."""
 
+    histogram_lanes = 0
+
     def __init__(self, name: str, text: str, error: Error | None) -> None:
         self.title, self.records, self.layouts = name, [], Layouts(None)
         self._text, self._error = text, error

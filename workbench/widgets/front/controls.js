@@ -16,21 +16,43 @@ export class Controls {
       option("", "choose…"),
       examples.map(([name, title]) => option(name, name, title)),
     );
-    const file = h("input", { type: "file", hidden: true, onchange: () => this.#upload(file.files[0]).then(() => (file.value = "")) });
-    this.text = h("textarea", { "aria-label": "IR or a dump", placeholder: "Paste IR or an MLIR_ENABLE_DUMP log", spellcheck: "false" });
-    const load = h("button.tool.primary", { onclick: () => this.#upload(new File([this.text.value], "pasted.mlir")) }, "Load");
+    const file = h("input", {
+      type: "file",
+      hidden: true,
+      onchange: () => this.#upload(file.files[0]).then(() => (file.value = "")),
+    });
+    this.text = h("textarea", {
+      "aria-label": "IR or a dump",
+      placeholder: "Paste IR or an MLIR_ENABLE_DUMP log",
+      spellcheck: "false",
+    });
+    const load = h(
+      "button.tool.primary",
+      { onclick: () => this.#upload(new File([this.text.value], "pasted.mlir")) },
+      "Load",
+    );
     this.paste = h(".paste", { hidden: true }, this.text, load);
     this.passes = h("input.mono.passes", {
       placeholder: "none: type names, or add one",
       spellcheck: "false",
       onkeydown: (event) => event.key === "Enter" && this.#run(),
     });
-    const add = h("select.add", { "aria-label": "Add a pass" }, option("", "+ add"), passes.map((name) => option(name)));
+    const add = h(
+      "select.add",
+      { "aria-label": "Add a pass" },
+      option("", "+ add"),
+      passes.map((name) => option(name)),
+    );
     add.addEventListener("change", () => {
       this.passes.value = `${this.passes.value} ${add.value}`.trim();
       add.value = "";
     });
-    this.target = h("select", null, option("", "nothing"), targets.map((name) => option(name)));
+    this.target = h(
+      "select",
+      null,
+      option("", "nothing"),
+      targets.map((name) => option(name)),
+    );
     this.run = h("button.tool.primary", { onclick: () => this.#run() }, "Run");
     this.stop = iconButton("pause", "Stop", () => source.call("stop"), "Stop");
     this.progress = h("span.muted", { role: "status" });
@@ -41,7 +63,11 @@ export class Controls {
       null,
       field("Example", this.example),
       h("button.tool", { onclick: () => file.click() }, "Upload…"),
-      h("button.tool", { onclick: () => (this.paste.hidden = !this.paste.hidden) || this.text.focus() }, "Paste…"),
+      h(
+        "button.tool",
+        { onclick: () => (this.paste.hidden = !this.paste.hidden) || this.text.focus() },
+        "Paste…",
+      ),
       file,
       field("Passes", this.passes),
       add,
@@ -87,7 +113,9 @@ export class Controls {
     if (!this.working.hidden) return;
     replace(this.failure);
     [this.working.hidden, this.progress.textContent] = [false, "Working…"];
-    await work((text) => (this.progress.textContent = text)).catch((error) => replace(this.failure, problem(error.message)));
+    await work((text) => (this.progress.textContent = text)).catch((error) =>
+      replace(this.failure, problem(error.message)),
+    );
     this.working.hidden = true;
   }
 }

@@ -87,8 +87,20 @@ export function field(label, control) {
   return h("label.field", null, h("span", null, label), control);
 }
 
+export function numberField(label, value, size, onChange) {
+  const input = h("input.number", { type: "number", min: 0, max: size - 1, value, placeholder: "–" });
+  input.addEventListener("input", () =>
+    onChange(input.value === "" ? null : clamp(Math.floor(input.value), 0, size - 1)),
+  );
+  return field(label, input);
+}
+
 export function table(headings, rows) {
-  const head = h("tr", null, headings.map((text) => h("th", null, text)));
+  const head = h(
+    "tr",
+    null,
+    headings.map((text) => h("th", null, text)),
+  );
   return h("table.data", null, h("thead", null, head), h("tbody", null, rows));
 }
 

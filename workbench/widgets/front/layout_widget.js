@@ -11,7 +11,10 @@ export default widget((shell, source, model) => {
   const { topic, title, facts, picture, colour } = JSON.parse(model.get("scene"));
   const view = new VIEWS[topic](source, colour);
   shell.setTitle(title, facts);
-  shell.keys = [["arrows", "move over the cells"], ["Enter", "pick the cell's thread"]];
+  shell.keys = [
+    ["arrows", "move over the cells"],
+    ["Enter", "pick the cell's thread"],
+  ];
   shell.body.append(view.element);
   view.show(picture);
 });

@@ -2,7 +2,15 @@
 
 import { h, iconButton, svg } from "./dom.js";
 
-const PAINT = ["fill", "fill-opacity", "stroke", "stroke-width", "stroke-dasharray", "opacity", "paint-order"];
+const PAINT = [
+  "fill",
+  "fill-opacity",
+  "stroke",
+  "stroke-width",
+  "stroke-dasharray",
+  "opacity",
+  "paint-order",
+];
 const TYPE = ["font-family", "font-size", "font-weight", "text-anchor", "dominant-baseline"];
 
 /** A copy of a drawing on the page, with the styles that the page gave it written in. */

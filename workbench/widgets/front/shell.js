@@ -21,11 +21,21 @@ export class Shell {
       iconButton("theme", "Light or dark", () => this.#toggleTheme()),
       iconButton("present", "Present (f)", () => this.#togglePresenting()),
     );
-    this.element = h(".wb", { tabindex: 0, onkeydown: (event) => this.#key(event) }, header, this.body, this.help);
+    this.element = h(
+      ".wb",
+      { tabindex: 0, onkeydown: (event) => this.#key(event) },
+      header,
+      this.body,
+      this.help,
+    );
   }
 
   setTitle(title, facts = []) {
-    replace(this.heading, h("b.title", null, title), facts.map((fact) => h("span.chip", null, fact)));
+    replace(
+      this.heading,
+      h("b.title", null, title),
+      facts.map((fact) => h("span.chip", null, fact)),
+    );
   }
 
   showWaiting(waiting, overdue) {
@@ -44,8 +54,19 @@ export class Shell {
   }
 
   #toggleHelp() {
-    const keys = [...this.keys, ["+  −  0", "zoom a picture in, out, or to fit"], ["f", "present: full screen, larger"]];
-    replace(this.help, h("dl", null, keys.map(([key, action]) => [h("dt", null, key), h("dd", null, action)])));
+    const keys = [
+      ...this.keys,
+      ["+  −  0", "zoom a picture in, out, or to fit"],
+      ["f", "present: full screen, larger"],
+    ];
+    replace(
+      this.help,
+      h(
+        "dl",
+        null,
+        keys.map(([key, action]) => [h("dt", null, key), h("dd", null, action)]),
+      ),
+    );
     this.help.hidden = !this.help.hidden;
   }
 

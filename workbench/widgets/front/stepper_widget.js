@@ -32,6 +32,7 @@ export default widget((shell, source, model) => {
   }
 
   function open() {
+    clearTimeout(timer);
     scene = model.get("scene");
     const { overview, answers } = JSON.parse(scene);
     source.reset(answers);

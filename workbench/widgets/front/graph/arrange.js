@@ -19,7 +19,10 @@ function makeItem(fields) {
 export function arrange({ nodes, boxes, edges }) {
   const root = makeItem({ items: [], links: [], ports: new Map() });
   const levels = new Map(
-    boxes.map((box) => [box.id, makeItem({ shape: box, order: Infinity, items: [], links: [], ports: new Map() })]),
+    boxes.map((box) => [
+      box.id,
+      makeItem({ shape: box, order: Infinity, items: [], links: [], ports: new Map() }),
+    ]),
   );
   const items = new Map(nodes.map((node) => [node.id, makeItem({ ...node, shape: node })]));
   for (const item of [...levels.values(), ...items.values()]) {
@@ -92,7 +95,11 @@ function port(level, side, bundle) {
 
 function arrangeLevel(level) {
   const layers = layer(level);
-  for (const row of layers) spread(row, row.map(() => 0));
+  for (const row of layers)
+    spread(
+      row,
+      row.map(() => 0),
+    );
   for (let sweep = 0; sweep < 2 * SWEEPS; sweep++) {
     const downwards = sweep % 2 === 0;
     for (const row of downwards ? layers : layers.toReversed()) {
@@ -102,7 +109,10 @@ function arrangeLevel(level) {
         item.wish = near.length ? mean(near.map((pull) => pull.item.x + pull.offset)) : item.x;
       }
       if (untangling) row.sort((a, b) => a.wish - b.wish);
-      spread(row, row.map((item) => item.wish));
+      spread(
+        row,
+        row.map((item) => item.wish),
+      );
     }
   }
   measure(level, layers);
@@ -200,7 +210,8 @@ function trace({ loop, links, upwards }) {
     const x = centre(start.port ?? start.item);
     if (!start.port) points.push([x, start.item.top + start.item.height]);
     points.push([x, layerEdge(start.item, 1)]);
-    for (const item of waypoints) points.push([item.left, layerEdge(item, 0)], [item.left, layerEdge(item, 1)]);
+    for (const item of waypoints)
+      points.push([item.left, layerEdge(item, 0)], [item.left, layerEdge(item, 1)]);
     points.push([centre(end.port ?? end.item), end.item.top]);
   }
   return { points, upwards };

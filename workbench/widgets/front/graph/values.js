@@ -29,7 +29,10 @@ export function edgesInto(snapshot, id) {
 
 export function edgesOutOf(snapshot, id) {
   const users = snapshot.users(id).filter((row) => consumed(row).includes(id));
-  const edges = [...users.flatMap(fed).map((to) => ({ from: id, to })), ...snapshot.flowsOutOf(id).map(flowEdge)];
+  const edges = [
+    ...users.flatMap(fed).map((to) => ({ from: id, to })),
+    ...snapshot.flowsOutOf(id).map(flowEdge),
+  ];
   return edges.filter((edge) => snapshot.resolve(edge.to));
 }
 
@@ -43,7 +46,9 @@ export function nodeOf(snapshot, id) {
   const node = { id, box: op.parent, order: op.order, lines: [op.name], tip: op.text.trim().slice(0, 400) };
   if (!value) return node;
   const [body] = foldType(value.type.printed);
-  node.lines = [`${value.name}  ${value.isResult ? op.name.replace(/^\w+\./, "") : "argument"}`, body].filter(Boolean);
+  node.lines = [`${value.name}  ${value.isResult ? op.name.replace(/^\w+\./, "") : "argument"}`, body].filter(
+    Boolean,
+  );
   node.colour = value.type.encoding?.hue;
   if (!value.isResult) node.box = op.op;
   else if (value.id === id) node.order = snapshot.lastRowOf(op.op).order;
@@ -56,7 +61,11 @@ export function boxesRound(snapshot, nodes) {
   for (const node of nodes) {
     for (let row = snapshot.op(node.box); row && !boxes.has(row.op); row = snapshot.op(row.parent)) {
       if (/(\.func|\.module)$/.test(row.name)) break;
-      boxes.set(row.op, { id: row.op, box: row.parent, label: row.line ? `${row.name}, line ${row.line}` : row.name });
+      boxes.set(row.op, {
+        id: row.op,
+        box: row.parent,
+        label: row.line ? `${row.name}, line ${row.line}` : row.name,
+      });
     }
   }
   return [...boxes.values()];

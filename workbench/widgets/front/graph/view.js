@@ -23,7 +23,11 @@ export class GraphView {
   constructor({ name, onSelect, onGrow }) {
     Object.assign(this, { onSelect, onGrow });
     this.drawing = svg("g");
-    const viewport = h(".viewport.graph", { tabindex: 0, "aria-label": name }, svg("svg", null, this.drawing));
+    const viewport = h(
+      ".viewport.graph",
+      { tabindex: 0, "aria-label": name },
+      svg("svg", null, this.drawing),
+    );
     this.camera = new Camera(viewport, { onMove: () => this.#move(), onFit: () => this.#fit(0) });
     const save = saveButton(name, () => standalone(this.drawing, this.#size.width, this.#size.height));
     this.element = h(".picture", null, viewport, h(".corner", null, this.camera.buttons(), save));
@@ -42,7 +46,12 @@ export class GraphView {
     this.#focus = graph.nodes.find((node) => node.id === focus);
     const edges = graph.edges.toSorted((a, b) => Boolean(a.kind) - Boolean(b.kind));
     const boxes = graph.boxes.toSorted((a, b) => b.height - a.height);
-    replace(this.drawing, boxes.map(drawBox), edges.map(drawEdge), graph.nodes.map((node) => this.#drawNode(node)));
+    replace(
+      this.drawing,
+      boxes.map(drawBox),
+      edges.map(drawEdge),
+      graph.nodes.map((node) => this.#drawNode(node)),
+    );
     if (!steady || !this.#inSight()) this.#fit(SMALLEST_READABLE);
   }
 
@@ -85,7 +94,12 @@ export class GraphView {
       { transform: `translate(${node.x} ${node.y})` },
       svg(
         "g",
-        { class: `node ${node.kind ?? ""}`, style: tint, "data-id": node.id, ...pressable(() => this.onSelect(node)) },
+        {
+          class: `node ${node.kind ?? ""}`,
+          style: tint,
+          "data-id": node.id,
+          ...pressable(() => this.onSelect(node)),
+        },
         svg("title", null, node.tip ?? node.lines.join("\n")),
         svg("rect", { class: "card", width, height, rx: 6 }),
         coloured && svg("rect", { class: "stripe", x: 4, y: 5, width: 4, height: height - 10, rx: 2 }),
@@ -105,7 +119,12 @@ export class GraphView {
 }
 
 function pressable(press) {
-  return { role: "button", tabindex: 0, onclick: press, onkeydown: (event) => event.key === "Enter" && press() };
+  return {
+    role: "button",
+    tabindex: 0,
+    onclick: press,
+    onkeydown: (event) => event.key === "Enter" && press(),
+  };
 }
 
 function pill(text, right, y, attributes) {

@@ -1,9 +1,9 @@
 // One access to shared memory, phase by phase: which lanes meet in which bank.
 
 import { category } from "../colours.js";
-import { count, h, range, replace } from "../dom.js";
+import { count, h, numberField, range, replace } from "../dom.js";
 import { Grid } from "./grid.js";
-import { legendOf, numberField, showElement, sliceFields, whereIs } from "./parts.js";
+import { legendOf, showElement, sliceFields, whereIs } from "./parts.js";
 import { Plane } from "./plane.js";
 import { byBank } from "./schemes.js";
 
@@ -43,13 +43,19 @@ export class BanksView {
     const requests = this.access.phases[this.phase];
     const banks = range(plane.layout.memory.banks).map(() => new Map());
     for (const { lane, words } of requests) {
-      for (const [bank, address] of words) banks[bank].set(address, [...(banks[bank].get(address) ?? []), lane]);
+      for (const [bank, address] of words)
+        banks[bank].set(address, [...(banks[bank].get(address) ?? []), lane]);
     }
     const marks = requests.flatMap(({ lane, elements, words }) => {
       const alarm = words.some(([bank]) => banks[bank].size > 1);
       return elements.map((element) => ({ cell: plane.cellOf(element), label: String(lane), alarm }));
     });
-    this.grid.show({ plane, scheme: byBank(plane), marks: marks.filter((mark) => mark.cell), corner: this.#touched() });
+    this.grid.show({
+      plane,
+      scheme: byBank(plane),
+      marks: marks.filter((mark) => mark.cell),
+      corner: this.#touched(),
+    });
     replace(
       this.chart,
       h("h4", null, "Lanes in each bank: the tallest stack sets the cost"),
@@ -63,21 +69,35 @@ export class BanksView {
     const { plane } = this;
     const elements = this.access.phases.flat().flatMap((request) => request.elements);
     const cells = elements.map((element) => plane.cellOf(element)).filter(Boolean);
-    const extent = (axis, least, most) => Math.min(most, Math.max(least, ...cells.map((cell) => cell[axis] + 1)));
+    const extent = (axis, least, most) =>
+      Math.min(most, Math.max(least, ...cells.map((cell) => cell[axis] + 1)));
     return { rows: extent(0, 12, plane.rows), columns: extent(1, 32, plane.columns) };
   }
 
   #point(cell) {
     const { plane } = this;
     if (!cell) replace(this.readout, legendOf(plane, "bank"));
-    else replace(this.readout, h("span", null, h("b.mono", null, showElement(plane.elementAt(...cell))), " ", whereIs(plane, cell)));
+    else
+      replace(
+        this.readout,
+        h("span", null, h("b.mono", null, showElement(plane.elementAt(...cell))), " ", whereIs(plane, cell)),
+      );
   }
 }
 
 function stack(words, bank) {
   const word = ([address, lanes]) => {
     const title = `${count(lanes.length, "lane")} (${lanes.join(", ")}) at byte ${address}`;
-    return h(".word", { title, style: `background: ${category(bank >> 2)}` }, `${lanes[0]}${lanes.length > 1 ? "+" : ""}`);
+    return h(
+      ".word",
+      { title, style: `background: ${category(bank >> 2)}` },
+      `${lanes[0]}${lanes.length > 1 ? "+" : ""}`,
+    );
   };
-  return h(words.size > 1 ? ".stack.collides" : ".stack", { "data-bank": bank }, h(".bank", null, String(bank)), [...words].map(word));
+  return h(
+    words.size > 1 ? ".stack.collides" : ".stack",
+    { "data-bank": bank },
+    h(".bank", null, String(bank)),
+    [...words].map(word),
+  );
 }

@@ -58,13 +58,28 @@ export class ConversionView {
     const tests = this.conversion.leaves.map((bits) => bits && this.planes[0].linear(bits));
     this.moveAt = (row, column) => tests.filter((test) => !test || test.at(row, column)).length;
     const tiles = tests.filter(Boolean).map((test) => test.tile(-1));
-    const tile = [this.planes[0].rows, this.planes[0].columns].map((all, axis) => Math.min(all, ...tiles.map((t) => t[axis])));
-    const movement = { at: this.moveAt, colour: (move) => MOVES[move].colour, label: (move) => MOVES[move].mark, tile };
+    const tile = [this.planes[0].rows, this.planes[0].columns].map((all, axis) =>
+      Math.min(all, ...tiles.map((t) => t[axis])),
+    );
+    const movement = {
+      at: this.moveAt,
+      colour: (move) => MOVES[move].colour,
+      label: (move) => MOVES[move].mark,
+      tile,
+    };
     this.planes.forEach((plane, side) => {
       const [eachCell, eachThread] = threadLabels(plane, (...cell) => MOVES[this.moveAt(...cell)].mark, tile);
-      const marked = { ...eachThread, room: [48, 11], lines: (...cell) => [eachCell.lines(...cell).join(" ")] };
+      const marked = {
+        ...eachThread,
+        room: [48, 11],
+        lines: (...cell) => [eachCell.lines(...cell).join(" ")],
+      };
       const scheme = this.#colour === "movement" ? movement : byInput(plane, this.#colour);
-      this.grids[side].show({ plane, scheme, details: scheme === movement ? [eachCell, marked] : [eachCell] });
+      this.grids[side].show({
+        plane,
+        scheme,
+        details: scheme === movement ? [eachCell, marked] : [eachCell],
+      });
     });
     this.#point(null);
   }

@@ -19,7 +19,12 @@ export class Grid {
   constructor({ name, onPoint, onPick }) {
     this.canvas = h("canvas", { ontransitionend: () => this.#redraw() });
     this.cursor = h(".cursor", { hidden: true });
-    const viewport = h(".viewport.grid", { tabindex: 0, role: "img", "aria-label": name }, this.canvas, this.cursor);
+    const viewport = h(
+      ".viewport.grid",
+      { tabindex: 0, role: "img", "aria-label": name },
+      this.canvas,
+      this.cursor,
+    );
     this.camera = new Camera(viewport, { onMove: () => this.#redraw(), onFit: () => this.#fit(this.plane) });
     this.tools = [this.camera.buttons(), saveButton(name, () => this.#asSvg())];
     this.element = h(".picture", null, viewport, h(".corner", null, this.tools));
@@ -70,12 +75,17 @@ export class Grid {
     const [x, y] = this.camera.locate(event);
     const [left, top, width, height] = this.#boxOf(0, 0);
     const [row, column] = [Math.floor((y - top) / height), Math.floor((x - left) / width)];
-    return row >= 0 && column >= 0 && row < this.plane.rows && column < this.plane.columns ? [row, column] : null;
+    return row >= 0 && column >= 0 && row < this.plane.rows && column < this.plane.columns
+      ? [row, column]
+      : null;
   }
 
   #neighbour([down, right]) {
     const [row, column] = this.#cursor ?? [-down, -right];
-    const cell = [clamp(row + down, 0, this.plane.rows - 1), clamp(column + right, 0, this.plane.columns - 1)];
+    const cell = [
+      clamp(row + down, 0, this.plane.rows - 1),
+      clamp(column + right, 0, this.plane.columns - 1),
+    ];
     const [left, top, width, height] = this.#boxOf(...cell);
     const { clientWidth, clientHeight } = this.camera.element;
     const dx = clamp(left, AXIS.left, clientWidth - width) - left;
@@ -132,7 +142,13 @@ export class Grid {
     this.#drawCells(painter, sight);
     drawLines(painter, sight, [1, 1], 7, "#14181f1c");
     drawLines(painter, sight, this.plane.holders.tile(this.plane.mask("lane", "warp")), 4, "#14181f38");
-    drawLines(painter, sight, this.scheme.tile, 7, this.scheme.tile.some((n) => n > 1) ? "#14181fa0" : "#14181f20");
+    drawLines(
+      painter,
+      sight,
+      this.scheme.tile,
+      7,
+      this.scheme.tile.some((n) => n > 1) ? "#14181fa0" : "#14181f20",
+    );
     if (this.marks) this.#drawMarks(painter, sight);
     else this.#drawLabels(painter, sight);
     this.#drawAxes(painter, sight, width, height);
@@ -190,7 +206,11 @@ export class Grid {
       if (row < rows[0] || row >= rows[1] || column < columns[0] || column >= columns[1]) continue;
       const box = `M${x(column)} ${y(row)}h${width}v${height}h${-width}z`;
       const fill = `rgb(${rgb(this.scheme.at(row, column))})`;
-      painter.path(box, { fill, stroke: alarm ? "#d1242f" : outline, width: alarm ? 2 : Math.min(1, height / 4) });
+      painter.path(box, {
+        fill,
+        stroke: alarm ? "#d1242f" : outline,
+        width: alarm ? 2 : Math.min(1, height / 4),
+      });
       write(painter, [label], x(column), y(row), width, height);
     }
   }
@@ -219,10 +239,12 @@ function* multiples([from, to], step) {
 function drawLines(painter, { rows, columns, cellWidth, cellHeight, x, y }, [down, across], closest, stroke) {
   let d = "";
   if (down * cellHeight >= closest) {
-    for (const row of multiples([rows[0], rows[1] + 1], down)) d += `M${x(columns[0])} ${y(row)}H${x(columns[1])}`;
+    for (const row of multiples([rows[0], rows[1] + 1], down))
+      d += `M${x(columns[0])} ${y(row)}H${x(columns[1])}`;
   }
   if (across * cellWidth >= closest) {
-    for (const column of multiples([columns[0], columns[1] + 1], across)) d += `M${x(column)} ${y(rows[0])}V${y(rows[1])}`;
+    for (const column of multiples([columns[0], columns[1] + 1], across))
+      d += `M${x(column)} ${y(rows[0])}V${y(rows[1])}`;
   }
   painter.path(d, { stroke });
 }

@@ -1,16 +1,10 @@
 // Pieces that the views of one layout, of a conversion and of bank conflicts share.
 
 import { category, HUES } from "../colours.js";
-import { clamp, count, field, h, range } from "../dom.js";
+import { count, h, numberField, range } from "../dom.js";
 import { addressOf, bankOf } from "./schemes.js";
 
 const OWNERS_LISTED = 8;
-
-export function numberField(label, value, size, onChange) {
-  const input = h("input.number", { type: "number", min: 0, max: size - 1, value, placeholder: "–" });
-  input.addEventListener("input", () => onChange(input.value === "" ? null : clamp(Math.floor(input.value), 0, size - 1)));
-  return field(label, input);
-}
 
 /** A field for each dimension but the last two. Each changes `slice` in place. */
 export function sliceFields(shape, slice, onChange) {
@@ -23,16 +17,24 @@ export function sliceFields(shape, slice, onChange) {
 }
 
 export function legend(entries) {
-  const key = ([colour, text]) => h("span.key", null, h("i", { style: `background: ${category(colour)}` }), text);
+  const key = ([colour, text]) =>
+    h("span.key", null, h("i", { style: `background: ${category(colour)}` }), text);
   return h(".legend", null, entries.map(key));
 }
 
 export function legendOf(plane, input) {
   if (input === "bank") {
-    return legend(range(Math.min(HUES, plane.layout.memory.banks / 4)).map((at) => [at, `${at ? "" : "banks "}${4 * at}–${4 * at + 3}`]));
+    return legend(
+      range(Math.min(HUES, plane.layout.memory.banks / 4)).map((at) => [
+        at,
+        `${at ? "" : "banks "}${4 * at}–${4 * at + 3}`,
+      ]),
+    );
   }
   const size = plane.size(input);
-  return size <= HUES ? legend(range(size).map((index) => [index, `${input} ${index}`])) : null;
+  return plane.inputs.has(input) && size <= HUES
+    ? legend(range(size).map((index) => [index, `${input} ${index}`]))
+    : null;
 }
 
 export function showElement(element) {
@@ -57,7 +59,11 @@ export function basesMatrix({ inputs, shape }) {
   const used = inputs.filter((input) => input.bases.length);
   const columns = used.flatMap((input) => input.bases.map((basis, bit) => ({ basis, bit })));
   const entry = (tag, { basis, bit }, text, set) =>
-    h(tag, { class: [bit || "first", set && "set", basis.some(Boolean) || "zero"].filter(isWord).join(" ") }, text);
+    h(
+      tag,
+      { class: [bit || "first", set && "set", basis.some(Boolean) || "zero"].filter(isWord).join(" ") },
+      text,
+    );
   const rows = shape.flatMap((size, dim) =>
     range(Math.log2(size)).map((bit) =>
       h(
@@ -75,7 +81,13 @@ export function basesMatrix({ inputs, shape }) {
   const corner = h("th", { colspan: 2, rowspan: 2 });
   const names = used.map((input) => h("th.first", { colspan: input.bases.length }, input.name));
   const bits = columns.map((column) => entry("th", column, String(2 ** column.bit)));
-  return h("table.matrix", { "aria-label": "Bases" }, h("tr", null, corner, names), h("tr", null, bits), rows);
+  return h(
+    "table.matrix",
+    { "aria-label": "Bases" },
+    h("tr", null, corner, names),
+    h("tr", null, bits),
+    rows,
+  );
 }
 
 function isWord(item) {

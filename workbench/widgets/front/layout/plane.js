@@ -22,11 +22,16 @@ export class Plane {
     // A vector is wrapped into rows, like text.
     this.wrapped = shape.length < 2;
     const size = shape[0] ?? 1;
-    this.columns = this.wrapped ? Math.min(size, Math.max(16, 2 ** Math.ceil(Math.log2(size) / 2))) : shape.at(-1);
+    this.columns = this.wrapped
+      ? Math.min(size, Math.max(16, 2 ** Math.ceil(Math.log2(size) / 2)))
+      : shape.at(-1);
     this.rows = this.wrapped ? size / this.columns : shape.at(-2);
     let shift = 0;
     this.inputs = new Map(
-      inputs.map(({ name, bases }) => [name, { shift: (shift += bases.length) - bases.length, size: 2 ** bases.length }]),
+      inputs.map(({ name, bases }) => [
+        name,
+        { shift: (shift += bases.length) - bases.length, size: 2 ** bases.length },
+      ]),
     );
     this.holders = this.linear(layout.holders);
   }
@@ -61,7 +66,10 @@ export class Plane {
   }
 
   pack(parts) {
-    return Object.entries(parts).reduce((sum, [name, index]) => sum | (index << this.inputs.get(name)?.shift), 0);
+    return Object.entries(parts).reduce(
+      (sum, [name, index]) => sum | (index << this.inputs.get(name)?.shift),
+      0,
+    );
   }
 
   /** The first `limit` holders of a cell. */
@@ -96,6 +104,9 @@ export class Plane {
 
   describe(holder) {
     const names = [...this.inputs.keys()].filter((name) => name !== "block" || this.size(name) > 1);
-    return names.reverse().map((name) => `${name} ${this.part(holder, name)}`).join(", ");
+    return names
+      .reverse()
+      .map((name) => `${name} ${this.part(holder, name)}`)
+      .join(", ");
   }
 }

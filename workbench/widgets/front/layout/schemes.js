@@ -12,7 +12,10 @@ export function byInput(plane, name) {
 
 /** The byte at which an offset lies, past any padding. */
 export function addressOf(layout, offset) {
-  const padding = layout.padding.reduce((sum, [interval, pad]) => sum + Math.floor(offset / interval) * pad, 0);
+  const padding = layout.padding.reduce(
+    (sum, [interval, pad]) => sum + Math.floor(offset / interval) * pad,
+    0,
+  );
   return (offset + padding) * layout.memory.elementBytes;
 }
 
@@ -32,10 +35,12 @@ export function byContents(plane, contents) {
   const finite = numbers.filter(Number.isFinite);
   const low = finite.reduce((a, b) => Math.min(a, b), Infinity);
   const high = finite.reduce((a, b) => Math.max(a, b), -Infinity);
-  const blend = (share) => [244, 247, 251].map((pale, at) => Math.round(pale + share * ([86, 148, 214][at] - pale)));
+  const blend = (share) =>
+    [244, 247, 251].map((pale, at) => Math.round(pale + share * ([86, 148, 214][at] - pale)));
   return {
     at: plane.holders.at,
-    rgb: (holder) => (Number.isFinite(numbers[holder]) ? blend((numbers[holder] - low) / (high - low || 1)) : blend(0)),
+    rgb: (holder) =>
+      Number.isFinite(numbers[holder]) ? blend((numbers[holder] - low) / (high - low || 1)) : blend(0),
     label: (holder) => contents[holder],
     tile: [1, 1],
   };
@@ -47,7 +52,9 @@ export function threadLabels(plane, secondLine, sharedBy = [plane.rows, plane.co
     const holder = plane.holders.at(row, column);
     return `w${plane.part(holder, "warp")} t${plane.part(holder, "lane")}`;
   };
-  const tile = plane.holders.tile(plane.mask("lane", "warp")).map((size, axis) => Math.min(size, sharedBy[axis]));
+  const tile = plane.holders
+    .tile(plane.mask("lane", "warp"))
+    .map((size, axis) => Math.min(size, sharedBy[axis]));
   return [
     { tile: [1, 1], room: [36, 22], lines: (row, column) => [thread(row, column), secondLine(row, column)] },
     { tile, room: [36, 11], lines: (row, column) => [thread(row, column)] },

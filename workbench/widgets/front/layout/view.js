@@ -1,8 +1,8 @@
 // One layout: the picture, who holds what, the bases, and the fields of its encoding.
 
-import { choice, count, field, h, hint, problem, replace } from "../dom.js";
+import { choice, count, field, h, hint, numberField, problem, replace } from "../dom.js";
 import { Grid } from "./grid.js";
-import { basesMatrix, legendOf, numberField, showElement, sliceFields, whereIs } from "./parts.js";
+import { basesMatrix, legendOf, showElement, sliceFields, whereIs } from "./parts.js";
 import { Plane } from "./plane.js";
 import { byBank, byContents, byInput, threadLabels } from "./schemes.js";
 
@@ -17,7 +17,11 @@ export class LayoutView {
   constructor(source, colour = null) {
     this.source = source;
     this.#colour = colour;
-    this.grid = new Grid({ name: "layout", onPoint: (cell) => this.#point(cell), onPick: (cell) => this.#pick(cell) });
+    this.grid = new Grid({
+      name: "layout",
+      onPoint: (cell) => this.#point(cell),
+      onPick: (cell) => this.#pick(cell),
+    });
     this.tools = h(".bar");
     this.readout = h(".readout", { "aria-live": "polite" });
     this.held = h(".held");
@@ -40,11 +44,14 @@ export class LayoutView {
       [this.#thread, this.#slice] = [null, []];
     }
     Object.assign(this, { layout, contents, plane: new Plane(layout, this.#slice) });
-    const inputs = ["warp", "lane", "register", "block", "offset", "row", "col"].filter((name) => this.plane.size(name) > 1);
+    const inputs = ["warp", "lane", "register", "block", "offset", "row", "col"].filter(
+      (name) => this.plane.size(name) > 1,
+    );
     this.colours = [contents && "contents", layout.memory && "bank", ...inputs].filter(Boolean);
     if (!this.colours.includes(this.#colour)) this.#colour = this.colours[0] ?? "warp";
     replace(this.bases, h("h4", null, "Bases"), basesMatrix(layout));
-    if (layout.copies.length) this.bases.append(hint("A column of zeros is a copy: that bit changes nothing."));
+    if (layout.copies.length)
+      this.bases.append(hint("A column of zeros is a copy: that bit changes nothing."));
     this.#drawTools();
     this.#draw();
   }
@@ -52,19 +59,34 @@ export class LayoutView {
   #drawTools() {
     const { plane } = this;
     const threadField = (name) =>
-      numberField(name, this.#thread === null ? "" : plane.part(this.#thread, name), plane.size(name), (index) => {
-        this.#thread = index === null ? null : (this.#thread & ~plane.mask(name)) | plane.pack({ [name]: index });
-        this.#draw();
-      });
+      numberField(
+        name,
+        this.#thread === null ? "" : plane.part(this.#thread, name),
+        plane.size(name),
+        (index) => {
+          this.#thread =
+            index === null ? null : (this.#thread & ~plane.mask(name)) | plane.pack({ [name]: index });
+          this.#draw();
+        },
+      );
     replace(
       this.tools,
-      choice("Colour by", this.colours.map((name) => [name, name]), this.#colour, (name) => {
-        this.#colour = name;
-        this.#draw();
-      }),
+      choice(
+        "Colour by",
+        this.colours.map((name) => [name, name]),
+        this.#colour,
+        (name) => {
+          this.#colour = name;
+          this.#draw();
+        },
+      ),
       sliceFields(this.layout.shape, this.#slice, () => this.#draw()),
       h(".spacer"),
-      plane.inputs.has("lane") && [plane.size("block") > 1 && threadField("block"), threadField("warp"), threadField("lane")],
+      plane.inputs.has("lane") && [
+        plane.size("block") > 1 && threadField("block"),
+        threadField("warp"),
+        threadField("lane"),
+      ],
     );
   }
 
@@ -72,11 +94,21 @@ export class LayoutView {
     const plane = (this.plane = new Plane(this.layout, this.#slice));
     const held = this.#thread === null ? null : plane.heldBy(this.#thread);
     const marks = held
-      ?.map(({ register, holder, element }) => ({ cell: plane.cellOf(element), label: this.contents?.[holder] ?? `r${register}` }))
+      ?.map(({ register, holder, element }) => ({
+        cell: plane.cellOf(element),
+        label: this.contents?.[holder] ?? `r${register}`,
+      }))
       .filter((mark) => mark.cell);
     const scheme = this.#scheme();
-    const labels = plane.inputs.has("lane") ? threadLabels(plane, (...cell) => this.#secondLine(plane.holders.at(...cell))) : [];
-    this.grid.show({ plane, scheme, marks, details: labels.slice(0, ["warp", "lane"].includes(this.#colour) ? 2 : 1) });
+    const labels = plane.inputs.has("lane")
+      ? threadLabels(plane, (...cell) => this.#secondLine(plane.holders.at(...cell)))
+      : [];
+    this.grid.show({
+      plane,
+      scheme,
+      marks,
+      details: labels.slice(0, ["warp", "lane"].includes(this.#colour) ? 2 : 1),
+    });
     this.#drawHeld(held);
     this.#point(null);
   }
@@ -97,7 +129,16 @@ export class LayoutView {
       return;
     }
     const number = this.contents && ` = ${this.contents[plane.holders.at(...cell)]}`;
-    replace(this.readout, h("span", null, h("b.mono", null, showElement(plane.elementAt(...cell)), number), " ", whereIs(plane, cell)));
+    replace(
+      this.readout,
+      h(
+        "span",
+        null,
+        h("b.mono", null, showElement(plane.elementAt(...cell)), number),
+        " ",
+        whereIs(plane, cell),
+      ),
+    );
   }
 
   #pick(cell) {
@@ -110,16 +151,31 @@ export class LayoutView {
 
   #drawHeld(held) {
     if (!held) {
-      replace(this.held, this.plane.inputs.has("lane") && hint("Click a cell to see all that its thread holds."));
+      replace(
+        this.held,
+        this.plane.inputs.has("lane") && hint("Click a cell to see all that its thread holds."),
+      );
       return;
     }
     const [warp, lane] = ["warp", "lane"].map((name) => this.plane.part(this.#thread, name));
     const entry = ({ register, holder, element }) =>
-      h("li", null, h("b", null, `r${register}`), " ", showElement(element), this.contents && ` = ${this.contents[holder]}`);
+      h(
+        "li",
+        null,
+        h("b", null, `r${register}`),
+        " ",
+        showElement(element),
+        this.contents && ` = ${this.contents[holder]}`,
+      );
     replace(
       this.held,
       h("h4", null, `Warp ${warp}, lane ${lane}: ${count(held.length, "register")}`),
-      h("ul.registers", null, held.slice(0, REGISTERS_LISTED).map(entry), held.length > REGISTERS_LISTED && h("li", null, "…")),
+      h(
+        "ul.registers",
+        null,
+        held.slice(0, REGISTERS_LISTED).map(entry),
+        held.length > REGISTERS_LISTED && h("li", null, "…"),
+      ),
     );
   }
 
@@ -132,13 +188,20 @@ export class LayoutView {
     const edit = async () => {
       const turn = ++this.#edits;
       const fields = inputs.map(([, { value }]) => value);
-      const answer = await this.source.call("edit_layout", layout.text, layout.element, shape.value, fields).catch((error) => error);
+      const answer = await this.source
+        .call("edit_layout", layout.text, layout.element, shape.value, fields)
+        .catch((error) => error);
       if (turn !== this.#edits) return;
       if (answer instanceof Error) return replace(result, problem(answer.message));
       replace(result, h("code.whole", null, answer.text));
       this.#adopt(answer, null);
     };
-    const form = h(".form", { oninput: edit }, field("shape", shape), inputs.map(([name, control]) => field(name, control)));
+    const form = h(
+      ".form",
+      { oninput: edit },
+      field("shape", shape),
+      inputs.map(([name, control]) => field(name, control)),
+    );
     replace(this.fields, h("h4", null, layout.name), form, result);
   }
 }

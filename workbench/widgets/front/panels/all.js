@@ -3,9 +3,19 @@
 import { ChainPanel } from "./chain.js";
 import { CountsPanel } from "./counts.js";
 import { EncodingsPanel } from "./encodings.js";
+import { HistogramPanel } from "./histogram.js";
 import { LayoutPanel } from "./layout.js";
 import { MemoryPanel } from "./memory.js";
 import { SourcePanel } from "./source.js";
 import { StepsPanel } from "./steps.js";
 
-export const PANELS = [ChainPanel, LayoutPanel, EncodingsPanel, MemoryPanel, SourcePanel, StepsPanel, CountsPanel];
+export const PANELS = [
+  ChainPanel,
+  LayoutPanel,
+  EncodingsPanel,
+  MemoryPanel,
+  SourcePanel,
+  StepsPanel,
+  CountsPanel,
+  HistogramPanel,
+];

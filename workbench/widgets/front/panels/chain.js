@@ -24,12 +24,30 @@ export class ChainPanel {
     });
     this.story = new StoryView(session);
     const set = (assign) => (chosen) => (assign(chosen), this.#draw());
-    const directions = [["definitions", "Definitions"], ["both", "Both"], ["uses", "Uses"]];
+    const directions = [
+      ["definitions", "Definitions"],
+      ["both", "Both"],
+      ["uses", "Uses"],
+    ];
     const bar = h(
       ".bar",
       null,
-      choice("Direction", directions, this.#direction, set((chosen) => (this.#direction = chosen))),
-      choice("Reach", [["near", "Near"], ["far", "Far"], ["all", "All"]], this.#reach, set((chosen) => (this.#reach = chosen))),
+      choice(
+        "Direction",
+        directions,
+        this.#direction,
+        set((chosen) => (this.#direction = chosen)),
+      ),
+      choice(
+        "Reach",
+        [
+          ["near", "Near"],
+          ["far", "Far"],
+          ["all", "All"],
+        ],
+        this.#reach,
+        set((chosen) => (this.#reach = chosen)),
+      ),
     );
     this.chain = h(".fill", null, bar, this.graph.element);
     this.element = h(".fill");
@@ -37,7 +55,8 @@ export class ChainPanel {
 
   async update(isStale) {
     const { focus, snapshot } = this.session;
-    if (!focus) return replace(this.element, hint("Select a value to see where it comes from and where it goes."));
+    if (!focus)
+      return replace(this.element, hint("Select a value to see where it comes from and where it goes."));
     let story = snapshot.listing.stories[focus.op.op];
     if (!story && snapshot.listing.explained.includes(focus.op.name) && snapshot.step === null) {
       story = (await this.session.askAboutPass("stories").catch(() => ({})))[focus.op.op];
@@ -65,7 +84,10 @@ export class ChainPanel {
     const { snapshot } = this.session;
     const [depth, limit] = REACH[this.#reach];
     const along = (edges, end) => {
-      const neighbours = (id) => edges(snapshot, id).filter((edge) => edge.kind !== "faint").map((edge) => edge[end]);
+      const neighbours = (id) =>
+        edges(snapshot, id)
+          .filter((edge) => edge.kind !== "faint")
+          .map((edge) => edge[end]);
       return reach(this.#centre, neighbours, depth, limit);
     };
     this.shown = new Set([
@@ -74,10 +96,17 @@ export class ChainPanel {
       ...[...this.#grown].filter((id) => snapshot.resolve(id)),
     ]);
     const nodes = [...this.shown].map((id) => {
-      return { ...nodeOf(snapshot, id), more: this.#neighbours(id).length, kind: id === this.#centre ? "selected" : "" };
+      return {
+        ...nodeOf(snapshot, id),
+        more: this.#neighbours(id).length,
+        kind: id === this.#centre ? "selected" : "",
+      };
     });
-    const edges = nodes.flatMap(({ id }) => edgesInto(snapshot, id)).filter((edge) => this.shown.has(edge.from));
-    for (const edge of edges) edge.kind ??= edge.from === this.#centre || edge.to === this.#centre ? "strong" : undefined;
+    const edges = nodes
+      .flatMap(({ id }) => edgesInto(snapshot, id))
+      .filter((edge) => this.shown.has(edge.from));
+    for (const edge of edges)
+      edge.kind ??= edge.from === this.#centre || edge.to === this.#centre ? "strong" : undefined;
     this.graph.show({ nodes, edges, boxes: boxesRound(snapshot, nodes) }, focus);
   }
 }

@@ -30,7 +30,9 @@ export class CountsPanel {
   #draw() {
     const names = Object.keys(this.counts).sort();
     if (!names.includes(this.#name)) this.#name = names[0];
-    const totals = this.session.passes.map((_, pass) => names.reduce((sum, name) => sum + this.counts[name][pass], 0));
+    const totals = this.session.passes.map((_, pass) =>
+      names.reduce((sum, name) => sum + this.counts[name][pass], 0),
+    );
     const options = names.map((name) => h("option", { selected: name === this.#name }, name));
     const onchange = ({ target }) => ((this.#name = target.value), this.#draw());
     replace(
@@ -47,21 +49,44 @@ export class CountsPanel {
     const pitch = Math.min(48, (width - MARGIN.left - MARGIN.right) / series.length);
     const y = (number) => MARGIN.top + (1 - number / most) * (HEIGHT - MARGIN.top - MARGIN.bottom);
     const change = (pass) => (pass ? series[pass] - series[pass - 1] : 0);
-    const words = (pass) => `${session.passes[pass].name}: ${count(series[pass], "op")}${change(pass) ? ` (${change(pass) > 0 ? "+" : "−"}${Math.abs(change(pass))})` : ""}`;
+    const words = (pass) =>
+      `${session.passes[pass].name}: ${count(series[pass], "op")}${change(pass) ? ` (${change(pass) > 0 ? "+" : "−"}${Math.abs(change(pass))})` : ""}`;
     const bar = (number, pass) =>
       svg(
         "g",
-        { class: `column ${change(pass) ? "moved" : ""} ${pass === session.pass ? "selected" : ""}`, onclick: () => session.go(pass) },
+        {
+          class: `column ${change(pass) ? "moved" : ""} ${pass === session.pass ? "selected" : ""}`,
+          onclick: () => session.go(pass),
+        },
         svg("title", null, words(pass)),
         svg("rect", { class: "reach", x: MARGIN.left + pass * pitch, width: pitch, height: HEIGHT }),
-        svg("rect", { class: "amount", x: MARGIN.left + (pass + 0.1) * pitch, y: y(number), width: 0.8 * pitch, height: y(0) - y(number) }),
+        svg("rect", {
+          class: "amount",
+          x: MARGIN.left + (pass + 0.1) * pitch,
+          y: y(number),
+          width: 0.8 * pitch,
+          height: y(0) - y(number),
+        }),
       );
     const tick = (number) => [
       svg("path", { class: "gridline", d: `M${MARGIN.left} ${y(number)}H${width - MARGIN.right}` }),
-      svg("text", { class: "tick", x: MARGIN.left - 6, y: y(number) + 3, "text-anchor": "end" }, number.toLocaleString("en")),
+      svg(
+        "text",
+        { class: "tick", x: MARGIN.left - 6, y: y(number) + 3, "text-anchor": "end" },
+        number.toLocaleString("en"),
+      ),
     ];
-    const chart = svg("svg", { class: "chart", width, height: HEIGHT }, [0, most >> 1, most].map(tick), series.map(bar));
+    const chart = svg(
+      "svg",
+      { class: "chart", width, height: HEIGHT },
+      [0, most >> 1, most].map(tick),
+      series.map(bar),
+    );
     const save = saveButton("op-counts", () => standalone(chart, width, HEIGHT));
-    return [h(".bar", null, heading, h(".spacer"), save), chart, h("p.caption", null, `After ${words(session.pass)}`)];
+    return [
+      h(".bar", null, heading, h(".spacer"), save),
+      chart,
+      h("p.caption", null, `After ${words(session.pass)}`),
+    ];
   }
 }

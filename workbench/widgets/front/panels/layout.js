@@ -1,6 +1,6 @@
 // The layout of the selected value; for an op that moves data, also the conversion or the banks.
 
-import { choice, h, hint, replace } from "../dom.js";
+import { choice, h, hint, numberField, replace } from "../dom.js";
 import { BanksView } from "../layout/banks.js";
 import { ConversionView } from "../layout/conversion.js";
 import { LayoutView } from "../layout/view.js";
@@ -10,36 +10,82 @@ const TITLES = { layout: "Layout", conversion: "Conversion", banks: "Banks" };
 export class LayoutPanel {
   static title = "Layout";
   #plain = false;
-  #shown = [];
+  #shown = null;
+  #watched = { program: 0, visit: 0 };
+  #turn = 0;
 
   constructor(session) {
     this.session = session;
-    this.views = { layout: new LayoutView(session.source), conversion: new ConversionView(), banks: new BanksView() };
-    this.bar = h(".bar.above");
+    this.views = {
+      layout: new LayoutView(session.source),
+      conversion: new ConversionView(),
+      banks: new BanksView(),
+    };
+    this.topics = h("span");
+    this.note = h("span.hint");
+    const runField = (name) =>
+      numberField(name, 0, 2 ** 31, (index) => {
+        this.#watched[name] = index ?? 0;
+        this.#refresh();
+      });
+    this.bar = h(
+      ".bar.above",
+      null,
+      this.topics,
+      session.overview.contents && [runField("program"), runField("visit"), this.note],
+    );
     this.body = h(".fill");
     this.element = h(".fill", null, this.bar, this.body);
   }
 
-  async update(isStale = () => false) {
+  async update() {
+    const turn = ++this.#turn;
     const { focus, snapshot, source, overview } = this.session;
     const operands = focus && !focus.value ? focus.op.operands.map((id) => snapshot.value(id)) : [];
-    const value = [focus?.value, ...operands].find((candidate) => candidate?.type.encoding);
+    const value = [focus?.value, ...operands].find((candidate) => candidate?.type.encoding) ?? focus?.value;
     const movement = focus && snapshot.listing.movements[focus.op.op];
-    const pick = (topic) => ((this.#plain = topic === "layout"), this.update());
-    const topics = movement && [movement[0], "layout"].map((topic) => [topic, TITLES[topic]]);
     const question = movement && !this.#plain ? movement : ["layout", value?.type.text];
-    replace(this.bar, topics && choice("Picture", topics, question[0], pick));
-    if (!value) {
-      const words = focus?.value ? `${focus.value.name} has no layout: it is ${focus.value.type.printed}.` : "Select a tensor to see who holds each element.";
-      return replace(this.body, hint(words));
-    }
-    const watched = overview.contents && question[0] === "layout" && source.call("contents", value.id, value.type.text);
-    const [picture, contents] = await Promise.all([source.ask(...question), watched || null]);
-    if (isStale()) return;
-    if (contents) this.bar.append(h("span.muted", null, contents.note));
+    const pick = (topic) => ((this.#plain = topic === "layout"), this.#refresh());
+    replace(
+      this.topics,
+      movement &&
+        choice(
+          "Picture",
+          [movement[0], "layout"].map((topic) => [topic, TITLES[topic]]),
+          question[0],
+          pick,
+        ),
+    );
+    this.bar.hidden = !movement && !overview.contents;
+    if (!value) return replace(this.body, hint("Select a tensor to see who holds each element."));
+
+    const picture = value.type.encoding && (await source.ask(...question));
+    if (turn !== this.#turn) return;
     const view = this.views[question[0]];
-    if (this.body.firstChild !== view.element) replace(this.body, view.element);
-    if (picture !== this.#shown[0] || contents !== this.#shown[1]) view.show(picture, contents?.numbers);
-    this.#shown = [picture, contents];
+    const shown = JSON.stringify([question, overview.contents && value.id]);
+    if (!picture) replace(this.body, hint(`${value.name} has no layout: it is ${value.type.printed}.`));
+    else if (this.body.firstChild !== view.element) replace(this.body, view.element);
+    if (picture && shown !== this.#shown) view.show(picture);
+    this.#shown = shown;
+    const stepped = snapshot !== this.snapshot && shown === this.contentsOf;
+    this.snapshot = snapshot;
+    if (stepped && picture) return;
+    this.contentsOf = null;
+    replace(this.note);
+    if (!overview.contents || question[0] !== "layout") return;
+
+    // The kernel runs again to record the value, so the layout does not wait for it.
+    const { program, visit } = this.#watched;
+    const { note, numbers } = await source.call("contents", value.id, value.type.text, program, visit);
+    if (turn !== this.#turn) return;
+    this.contentsOf = shown;
+    replace(this.note, note);
+    if (picture) view.show(picture, numbers);
+    else if (numbers)
+      replace(this.body, hint(`${value.name} = ${[...new Set(numbers)].slice(0, 8).join(", ")}`));
+  }
+
+  #refresh() {
+    this.update().catch((error) => replace(this.body, hint(error.message)));
   }
 }

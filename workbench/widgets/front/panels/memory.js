@@ -41,12 +41,29 @@ export class MemoryPanel {
     const row = (buffer) =>
       h(
         "tr",
-        { "aria-selected": buffer.selected, tabindex: 0, onclick: () => session.select(buffer.op), onkeydown: (event) => event.key === "Enter" && session.select(buffer.op) },
-        cells([h("i.swatch", { style: `background: ${buffer.colour}` }), buffer.name], buffer.kind, buffer.bytes.toLocaleString("en"), buffer.placed ? buffer.offset.toLocaleString("en") : "–", buffer.source),
+        {
+          "aria-selected": buffer.selected,
+          tabindex: 0,
+          onclick: () => session.select(buffer.op),
+          onkeydown: (event) => event.key === "Enter" && session.select(buffer.op),
+        },
+        cells(
+          [h("i.swatch", { style: `background: ${buffer.colour}` }), buffer.name],
+          buffer.kind,
+          buffer.bytes.toLocaleString("en"),
+          buffer.placed ? buffer.offset.toLocaleString("en") : "–",
+          buffer.source,
+        ),
       );
     replace(
       this.element,
-      h(".bar", null, h(`span.chip.${memory.fits ? "good" : "bad"}`, null, memory.summary), h(".spacer"), saveButton("shared-memory", () => standalone(chart, width, HEIGHT))),
+      h(
+        ".bar",
+        null,
+        h(`span.chip.${memory.fits ? "good" : "bad"}`, null, memory.summary),
+        h(".spacer"),
+        saveButton("shared-memory", () => standalone(chart, width, HEIGHT)),
+      ),
       chart,
       h("p.caption", null, memory.supposed && "As allocate-shared-memory would place it. ", memory.note),
       schemeCosts(buffers.find((buffer) => buffer.selected)?.schemes ?? []),
@@ -64,16 +81,33 @@ export class MemoryPanel {
     const unit = 2 ** Math.max(0, Math.ceil(Math.log2(top / 6)));
     const tick = (bytes) => [
       svg("path", { class: "gridline", d: `M${x(0)} ${y(bytes)}H${x(length)}` }),
-      svg("text", { class: "tick", x: x(0) - 6, y: y(bytes) + 3, "text-anchor": "end" }, bytes >= 1024 ? `${bytes / 1024} KiB` : String(bytes)),
+      svg(
+        "text",
+        { class: "tick", x: x(0) - 6, y: y(bytes) + 3, "text-anchor": "end" },
+        bytes >= 1024 ? `${bytes / 1024} KiB` : String(bytes),
+      ),
     ];
     const box = ({ op, name, bytes, offset, start, end, colour, selected }) => {
       const [wide, high] = [Math.max(3, x(end) - x(start)), Math.max(3, y(offset) - y(offset + bytes))];
       return svg(
         "g",
-        { class: selected ? "buffer selected" : "buffer", "data-op": op, onclick: () => this.session.select(op) },
+        {
+          class: selected ? "buffer selected" : "buffer",
+          "data-op": op,
+          onclick: () => this.session.select(op),
+        },
         svg("title", null, `${name}: ${count(bytes, "byte")} at ${offset}`),
-        svg("rect", { x: x(start), y: y(offset) - high, width: wide, height: high, rx: 2, style: `fill: ${colour}` }),
-        high > 13 && wide > 7 * name.length && svg("text", { x: x(start) + wide / 2, y: y(offset) - high / 2 + 4 }, name),
+        svg("rect", {
+          x: x(start),
+          y: y(offset) - high,
+          width: wide,
+          height: high,
+          rx: 2,
+          style: `fill: ${colour}`,
+        }),
+        high > 13 &&
+          wide > 7 * name.length &&
+          svg("text", { x: x(start) + wide / 2, y: y(offset) - high / 2 + 4 }, name),
       );
     };
     const limitY = broken ? MARGIN.top : y(limit);
@@ -81,12 +115,22 @@ export class MemoryPanel {
       "svg",
       { class: "chart", width, height: HEIGHT, role: "img", "aria-label": "Shared memory against time" },
       range(Math.floor((broken ? total : top) / unit) + 1).map((at) => tick(at * unit)),
-      lines.map(([time, line]) => svg("text", { class: "tick", x: x(time + 0.5), y: y(0) + 13, "text-anchor": "middle" }, String(line))),
-      svg("text", { class: "tick", x: x(length), y: HEIGHT - 3, "text-anchor": "end" }, "time, as the line of the IR →"),
+      lines.map(([time, line]) =>
+        svg("text", { class: "tick", x: x(time + 0.5), y: y(0) + 13, "text-anchor": "middle" }, String(line)),
+      ),
+      svg(
+        "text",
+        { class: "tick", x: x(length), y: HEIGHT - 3, "text-anchor": "end" },
+        "time, as the line of the IR →",
+      ),
       buffers.filter((buffer) => buffer.placed).map(box),
       limit !== null && [
         svg("path", { class: "limit", d: `M${x(0)} ${limitY}H${x(length)}` }),
-        svg("text", { class: "limit-label", x: x(0) + 4, y: limitY - 5 }, `limit: ${count(limit, "byte")}${broken ? " (not to scale)" : ""}`),
+        svg(
+          "text",
+          { class: "limit-label", x: x(0) + 4, y: limitY - 5 },
+          `limit: ${count(limit, "byte")}${broken ? " (not to scale)" : ""}`,
+        ),
       ],
     );
   }

@@ -25,11 +25,17 @@ export class SourcePanel {
     const source = sources.find(({ title }) => title === place?.[0]) ?? sources[0];
     const texts = [source, ...compiled].filter(Boolean);
     if (!texts.length) {
-      const missing = place ? `This op comes from ${place.join(":")}, which is not here.` : "The source of this IR is not here.";
+      const missing = place
+        ? `This op comes from ${place.join(":")}, which is not here.`
+        : "The source of this IR is not here.";
       return replace(this.element, hint(missing));
     }
     const panes = texts.map((text) => this.#paneFor(text));
-    if (panes.some((pane, at) => pane.element !== this.element.children[at])) replace(this.element, panes.map((pane) => pane.element));
+    if (panes.some((pane, at) => pane.element !== this.element.children[at]))
+      replace(
+        this.element,
+        panes.map((pane) => pane.element),
+      );
     panes.forEach((pane, at) => {
       pane.text = texts[at];
       const first = pane.text.lines.findIndex((line) => this.#isSelected(pane.text, line));
@@ -42,7 +48,12 @@ export class SourcePanel {
     if (!this.#panes.has(title)) {
       const pane = {};
       pane.scroller = new Scroller(title, (line) => this.#drawLine(pane, line));
-      pane.element = h(".fill.source", null, h(".file", null, title), h(".scrolled", null, pane.scroller.element));
+      pane.element = h(
+        ".fill.source",
+        null,
+        h(".file", null, title),
+        h(".scrolled", null, pane.scroller.element),
+      );
       this.#panes.set(title, pane);
     }
     return this.#panes.get(title);
@@ -51,7 +62,9 @@ export class SourcePanel {
   /** A line is [number, text], and in compiled code also the op that it came from. */
   #isSelected({ title, language }, [number, , op]) {
     const selected = this.session.focus?.op;
-    return language === "python" ? selected?.source?.[0] === title && selected.source[1] === number : op && op === selected?.op;
+    return language === "python"
+      ? selected?.source?.[0] === title && selected.source[1] === number
+      : op && op === selected?.op;
   }
 
   #drawLine(pane, line) {
@@ -63,13 +76,20 @@ export class SourcePanel {
       this.session.select(id);
     };
     const code = h("span.text", null, coloured(tokenize(shorten(text, 400), pane.text.language)));
-    return h(this.#isSelected(pane.text, line) ? ".row.selected" : ".row", { onclick }, h("span.gutter", null, String(number)), code);
+    return h(
+      this.#isSelected(pane.text, line) ? ".row.selected" : ".row",
+      { onclick },
+      h("span.gutter", null, String(number)),
+      code,
+    );
   }
 
   /** Clicking a line of Python again and again goes through the ops that it became. */
   #nextOpAt(file, line) {
     const { snapshot, focus } = this.session;
-    const ops = snapshot.rows.filter((row) => row.source?.[0] === file && row.source[1] === line && snapshot.isAlive(row));
+    const ops = snapshot.rows.filter(
+      (row) => row.source?.[0] === file && row.source[1] === line && snapshot.isAlive(row),
+    );
     return ops[(ops.indexOf(focus?.op) + 1) % ops.length]?.op;
   }
 }

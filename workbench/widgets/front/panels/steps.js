@@ -19,7 +19,10 @@ export class StepsPanel {
     this.touching = new Set(selected === null ? [] : snapshot.stepsTouching(selected));
     this.scroller.show(snapshot.steps, step === null ? -1 : step - 1);
     const { phrases } = snapshot.listing;
-    const facts = (snapshot.step?.facts ?? []).map(([name, text]) => [h("dt", null, phrases[name]), h("dd", null, phrases[text])]);
+    const facts = (snapshot.step?.facts ?? []).map(([name, text]) => [
+      h("dt", null, phrases[name]),
+      h("dd", null, phrases[text]),
+    ]);
     replace(this.facts, facts, snapshot.steps.length === 0 && hint("No steps were recorded here."));
   }
 
@@ -29,7 +32,13 @@ export class StepsPanel {
       `.row.${number === session.step ? "selected" : ""}.${this.touching.has(number) ? "subject" : ""}`,
       { title: why, onclick: () => session.go(session.pass, number) },
       h("span.gutter", null, String(number)),
-      h("span.text", null, h("span.t-op", null, rule), decision && ` ${session.snapshot.abbreviate(decision)}`, h("span.t-comment", null, `  ${why}`)),
+      h(
+        "span.text",
+        null,
+        h("span.t-op", null, rule),
+        decision && ` ${session.snapshot.abbreviate(decision)}`,
+        h("span.t-comment", null, `  ${why}`),
+      ),
     );
   }
 }

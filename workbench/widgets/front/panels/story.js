@@ -39,22 +39,31 @@ export class StoryView {
     const { snapshot } = this.session;
     const ids = new Set([subject, ...story.blockers, ...story.chains.flatMap((chain) => chain.ops)]);
     const lit = story.chains[chosen];
-    const nodes = [...ids].filter((id) => snapshot.op(id)).map((id) => {
-      const { line, name } = snapshot.op(id);
-      const node = nodeOf(snapshot, id);
-      const chain = lit?.ops.includes(id) ? chosen : story.chains.findIndex(({ ops }) => ops.includes(id));
-      const blocks = story.blockers.includes(id);
-      node.lines = [name.replace(/^\w+\./, ""), [`line ${line}`, story.notes[id]].filter(Boolean).join(" · ")];
-      node.colour = id === subject || chain < 0 ? undefined : chain;
-      node.kind = blocks ? "alarm" : id === subject ? "selected" : lit && chain !== chosen ? "dim" : "";
-      node.badge = blocks ? "✕ blocks" : lit?.badges[id];
-      return node;
-    });
+    const nodes = [...ids]
+      .filter((id) => snapshot.op(id))
+      .map((id) => {
+        const { line, name } = snapshot.op(id);
+        const node = nodeOf(snapshot, id);
+        const chain = lit?.ops.includes(id) ? chosen : story.chains.findIndex(({ ops }) => ops.includes(id));
+        const blocks = story.blockers.includes(id);
+        node.lines = [
+          name.replace(/^\w+\./, ""),
+          [`line ${line}`, story.notes[id]].filter(Boolean).join(" · "),
+        ];
+        node.colour = id === subject || chain < 0 ? undefined : chain;
+        node.kind = blocks ? "alarm" : id === subject ? "selected" : lit && chain !== chosen ? "dim" : "";
+        node.badge = blocks ? "✕ blocks" : lit?.badges[id];
+        return node;
+      });
     const drawn = new Set(nodes.map((node) => node.id));
-    const edges = story.edges.filter(([from, to]) => drawn.has(from) && drawn.has(to)).map(([from, to, carried, chains]) => {
-      const kind = [carried && "carried", lit && (chains.includes(chosen) ? "strong" : "dim")].filter(Boolean).join(" ");
-      return { from, to, kind, label: carried && "next iteration" };
-    });
+    const edges = story.edges
+      .filter(([from, to]) => drawn.has(from) && drawn.has(to))
+      .map(([from, to, carried, chains]) => {
+        const kind = [carried && "carried", lit && (chains.includes(chosen) ? "strong" : "dim")]
+          .filter(Boolean)
+          .join(" ");
+        return { from, to, kind, label: carried && "next iteration" };
+      });
     this.graph.show({ nodes, edges, boxes: boxesRound(snapshot, nodes) }, story.blockers[0] ?? subject);
   }
 }

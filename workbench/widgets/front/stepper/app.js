@@ -19,19 +19,35 @@ const KEYS = [
   ["↓  ↑", "select the next, last op"],
   ["Esc", "clear the selection"],
   ["/", "search"],
-  ["1 … 7", "choose a view"],
+  ["1 … 8", "choose a view"],
 ];
 
 /** Fill `host` with the views of a module or a trace, and return their session. */
 export function mountStepper(shell, host, source, overview) {
   const session = new Session(source, overview);
   const listing = new Listing(session);
-  const tabs = new Tabs(session, PANELS.filter((panel) => panel.suits?.(overview, source) ?? true), overview.panel);
+  const tabs = new Tabs(
+    session,
+    PANELS.filter((panel) => panel.suits?.(overview, source) ?? true),
+    overview.panel,
+  );
   const [status, transport] = [new Status(session), new Transport(session)];
   const steering = overview.passes.length > 1 ? [new Timeline(session), transport, new Reason(session)] : [];
   const panes = h(".panes", null, listing.element, !overview.plain && [divider(), tabs.element]);
-  const sides = overview.sides && h(".sides", null, overview.sides.map((name) => h("b", null, name)));
-  replace(host, steering.map((view) => view.element), sides, panes, !overview.plain && status.element);
+  const sides =
+    overview.sides &&
+    h(
+      ".sides",
+      null,
+      overview.sides.map((name) => h("b", null, name)),
+    );
+  replace(
+    host,
+    steering.map((view) => view.element),
+    sides,
+    panes,
+    !overview.plain && status.element,
+  );
 
   session.subscribe((change) => {
     for (const view of change === "move" ? steering : [transport]) view.update();
@@ -77,7 +93,10 @@ function divider() {
     element.parentElement.style.setProperty("--listing", `${clamp((100 * (x - left)) / width, 15, 85)}%`);
   };
   element.addEventListener("pointerdown", (event) => element.setPointerCapture(event.pointerId));
-  element.addEventListener("pointermove", (event) => element.hasPointerCapture(event.pointerId) && moveTo(event.clientX));
+  element.addEventListener(
+    "pointermove",
+    (event) => element.hasPointerCapture(event.pointerId) && moveTo(event.clientX),
+  );
   element.addEventListener("keydown", (event) => {
     const shift = { ArrowLeft: -40, ArrowRight: 40 }[event.key];
     if (!shift) return;

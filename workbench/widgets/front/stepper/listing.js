@@ -32,9 +32,18 @@ export class Listing {
     const diffTools = (session.passes.length > 1 || session.overview.sides) && [
       this.tally,
       iconButton("forward", "Next change (c)", () => this.nextChange(1)),
-      toggle("Changes only", false, redraw((on) => (this.#changesOnly = on))),
+      toggle(
+        "Changes only",
+        false,
+        redraw((on) => (this.#changesOnly = on)),
+      ),
     ];
-    const fold = toggle("Fold", true, redraw((on) => (this.#fold = on)), "Shorten types, and long lines before their change");
+    const fold = toggle(
+      "Fold",
+      true,
+      redraw((on) => (this.#fold = on)),
+      "Shorten types, and long lines before their change",
+    );
     const bar = h(".bar", null, this.search, this.found, h(".spacer"), diffTools, fold);
     this.element = h("section.listing", null, bar, h(".scrolled", null, this.scroller.element, this.ruler));
   }
@@ -47,12 +56,23 @@ export class Listing {
     );
     const faults = new Set(this.#faults().map(([op]) => op));
     const focus = snapshot.resolve(selected);
-    this.context = { snapshot, fold: this.#fold, query: this.#query, focus, subjects: new Set(subjects), faults };
+    this.context = {
+      snapshot,
+      fold: this.#fold,
+      query: this.#query,
+      focus,
+      subjects: new Set(subjects),
+      faults,
+    };
     this.context.columns = this.scroller.columns / (this.session.overview.sides ? 2.2 : 1);
     const rowOf = (op) => this.#lines.findIndex((line) => line.row?.op === op);
     const firstChange = () => this.#lines.findIndex((line) => isChange(line) && line.row.op);
     const wanted = change === "select" ? [focus?.op.op] : [...faults, ...subjects, focus?.op.op];
-    this.#place = wanted.filter(Boolean).map(rowOf).find((at) => at >= 0) ?? (change === "move" ? firstChange() : -1);
+    this.#place =
+      wanted
+        .filter(Boolean)
+        .map(rowOf)
+        .find((at) => at >= 0) ?? (change === "move" ? firstChange() : -1);
     this.scroller.show(this.#lines, this.#place);
     this.#drawMarks();
   }
@@ -63,7 +83,9 @@ export class Listing {
 
   /** Select the op above (-1) or below (1) the selected one. */
   moveSelection(direction) {
-    const heads = this.#lines.filter((line) => line.row?.name && line.sign !== "-").map((line) => line.row.op);
+    const heads = this.#lines
+      .filter((line) => line.row?.name && line.sign !== "-")
+      .map((line) => line.row.op);
     const at = heads.indexOf(this.session.focus?.op.op);
     const next = heads[at < 0 ? 0 : at + direction];
     if (next) this.session.select(next);
@@ -83,7 +105,9 @@ export class Listing {
     if (this.#changesOnly && lines.some(isChange)) lines = nearChanges(lines);
     for (const [op, text] of this.#faults().toReversed()) {
       const at = lines.findIndex((line) => line.row?.op === op && line.sign !== "-");
-      const wrapped = `▲ ${snapshot.abbreviate(text)}`.match(new RegExp(`\\S.{0,${this.scroller.columns}}(?=\\s|$)|\\S+`, "g"));
+      const wrapped = `▲ ${snapshot.abbreviate(text)}`.match(
+        new RegExp(`\\S.{0,${this.scroller.columns}}(?=\\s|$)|\\S+`, "g"),
+      );
       if (at >= 0) lines.splice(at + 1, 0, ...wrapped.map((fault) => ({ fault })));
     }
     return lines;
@@ -91,14 +115,26 @@ export class Listing {
 
   #drawLine(line) {
     if (line.fault) return h(".row.fault", null, h("span.gutter"), h("span.text", null, line.fault));
-    if (line.hidden) return h(".row.gap", null, h("span.gutter"), h("span.text", null, `⋯ ${count(line.hidden, "unchanged line")}`));
+    if (line.hidden)
+      return h(
+        ".row.gap",
+        null,
+        h("span.gutter"),
+        h("span.text", null, `⋯ ${count(line.hidden, "unchanged line")}`),
+      );
     if (!line.sides) return drawRow(line, this.context);
-    return h(".split", null, line.sides.map((side) => (side ? drawRow(side, this.context) : h(".row.absent"))));
+    return h(
+      ".split",
+      null,
+      line.sides.map((side) => (side ? drawRow(side, this.context) : h(".row.absent"))),
+    );
   }
 
   #click({ target }) {
     if (!getSelection().isCollapsed) return;
-    const id = Number(target.closest("[data-value]")?.dataset.value ?? target.closest("[data-op]")?.dataset.op);
+    const id = Number(
+      target.closest("[data-value]")?.dataset.value ?? target.closest("[data-op]")?.dataset.op,
+    );
     // A use is clicked where the reader is looking, so the listing stays still.
     const { scrollTop } = this.scroller.element;
     if (this.session.snapshot.resolve(id)) this.session.select(id);
@@ -106,7 +142,8 @@ export class Listing {
     this.scroller.reveal(-1);
   }
 
-  #matches = (line) => this.#query && (line.sides ?? [line]).some((side) => side?.row?.text.toLowerCase().includes(this.#query));
+  #matches = (line) =>
+    this.#query && (line.sides ?? [line]).some((side) => side?.row?.text.toLowerCase().includes(this.#query));
 
   #find(query) {
     this.context.query = this.#query = query;
@@ -128,11 +165,14 @@ export class Listing {
     const selected = this.context.focus?.op.op;
     this.#lines.forEach((line, at) => {
       const slot = Math.floor((at * RULER_MARKS) / this.#lines.length);
-      if (this.#matches(line)) marks.set(slot, "match"), matches.push(at);
+      if (this.#matches(line)) (marks.set(slot, "match"), matches.push(at));
       else if (selected && line.row?.op === selected) marks.set(slot, "selected");
       else if (isChange(line) && !marks.has(slot)) marks.set(slot, line.sign === "+" ? "added" : "removed");
     });
-    replace(this.ruler, [...marks].map(([slot, kind]) => h(`i.${kind}`, { style: `top: ${(100 * slot) / RULER_MARKS}%` })));
+    replace(
+      this.ruler,
+      [...marks].map(([slot, kind]) => h(`i.${kind}`, { style: `top: ${(100 * slot) / RULER_MARKS}%` })),
+    );
     const position = matches.includes(this.#place) ? `${matches.indexOf(this.#place) + 1} of ` : "";
     this.found.textContent = this.#query ? `${position}${count(matches.length, "line")}` : "";
   }

@@ -21,14 +21,26 @@ export class Reason {
     const { snapshot, error, passes, pass } = this.session;
     const step = error ? null : snapshot.step;
     const failure = error?.message ?? (step ? null : passes[pass].error);
-    replace(this.words, failure ? problem(snapshot?.abbreviate(failure) ?? failure) : step ? this.#step(step) : this.#wholePass());
+    replace(
+      this.words,
+      failure
+        ? problem(snapshot?.abbreviate(failure) ?? failure)
+        : step
+          ? this.#step(step)
+          : this.#wholePass(),
+    );
     this.#drawCode(step?.line);
   }
 
   #step(step) {
     const { rule } = step;
     const [decision, why] = [step.decision, step.why].map((text) => this.session.snapshot.abbreviate(text));
-    const heading = h(".heading", null, h("span.chip.rule", null, rule), decision && h("span.decision", { title: step.decision }, decision));
+    const heading = h(
+      ".heading",
+      null,
+      h("span.chip.rule", null, rule),
+      decision && h("span.decision", { title: step.decision }, decision),
+    );
     return [heading, h("p.why", null, withCode(why))];
   }
 
@@ -37,8 +49,10 @@ export class Reason {
     const { name, summary, steps } = session.passes[session.pass];
     const byRule = Map.groupBy(session.snapshot.steps.keys(), (at) => session.snapshot.steps[at].rule);
     const into = (step) => () => session.go(session.pass, step);
-    const rule = ([text, [first, ...others]]) => h("button.chip.rule", { onclick: into(first + 1) }, `${text} × ${others.length + 1}`);
-    const stepInto = steps > 0 && h("button.link", { onclick: into(1) }, `Step into its ${count(steps, "step")}`);
+    const rule = ([text, [first, ...others]]) =>
+      h("button.chip.rule", { onclick: into(first + 1) }, `${text} × ${others.length + 1}`);
+    const stepInto =
+      steps > 0 && h("button.link", { onclick: into(1) }, `Step into its ${count(steps, "step")}`);
     return [
       h(".heading", null, h("b", null, name), stepInto),
       h("p.why", null, withCode(summary)),
@@ -52,7 +66,12 @@ export class Reason {
     this.#excerpt = excerpt;
     const { file, line, first, lines } = excerpt;
     const row = (text, at) =>
-      h(first + at === line ? ".row.selected" : ".row", null, h("span.gutter", null, String(first + at)), h("span.text", null, coloured(tokenize(text, "python"))));
+      h(
+        first + at === line ? ".row.selected" : ".row",
+        null,
+        h("span.gutter", null, String(first + at)),
+        h("span.text", null, coloured(tokenize(text, "python"))),
+      );
     const rows = h(".excerpt", { tabindex: 0 }, lines.map(row));
     replace(this.code, h(".file", null, `${file}:${line}`), rows);
     requestAnimationFrame(() => (rows.scrollTop = (line - first - 3) * rows.firstChild?.offsetHeight));
@@ -61,6 +80,8 @@ export class Reason {
 
 /** A sentence in which values, ops and anything between backticks are set as code. */
 export function withCode(sentence) {
-  const parts = sentence.split(/(`[^`]+`|%[\w#]+(?:\.\w+)*|\b(?:tt|ttg|ttng|scf|arith|gluon|amdg|amdgpu)\.\w+)/);
+  const parts = sentence.split(
+    /(`[^`]+`|%[\w#]+(?:\.\w+)*|\b(?:tt|ttg|ttng|scf|arith|gluon|amdg|amdgpu)\.\w+)/,
+  );
   return parts.map((part, at) => (at % 2 ? h("code", null, part.replaceAll("`", "")) : part));
 }

@@ -12,7 +12,12 @@ const AFTER_CHANGE = 8;
 export function typeChip(printed, type) {
   const [body, encoding] = foldType(printed);
   const tint = type?.encoding ? `--tint: ${category(type.encoding.hue)}` : null;
-  return h("span.t-type.folded", { title: type?.text ?? printed }, body, encoding && h("i", { style: tint }, encoding));
+  return h(
+    "span.t-type.folded",
+    { title: type?.text ?? printed },
+    body,
+    encoding && h("i", { style: tint }, encoding),
+  );
 }
 
 /** `line` is {row, sign, other}, where `other` is the row that it replaces or is replaced by. */
@@ -33,7 +38,12 @@ export function drawRow({ row, sign, other }, { snapshot, fold, query, focus, su
   });
   if (others && fold && !query) {
     const name = tokens.findIndex((token) => token.kind === "op");
-    elide(parts, name + 1, tokens.findIndex((token, at) => at > name && identity(row, token) !== others[at]), columns);
+    elide(
+      parts,
+      name + 1,
+      tokens.findIndex((token, at) => at > name && identity(row, token) !== others[at]),
+      columns,
+    );
   }
   const classes = [
     { "+": "added", "-": "removed" }[sign],
@@ -44,8 +54,18 @@ export function drawRow({ row, sign, other }, { snapshot, fold, query, focus, su
     faults.has(row.op) && "faulty",
     query && row.text.toLowerCase().includes(query) && "match",
   ];
-  const gutter = h("span.gutter", null, h("span.number", null, row.line || ""), h("span.sign", null, sign.replace("-", "−")));
-  return h(`.row.${classes.filter(Boolean).join(".")}`, { "data-op": row.op }, gutter, h("span.text", null, parts));
+  const gutter = h(
+    "span.gutter",
+    null,
+    h("span.number", null, row.line || ""),
+    h("span.sign", null, sign.replace("-", "−")),
+  );
+  return h(
+    `.row.${classes.filter(Boolean).join(".")}`,
+    { "data-op": row.op },
+    gutter,
+    h("span.text", null, parts),
+  );
 }
 
 /** Drop parts from `start` on, until the part at `change` comes into sight. */

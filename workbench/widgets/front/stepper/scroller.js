@@ -16,8 +16,14 @@ export class Scroller {
     this.drawRow = drawRow;
     this.window = h(".window");
     this.sheet = h(".sheet", null, this.window);
-    this.element = h(".scroller", { tabindex: 0, "aria-label": label, onscroll: () => this.#draw(false) }, this.sheet);
-    new ResizeObserver(() => (this.#pending === null ? this.#draw(false) : this.reveal(this.#pending))).observe(this.element);
+    this.element = h(
+      ".scroller",
+      { tabindex: 0, "aria-label": label, onscroll: () => this.#draw(false) },
+      this.sheet,
+    );
+    new ResizeObserver(() =>
+      this.#pending === null ? this.#draw(false) : this.reveal(this.#pending),
+    ).observe(this.element);
   }
 
   /** Show these items, scrolling to the one at `index` if it is given. */
@@ -47,9 +53,14 @@ export class Scroller {
     const inSight = [Math.floor(scrollTop / ROW), Math.ceil((scrollTop + clientHeight) / ROW)];
     const [first, last] = inSight.map((index) => Math.min(index, this.items.length));
     if (!always && first >= this.#drawn[0] && last <= this.#drawn[1]) return;
-    const [from, to] = (this.#drawn = [first - SPARE, last + SPARE].map((index) => clamp(index, 0, this.items.length)));
+    const [from, to] = (this.#drawn = [first - SPARE, last + SPARE].map((index) =>
+      clamp(index, 0, this.items.length),
+    ));
     this.window.style.top = `${from * ROW}px`;
-    replace(this.window, range(to - from).map((at) => this.drawRow(this.items[from + at], from + at)));
+    replace(
+      this.window,
+      range(to - from).map((at) => this.drawRow(this.items[from + at], from + at)),
+    );
   }
 }
 

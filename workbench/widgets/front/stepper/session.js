@@ -54,8 +54,10 @@ export class Session {
   async go(pass, step = null) {
     const wanted = (this.#wanted = [pass, step]);
     try {
+      const anchor = this.#anchor;
       const [listing, selected] = await Promise.all([this.#listing(pass), this.#follow(pass)]);
       if (wanted !== this.#wanted) return;
+      if (anchor !== this.#anchor) return await this.go(pass, step);
       Object.assign(this, { pass, step, selected, error: null, snapshot: new Snapshot(listing, step) });
     } catch (error) {
       if (wanted !== this.#wanted) return;
@@ -110,7 +112,9 @@ export class Session {
 
   #listing(pass) {
     const { same } = this.passes[pass];
-    return same === undefined ? this.source.ask("listing", pass) : this.source.ask("listing", same).then(settled);
+    return same === undefined
+      ? this.source.ask("listing", pass)
+      : this.source.ask("listing", same).then(settled);
   }
 
   #nearest(pass, direction, wanted) {
@@ -150,8 +154,18 @@ const settledListings = new WeakMap();
 /** A listing as its pass leaves it, for the passes after it that change nothing. */
 function settled(listing) {
   if (!settledListings.has(listing)) {
-    const rows = listing.rows.filter((row) => !row[3]).map(([text, op, , , ...head]) => [text, op, 0, 0, ...head]);
-    settledListings.set(listing, { ...listing, rows, steps: [], faults: [], propagation: null, memory: null, stories: {} });
+    const rows = listing.rows
+      .filter((row) => !row[3])
+      .map(([text, op, , , ...head]) => [text, op, 0, 0, ...head]);
+    settledListings.set(listing, {
+      ...listing,
+      rows,
+      steps: [],
+      faults: [],
+      propagation: null,
+      memory: null,
+      stories: {},
+    });
   }
   return settledListings.get(listing);
 }

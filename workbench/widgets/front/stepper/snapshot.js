@@ -9,17 +9,35 @@ import { foldEncoding } from "./tokens.js";
 const indexes = new WeakMap();
 
 function unpack(listing) {
-  const index = { ops: new Map(), definitions: new Map(), uses: new Map(), into: new Map(), outOf: new Map() };
-  index.encodings = listing.encodings.map(([printed, text, hue]) => ({ name: foldEncoding(printed), text, hue }));
-  index.types = listing.types.map(([printed, text, encoding]) => ({ printed, text, encoding: index.encodings[encoding] }));
+  const index = {
+    ops: new Map(),
+    definitions: new Map(),
+    uses: new Map(),
+    into: new Map(),
+    outOf: new Map(),
+  };
+  index.encodings = listing.encodings.map(([printed, text, hue]) => ({
+    name: foldEncoding(printed),
+    text,
+    hue,
+  }));
+  index.types = listing.types.map(([printed, text, encoding]) => ({
+    printed,
+    text,
+    encoding: index.encodings[encoding],
+  }));
   index.printed = [new Map(), new Map()];
-  listing.types.forEach(([, , , stale], at) => index.printed[Number(stale)].set(index.types[at].printed, index.types[at]));
+  listing.types.forEach(([, , , stale], at) =>
+    index.printed[Number(stale)].set(index.types[at].printed, index.types[at]),
+  );
   index.rows = listing.rows.map(([text, op, born, died, ...head], order) => {
     const row = { text, op, born, died: died || Infinity, order, code: head[0] === "code" };
     addTo(index.ops, op, row);
     if (head.length < 2) return row;
     const [name, parent, line, source, operands, results, parameters = [], flows = []] = head;
-    const define = (isResult) => ([id, valueName, type]) => ({ id, name: valueName, type: index.types[type], isResult, row });
+    const define =
+      (isResult) =>
+      ([id, valueName, type]) => ({ id, name: valueName, type: index.types[type], isResult, row });
     Object.assign(row, { name: listing.names[name], parent, line, source: listing.places[source], operands });
     Object.assign(row, { results: results.map(define(true)), parameters: parameters.map(define(false)) });
     for (const value of [...row.results, ...row.parameters]) addTo(index.definitions, value.id, value);
@@ -33,7 +51,15 @@ function unpack(listing) {
   });
   index.steps = listing.steps.map(([rule, why, decision, ops, values, line, facts]) => {
     const { phrases, excerpts } = listing;
-    return { rule: phrases[rule], why, decision: phrases[decision], ops, values, line: excerpts[line], facts };
+    return {
+      rule: phrases[rule],
+      why,
+      decision: phrases[decision],
+      ops,
+      values,
+      line: excerpts[line],
+      facts,
+    };
   });
   return index;
 }
@@ -91,12 +117,15 @@ export class Snapshot {
 
   /** The value that a name stands for in one of an op's rows. */
   named(row, name) {
+    if (row.code) return null;
     const versions = (this.ops.get(row.op) ?? []).filter((other) => other.name);
     const head = versions.find((other) => other.born <= row.born && row.born < other.died) ?? versions[0];
-    if (!head || row.code) return null;
+    if (!head) return null;
     const operands = head.operands.map((id) => this.definitions.get(id)?.[0]);
     const values = [...head.results, ...head.parameters, ...operands];
-    return values.find((value) => value?.name === name) ?? values.find((value) => value?.name === `${name}#0`);
+    return (
+      values.find((value) => value?.name === name) ?? values.find((value) => value?.name === `${name}#0`)
+    );
   }
 
   /** A type as a row spells it. The removed rows of a dump keep the aliases of the snapshot before. */
@@ -114,9 +143,17 @@ export class Snapshot {
   stepsTouching(id) {
     const op = this.definitions.get(id)?.[0].row.op ?? id;
     const rows = this.ops.get(op) ?? [];
-    const ids = new Set([id, op, ...(id === op ? rows.flatMap((row) => row.results ?? []).map((value) => value.id) : [])]);
-    const found = new Set(rows.flatMap((row) => [row.born, row.died]).filter((step) => step > 0 && step < Infinity));
-    this.steps.forEach((step, at) => [...step.ops, ...step.values].some((other) => ids.has(other)) && found.add(at + 1));
+    const ids = new Set([
+      id,
+      op,
+      ...(id === op ? rows.flatMap((row) => row.results ?? []).map((value) => value.id) : []),
+    ]);
+    const found = new Set(
+      rows.flatMap((row) => [row.born, row.died]).filter((step) => step > 0 && step < Infinity),
+    );
+    this.steps.forEach(
+      (step, at) => [...step.ops, ...step.values].some((other) => ids.has(other)) && found.add(at + 1),
+    );
     return [...found].sort((a, b) => a - b);
   }
 }

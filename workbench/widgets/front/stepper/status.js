@@ -14,7 +14,9 @@ export class Status {
     const found = snapshot.resolve(selected);
     const clear = h("button.link", { onclick: () => this.session.select(null) }, "Clear");
     if (!found) {
-      const words = hasSelection ? "The selection does not exist at this step." : "Click a value or an op, and every view follows it.";
+      const words = hasSelection
+        ? "The selection does not exist at this step."
+        : "Click a value or an op, and every view follows it.";
       replace(this.element, h("span.muted", null, words), h(".spacer"), hasSelection && clear);
       return;
     }
@@ -44,7 +46,12 @@ export class Status {
       element,
       h("span", null, created ? ["created by ", link(created)] : "in the input"),
       rewritten > 0 && h("span", null, "last rewritten by ", link(rewritten)),
-      !certain && h("span.chip.warn", { title: "Several ops of an earlier snapshot could be this one." }, "uncertain match"),
+      !certain &&
+        h(
+          "span.chip.warn",
+          { title: "Several ops of an earlier snapshot could be this one." },
+          "uncertain match",
+        ),
     );
   }
 }

@@ -12,7 +12,9 @@ export class Tabs {
   constructor(session, panels, first) {
     Object.assign(this, { session, panels });
     this.#chosen = panels.find((panel) => panel.title.toLowerCase() === first) ?? null;
-    this.buttons = panels.map((panel, at) => h("button", { role: "tab", onclick: () => this.choose(at) }, panel.title));
+    this.buttons = panels.map((panel, at) =>
+      h("button", { role: "tab", onclick: () => this.choose(at) }, panel.title),
+    );
     this.body = h(".panel", { role: "tabpanel" });
     this.element = h("section.tabs", null, h(".strip", { role: "tablist" }, this.buttons), this.body);
   }
@@ -24,7 +26,8 @@ export class Tabs {
 
   async update() {
     // Until the reader picks a view, each pass opens the one that explains it.
-    const Panel = this.#chosen ?? this.panels.find((panel) => panel.explains?.(this.session)) ?? this.panels[0];
+    const Panel =
+      this.#chosen ?? this.panels.find((panel) => panel.explains?.(this.session)) ?? this.panels[0];
     if (!this.#made.has(Panel)) this.#made.set(Panel, new Panel(this.session));
     const panel = this.#made.get(Panel);
     if (panel !== this.#current) replace(this.body, (this.#current = panel).element);

@@ -24,8 +24,12 @@ export class Timeline {
       else if (Array.isArray(items.at(-1))) items.at(-1).push(at);
       else items.push([at]);
     });
-    const quiet = ([first]) => (overview.sides && !passes.slice(0, first).some(isLoud) ? "alike" : "unchanged");
-    replace(this.element, items.map((item) => (Array.isArray(item) ? this.#folded(item, quiet(item)) : this.#stop(item))));
+    const quiet = ([first]) =>
+      overview.sides && !passes.slice(0, first).some(isLoud) ? "alike" : "unchanged";
+    replace(
+      this.element,
+      items.map((item) => (Array.isArray(item) ? this.#folded(item, quiet(item)) : this.#stop(item))),
+    );
     if (this.#drawn !== current) requestAnimationFrame(() => this.#centre());
     this.#drawn = current;
   }
@@ -41,7 +45,11 @@ export class Timeline {
     const pass = this.session.passes[at];
     return h(
       `button.stop.${pass.error ? "failed" : at && !pass.changed ? "quiet" : ""}`,
-      { "aria-current": at === this.session.pass, title: pass.title ?? pass.name, onclick: () => this.session.go(at) },
+      {
+        "aria-current": at === this.session.pass,
+        title: pass.title ?? pass.name,
+        onclick: () => this.session.go(at),
+      },
       pass.error && "✕ ",
       pass.name,
       pass.steps > 0 && h("span.steps", { title: count(pass.steps, "step") }, String(pass.steps)),

@@ -21,7 +21,8 @@ const PYTHON = new RegExp(
   `(?<string>f?"[^"]*"|f?'[^']*')|(?<comment>#.*)|(?<op>\\b(?:${KEYWORDS})\\b)|(?<symbol>@[\\w.]+)|(?<number>\\b\\d[\\w.]*)|\\w+`,
   "g",
 );
-const MACHINE = /(?<string>"[^"]*")|(?<comment>(?:\/\/|; |# ).*)|(?<value>%[\w.]+)|(?<op>(?<=^\s+|= )[a-z][\w.:]*)|(?<number>\b\d\w*)|\w+/g;
+const MACHINE =
+  /(?<string>"[^"]*")|(?<comment>(?:\/\/|; |# ).*)|(?<value>%[\w.]+)|(?<op>(?<=^\s+|= )[a-z][\w.:]*)|(?<number>\b\d\w*)|\w+/g;
 
 /** Tokens are {kind, text}; the text between them has no kind. */
 export function tokenize(line, language = "ir") {
@@ -29,7 +30,7 @@ export function tokenize(line, language = "ir") {
   const tokens = [];
   let at = (pattern.lastIndex = 0);
   let named = false;
-  for (let match; (match = pattern.exec(line)); ) {
+  for (let match; (match = pattern.exec(line));) {
     let kind = Object.keys(match.groups).find((name) => match.groups[name] !== undefined);
     if (kind === "type" && match[0].endsWith("<")) pattern.lastIndex = closing(line, pattern.lastIndex);
     if (kind === "word" && !named) [kind, named] = ["op", true];

@@ -9,7 +9,8 @@ export class Transport {
 
   constructor(session) {
     this.session = session;
-    const button = (icon, label, action, text) => iconButton(icon, label, () => (this.pause(), action()), text);
+    const button = (icon, label, action, text) =>
+      iconButton(icon, label, () => (this.pause(), action()), text);
     this.buttons = {
       passBack: button("passBack", "Previous pass (Shift ←)", () => this.overPass(-1)),
       back: button("back", "Step back (←)", () => this.step(-1)),
@@ -21,7 +22,12 @@ export class Transport {
     };
     this.buttons.forward.classList.add("primary");
     this.buttons.pause.hidden = true;
-    this.slider = h("input.slider", { type: "range", min: 1, "aria-label": "Step", oninput: () => this.#slide() });
+    this.slider = h("input.slider", {
+      type: "range",
+      min: 1,
+      "aria-label": "Step",
+      oninput: () => this.#slide(),
+    });
     this.position = h("span.position", { "aria-live": "polite" });
     this.element = h(".transport", null, Object.values(this.buttons), this.slider, this.position);
   }
@@ -36,7 +42,8 @@ export class Transport {
 
   async seek(direction) {
     const found = await this.session.seekSelection(direction);
-    if (!found) this.position.textContent = `No ${direction > 0 ? "later" : "earlier"} step touches the selection`;
+    if (!found)
+      this.position.textContent = `No ${direction > 0 ? "later" : "earlier"} step touches the selection`;
   }
 
   playOrPause() {

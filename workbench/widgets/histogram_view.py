@@ -1,0 +1,53 @@
+"""`wb.Histogram`: the ballot histogram, lane by lane, for values that the reader types."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from workbench.widgets import assets, fallback
+from workbench.widgets.base import View
+from workbench.widgets.histogram_data import Histograms, form
+from workbench.widgets.questions import to_json
+
+
+class Histogram(View):
+    """Shows the ballots, masks and popcounts of each warp, and their merge, as the lowered code computed them."""
+
+    _esm = assets.script("histogram_widget.js")
+    _css = assets.styles("histogram")
+
+    def __init__(
+        self,
+        values: Iterable[int] | str | None = None,
+        *,
+        bins: int = 8,
+        lanes: int = 32,
+        warps: int = 2,
+        height: int = 560,
+    ) -> None:
+        typed = values if isinstance(values, str | None) else " ".join(map(str, values))
+        fields = form(typed, bins, lanes, warps)
+        self._histograms = Histograms()
+        self._first = self._histograms.histogram(fields["typed"], bins, lanes, warps)
+        super().__init__(scene=to_json({"form": fields, "run": self._first}), height=height)
+
+    def answerers(self) -> tuple[object, ...]:
+        return (self._histograms,)
+
+    def picture(self) -> fallback.Picture:
+        run = self._first
+
+        def row(label: str, cells: Iterable[object]) -> tuple[str, str]:
+            return " ", f"{label:<14}" + "".join(f"{cell:>3}" for cell in cells)
+
+        lanes, bins = range(run["lanes"]), range(min(run["lanes"], len(run["counts"])))
+        *bits, counted = (int(word, 16) for word in run["ballots"][0][0])
+        rows = [row("lane", lanes), row("value", run["values"][: len(lanes)])]
+        rows += [
+            row(f"ballot, bit {bit}", (word >> lane & 1 for lane in lanes)) for bit, word in enumerate(bits)
+        ]
+        rows += [row("counted", (counted >> lane & 1 for lane in lanes)), row("", ()), row("bin", bins)]
+        rows += [
+            row(f"warp {warp}", (own[bin_][0] for bin_ in bins)) for warp, own in enumerate(run["warpCounts"])
+        ]
+        return fallback.of_text("Histogram by ballots", "", [*rows, row("total", run["counts"][: len(bins)])])
