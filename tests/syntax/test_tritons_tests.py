@@ -16,10 +16,7 @@ NOT_REFUSED = {
     "test/TritonGPU/invalid.mlir": (0, 8, 9),
 }
 # An encoding leaves out a field, for which Triton then prints whatever was in memory.
-UNINITIALISED = {
-    *("test/TritonGPU/combine.mlir:55", "test/TritonGPU/combine.mlir:56"),
-    *("test/TritonGPU/optimize_epilogue.mlir:0", "test/TritonGPU/optimize_epilogue.mlir:1"),
-}
+UNINITIALISED = {"test/TritonGPU/optimize_epilogue.mlir:0", "test/TritonGPU/optimize_epilogue.mlir:1"}
 
 
 @pytest.fixture(scope="module")
@@ -50,21 +47,19 @@ def test_what_triton_prints_comes_back_as_it_was(accepted, generic):
 
 
 def test_custom_and_generic_forms_give_the_same_ops(accepted):
-    generics = oracle.reprint([chunk.text for chunk, _ in accepted], generic=True)
-    for (chunk, module), generic in zip(accepted, generics, strict=True):
-        ours, theirs = (
-            [
-                (op.name, sorted(op.attrs), [v.type for v in (*op.operands, *op.results)])
-                for op in each.graph.ops()
-            ]
-            for each in (module, wb.parse(generic.text))
-        )
-        assert ours == theirs, chunk.name
+    def ops_of(answer):
+        ops = wb.parse(answer.text).graph.ops()
+        return [(op.name, dict(op.attrs), [v.type for v in (*op.operands, *op.results)]) for op in ops]
+
+    texts = [chunk.text for chunk, _ in accepted]
+    forms = oracle.reprint(texts), oracle.reprint(texts, generic=True)
+    for (chunk, _), custom, generic in zip(accepted, *forms, strict=True):
+        assert ops_of(custom) == ops_of(generic), chunk.name
 
 
 def test_triton_accepts_our_printing_of_encodings_with_a_field_left_out():
     printed = [str(wb.parse(chunk.text)) for chunk in chunks("ok") if chunk.name in UNINITIALISED]
-    assert [answer.text is not None for answer in oracle.reprint(printed)] == [True] * 4
+    assert [answer.text is not None for answer in oracle.reprint(printed)] == [True, True]
 
 
 def test_mlir_accepts_every_module(accepted):

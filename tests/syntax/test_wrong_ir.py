@@ -38,6 +38,8 @@ WRONG = [
     ('%0 = "tt.get_program_id"() {axis = 7 : i32} : () -> i32', (2, 1), "one of x, y, z"),
     ('%0 = "arith.mului_extended"(%a) : (i32) -> i32', (2, 1), "refused by MLIR"),
     ("%0 = index.add %a, %a", (2, 6), "type"),
+    ("%0 = llvm.add %a, %c : i32", (2, 6), "%c has type i1, but i32 is expected here"),
+    ("%0 = llvm.add %a, ", (2, 6), "expected"),
     ("tt.return", (2, 1), "other ops follow it"),
     ("tt.call @g() : () -> ()", (2, 1), "@g, which is not a function"),
     ("tt.call @f(%a) : (i32) -> ()", (2, 1), "has 1 operands, but there are 2"),
@@ -75,10 +77,11 @@ def test_a_function_needs_a_terminator():
         wb.parse("tt.func @f() { gpu.barrier }")
 
 
-def test_a_value_may_be_used_above_the_block_that_defines_it():
+@pytest.mark.parametrize("add", ["arith.addi", "llvm.add"])
+def test_a_value_may_be_used_above_the_block_that_defines_it(add):
     body = "cf.br ^b\n^a:\n%1 = arith.addi %0, %0 : i32\ntt.return\n"
     body += "^b:\n%0 = arith.addi %a, %a : i32\ncf.br ^a\n^c:"
-    use, definition = wb.parse(in_function(body)).graph.ops("arith.addi")
+    use, definition = wb.parse(in_function(body.replace("arith.addi", add))).graph.ops(add)
     assert use.operands == (definition.result, definition.result)
 
 

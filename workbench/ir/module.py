@@ -51,7 +51,7 @@ class Module(Shown):
     def parts(self) -> list[Module]:
         """The modules of a text that has several, such as one for each `// -----` section; or else itself."""
         inner = self.graph.root.body.ops
-        if not inner or any(op.name != "builtin.module" for op in inner):
+        if self.graph.root.attrs or not inner or any(op.name != "builtin.module" for op in inner):
             return [self]
         return [Module(self.graph.copy(op)) for op in inner]
 

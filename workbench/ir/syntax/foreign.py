@@ -35,6 +35,7 @@ _NAME = re.compile(rf"{STRING}|%({SUFFIX_ID}(?:#[0-9]+)?)")
 _RUN = re.compile(rf'(?:[^\n"(<\[{{}}l]++|{STRING}|\Bl|l(?!oc\s*\()|(?<=[,:])\n|\n(?=\s*(?::|->)))*+')
 _CHANGING_DIALECTS = ("llvm.", "nvvm.", "rocdl.")
 _BEFORE_LAST_TYPE = re.compile(r"^.*(?:->| : )", re.DOTALL)
+_WRONG_TYPE = re.compile(r"'%arg(\d+)' expects different type than prior uses: '(.*)' vs '(.*)'")
 _RESULTS = re.compile(r"^%\S+(?:, %\S+)* = ")
 
 
@@ -51,13 +52,15 @@ def read_custom(reader: Reader, name: str, start: int) -> Statement:
         return f"%arg{next(numbers)}" if match[1] else match[0]
 
     text = _NAME.sub(anonymous, reader.expand(reader.text[start:end].rstrip(), start))
-    operands = [reader.values.find(use) for use in uses]
-    if None in operands:
-        raise reader.error(f"%{uses[operands.index(None)]} is not defined above its use in '{name}'", start)
+    operand_types = [value.type if (value := reader.values.find(use)) else None for use in uses]
     try:
-        generic = _translate(text, [value.type for value in operands if value], to_generic=True)
+        generic = _to_generic(text, operand_types)
     except upstream.Refusal as refusal:
-        if not name.startswith(_CHANGING_DIALECTS):
+        if wrong := _WRONG_TYPE.search(refusal.message):
+            cause = f"%{uses[int(wrong[1])]} has type {wrong[3]}, but {wrong[2]} is expected here"
+            raise reader.error(cause, start) from None
+        is_cut_short = "\n" in text or text.endswith((",", ":", "->", "="))
+        if is_cut_short or not name.startswith(_CHANGING_DIALECTS):
             raise reader.error(refusal.message, start) from None
         return _verbatim(reader, name, text, uses, start)
     statement = _read_generic(reader, name, generic, start)
@@ -71,12 +74,25 @@ def read_custom(reader: Reader, name: str, start: int) -> Statement:
     return statement
 
 
+def _to_generic(text: str, operand_types: Sequence[Type | None]) -> str:
+    """An operand defined further down has no type yet. Given a wrong one, MLIR names the right one."""
+    declared = [str(type_ or "none") for type_ in operand_types]
+    while True:
+        try:
+            return _translate(text, declared, to_generic=True)
+        except upstream.Refusal as refusal:
+            wrong = _WRONG_TYPE.search(refusal.message)
+            if not wrong or wrong[3] != "none":
+                raise
+            declared[int(wrong[1])] = wrong[2]
+
+
 def _verbatim(reader: Reader, name: str, text: str, uses: list[str], start: int) -> Statement:
     """Each release has its own LLVM. An op that our MLIR lacks, or spells otherwise, keeps its text."""
     statement = Statement(name, UNKNOWN)
     statement.uses, statement.order = uses, range(len(uses))
-    statement.attrs[VERBATIM] = attributes.quote(text.replace("\n", " "))
-    statement.operand_types = [value.type for use in uses if (value := reader.values.find(use))]
+    statement.attrs[VERBATIM] = attributes.quote(text)
+    statement.operand_types = [None] * len(uses)
     statement.result_types = []
     if reader.text[max(0, start - 20) : start].rstrip().endswith("="):
         last = TermReader(_BEFORE_LAST_TYPE.sub("", text), reader.file, reader.place(start).line)
@@ -85,7 +101,7 @@ def _verbatim(reader: Reader, name: str, text: str, uses: list[str], start: int)
 
 
 def key_of(
-    name: str, attrs: Mapping[str, str], operands: Iterable[Type], results: Iterable[Type]
+    name: str, attrs: Mapping[str, str], operands: Iterable[Type | None], results: Iterable[Type]
 ) -> Hashable:
     return name, frozenset(attrs.items()), tuple(operands), tuple(results)
 
@@ -99,7 +115,7 @@ def custom_form(generic: str, operand_types: Sequence[Type]) -> str | None:
     return None if "\n" in text else text
 
 
-def _translate(text: str, operand_types: Sequence[Type], to_generic: bool) -> str:
+def _translate(text: str, operand_types: Sequence[Type | str], to_generic: bool) -> str:
     arguments = ", ".join(f"%arg{at}: {type_}" for at, type_ in enumerate(operand_types))
     # Globals must stand in a module; all else can stand in an op that MLIR knows nothing about.
     module = upstream.parse_module(

@@ -26,7 +26,7 @@ class Statement:
         self.types: dict[str, Sequence[Type]] = {}
         #: Set where the text lists them all, in order.
         self.order: Sequence[int] | None = None
-        self.operand_types: Sequence[Type] | None = None
+        self.operand_types: Sequence[Type | None] | None = None
         self.result_types: Sequence[Type] | None = None
         self.successors: list[Block] = []
         self.regions: list[tuple[Block, ...]] = []

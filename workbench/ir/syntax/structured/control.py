@@ -114,8 +114,9 @@ class While(Structure):
     def read(self, reader: Reader, statement: Statement) -> Reading:
         names = _read_assignments(reader, statement, "inits") if reader.at("(") else []
         reader.expect(":")
-        statement.operand_types, statement.result_types = reader.function_type()
-        statement.regions.append((yield reader.region(_typed(reader, names, statement.operand_types))))
+        inputs, statement.result_types = reader.function_type()
+        statement.operand_types = inputs
+        statement.regions.append((yield reader.region(_typed(reader, names, inputs))))
         reader.expect("do")
         statement.regions.append((yield reader.region([])))
         read_attributes(reader, statement, "attributes")
