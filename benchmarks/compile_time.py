@@ -19,13 +19,13 @@ CAPABILITY = 80
 RUNS = 3
 
 
-def triton_seconds(text: str, num_warps: int) -> float:
-    """This runs in a child that can import Triton."""
+def triton_seconds(text: str, num_warps: int, chip: str = "") -> float:
+    """To PTX, or to the assembly of one of AMD's CDNA chips. This runs in a child that can import Triton."""
     from triton._C.libtriton import ir
     from triton.backends.compiler import GPUTarget
     from triton.compiler import make_backend
 
-    target = GPUTarget("cuda", CAPABILITY, 32)
+    target = GPUTarget("hip", chip, 64) if chip else GPUTarget("cuda", CAPABILITY, 32)
     backend = make_backend(target)
     options = backend.parse_options({"num_warps": num_warps, "enable_fp_fusion": True})
     times = []
@@ -39,10 +39,13 @@ def triton_seconds(text: str, num_warps: int) -> float:
             module.context = context
             metadata = {"target": target, **vars(options)}
             start = clock()
-            llvm = backend.make_llir(module, metadata, options, CAPABILITY)
-            ptx = backend.make_ptx(llvm, metadata, options, CAPABILITY)
+            if chip:
+                asm = backend.make_amdgcn(backend.make_llir(module, metadata, options), metadata, options)
+            else:
+                llvm = backend.make_llir(module, metadata, options, CAPABILITY)
+                asm = backend.make_ptx(llvm, metadata, options, CAPABILITY)
             times.append(clock() - start)
-            assert ".entry" in ptx
+            assert ("s_endpgm" if chip else ".entry") in asm
     return min(times[1:])
 
 

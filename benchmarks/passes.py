@@ -33,6 +33,10 @@ def repeated(example: str) -> Callable[[int], str]:
     return text
 
 
+def allocated(text_of: Callable[[int], str]) -> Callable[[int], str]:
+    return lambda ops: str(wb.parse(text_of(ops)).run("allocate-shared-memory").module)
+
+
 def chain(ops: int) -> str:
     """Each op uses the one before, and one call at the far end gives them all their encoding."""
     auto = "tensor<128xi32, #gluon.auto_encoding>"
@@ -51,6 +55,7 @@ WORK = [
     ("cse", "attention", repeated("attention")),
     ("dce", "attention", repeated("attention")),
     ("fold-convert-layout", "attention", repeated("attention")),
+    ("insert-barriers", "sm80 matmuls", allocated(repeated("matmul_sm80"))),
     ("assign-layouts", "TTIR matmuls", repeated("matmul_ttir")),
 ]
 

@@ -6,12 +6,15 @@ EVERY_CHIP=1 each takes all four.
 
 import os
 import struct
+from dataclasses import replace
 
 import pytest
 
 import workbench as wb
 from benchmarks.kernels import CASES, ir_texts
+from benchmarks.kernels.ir import job_for
 from tests import needs
+from workbench.dumps.jobs import run_jobs
 
 #: Each chip's number in an ELF header, from LLVM's AMDGPU user guide.
 CHIPS = {"gfx90a": 0x3F, "gfx942": 0x4C, "gfx950": 0x4F, "gfx1100": 0x41}
@@ -51,4 +54,26 @@ def test_it_assembles_and_is_right_on_the_cpu(name, source, chip, tmp_path):
     laid_out = module.run(f"assign-layouts=target=hip:{chip}").module
     launch = CASES[name].launch()
     wb.compile(laid_out, "cpu")[launch.grid](*launch.args, races=True)
+    launch.check()
+
+
+@pytest.mark.parametrize(
+    ("release", "name", "chip", "options", "switch", "expected"),
+    [
+        ("3.5", "matmul_bf16", "gfx908", {}, "", "amd_mfma<{version = 1"),
+        ("3.9", "matmul_int8", "gfx1200", {}, "", "amd_wmma<{version = 2"),
+        ("3.9", "matmul_descriptor", "gfx1250", {}, "", "async_tdm_copy_global_to_local"),
+        ("3.5", "matmul_bf16", "gfx942", {"matrix_instr_nonkdim": 16, "kpack": 2}, "", "[16, 16]"),
+        ("3.9", "matmul_f32", "gfx90a", {"num_stages": 3}, "ASYNC_COPY", "async_wait"),
+        ("3.9", "attention", "gfx950", {"num_stages": 4, "num_warps": 8}, "BLOCK_PINGPONG", "cond_barrier"),
+    ],
+)
+def test_the_cpu_runs_other_chips_and_schedules(release, name, chip, options, switch, expected):
+    job = job_for(CASES[name], "gfx950" if chip == "gfx950" else "gfx90a")
+    environment = {**job.environment, **({f"TRITON_HIP_USE_{switch}": "1"} if switch else {})}
+    job = replace(job, target=f"hip:{chip}", options={**job.options, **options}, environment=environment)
+    text = run_jobs([job], needs.triton_wheel(release))[0].stages["ttgir"]
+    assert expected in text
+    launch = CASES[name].launch()
+    wb.compile(wb.parse(text), "cpu")[launch.grid](*launch.args, races=True)
     launch.check()

@@ -9,6 +9,7 @@ from typing import NamedTuple, cast
 from workbench.ir.graph import Op, Value
 from workbench.ir.syntax import enum_name
 from workbench.ir.types import BF16, ScalarType, TensorDescType, TensorType
+from workbench.layouts.gf2 import log2
 from workbench.passes.lowering.buffer import Buffer
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
@@ -61,6 +62,14 @@ class Descriptor(NamedTuple):
 def make_descriptor(cx: Lowering, op: Op) -> None:
     """The descriptor is just its address, shape and strides, kept in registers."""
     cx[op.result] = [*map(cx.scalar, op.operands), cx.b.i32(enum_name(op, "padding") == "nan")]
+
+
+def shared_out(cx: Lowering, shape: Sequence[int]) -> Spread:
+    """Consecutive elements in consecutive threads."""
+    lanes, threads = log2(cx.warp_size), log2(cx.warp_size * cx.num_warps)
+    bases = [1 << bit for bit in range(log2(math.prod(shape)))]
+    bases += [0] * (threads - len(bases))
+    return Spread(shape, bases[threads:], bases[:lanes], bases[lanes:threads])
 
 
 def block_coordinates(

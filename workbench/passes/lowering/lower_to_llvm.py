@@ -30,6 +30,7 @@ FAMILIES = (
     "atomics",
     "constants",
     "conversions",
+    "data_mover",
     "debugging",
     "float_arithmetic",
     "floats",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 
+from workbench.errors import Error
 from workbench.ir.graph import Graph, Op
 from workbench.passes.allocation import shared_memory_limit
 from workbench.passes.copy_instructions import COPIES
@@ -22,6 +23,8 @@ from workbench.targets.hip.instructions import instructions_for
 
 _SHARED = "workbench_shared"
 _MOST_THREADS = 1024
+#: Instructions. With more, as when a large dot is unrolled, LLVM's scheduler and allocator take minutes.
+_MOST_OPTIMISED = 20_000
 _SCOPES = {"cta": 'syncscope("workgroup")', "gpu": 'syncscope("agent")', "sys": ""}
 
 # LLVM waits for every direct load before an access to shared memory that may alias it. Our own waits and
@@ -64,14 +67,16 @@ class Hip(Target):
         if self._loads_directly:
             self.passes = (f"update-async-wait-count=arch={chip.name}",)
             self.shared_attributes = _IS_NO_COPY
-        self._machine = codegen.Machine("amdgcn-amd-amdhsa", chip.name, passes=("default",))
 
     def define_kernel(
         self, program: Program, signature: Signature, body: Callable[[Builder, list[Reg]], None]
     ) -> None:
         threads = signature.threads
         if threads > _MOST_THREADS:
-            raise signature.error(f"it has {threads} threads, and a workgroup has at most {_MOST_THREADS}")
+            raise Error(
+                f"{signature.name} has {threads:,} threads, and a workgroup at most {_MOST_THREADS:,}",
+                signature.place,
+            )
         program.declarations[_SHARED] = (
             f"llvm.mlir.global internal @{_SHARED}() {{addr_space = 3 : i32, alignment = 1024 : i64}}"
             f" : !llvm.array<{max(4, signature.shared_bytes)} x i8>"
@@ -86,11 +91,16 @@ class Hip(Target):
         body(b, b.params)
         b.return_()
 
+    def _machine(self, llvm: str) -> codegen.Machine:
+        optimised = llvm.count("\n  ") <= _MOST_OPTIMISED
+        level, passes = (2, ("default",)) if optimised else (0, ())
+        return codegen.Machine("amdgcn-amd-amdhsa", self.chip.name, level=level, passes=passes)
+
     def assembly(self, llvm: str) -> str:
-        return codegen.assembly(llvm, self._machine)
+        return codegen.assembly(llvm, self._machine(llvm))
 
     def finish(self, llvm: str, signature: Signature) -> CodeObject:
-        return CodeObject(llvm, self._machine, signature)
+        return CodeObject(llvm, self._machine(llvm), signature)
 
     # Threads
 

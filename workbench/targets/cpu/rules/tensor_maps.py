@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 from workbench.ir.graph import Op, Value
 from workbench.ir.types import TensorDescType
 from workbench.layouts.gf2 import log2
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.passes.lowering.descriptors import Descriptor, block_coordinates, reduce_into
-from workbench.passes.lowering.spread import Spread, bytes_of, register_type
+from workbench.passes.lowering.descriptors import Descriptor, block_coordinates, reduce_into, shared_out
+from workbench.passes.lowering.spread import bytes_of, register_type
 from workbench.passes.lowering.target import Hints
 from workbench.targets.cpu.coroutine import Coroutine, coroutine
 from workbench.targets.cpu.machine import engines
@@ -24,6 +23,8 @@ from workbench.targets.cpu.rules.views import buffer_of, predicate, tile_of, vie
 
 #: In place of a descriptor's padding: its address is that of a tensor map.
 _IN_MEMORY = 2
+#: The `elem_type` of a map whose width counts values of half a byte.
+_PADDED_FP4 = 14
 _ROW_NUMBER_BYTES = 4
 
 
@@ -42,6 +43,9 @@ def create_map(cx: Lowering, op: Op) -> None:
     b = coroutine(cx.b)
     shape, strides = (reversed(op.operand_group(name)) for name in ("global_dim", "global_stride"))
     fields = [*map(cx.scalar, [op.operand("global_address"), *shape, *strides]), b.i32(op.attr("fill_mode"))]
+    if op.attr("elem_type") == _PADDED_FP4:
+        columns = len(op.operand_group("global_dim"))
+        fields[columns] = b.lshr(fields[columns], 1)
     b.wait(Wait.BARRIER)
     with b.first_thread():
         for at, field in enumerate(fields):
@@ -82,15 +86,23 @@ def opened(b: Coroutine, descriptor: Descriptor) -> Descriptor:
     return Descriptor(block, address, geometry[:rank], geometry[rank:], padding)
 
 
-def _descriptor(cx: Lowering, op: Op, view: Value) -> Descriptor:
-    if getattr(view_type(view).encoding, "fp4_padded", False):
-        raise op.error("moves padded fp4 values, which the CPU cannot")
+def _descriptor(cx: Lowering, op: Op) -> Descriptor:
     return opened(coroutine(cx.b), Descriptor.of(op.operand("desc"), cx[op.operand("desc")]))
+
+
+def _counts_half_bytes(op: Op, view: Value) -> bool:
+    """Up to release 3.6, a copy of padded fp4 has its column in values, and after that in bytes."""
+    if not getattr(view_type(view).encoding, "fp4_padded", False):
+        return False
+    answers = {release in ("3.4", "3.5", "3.6") for release in op.graph.syntax.candidates}
+    if len(answers) > 1:
+        raise op.error("copies padded fp4, whose columns 3.6 and 3.7 count differently: load it with release=")
+    return answers.pop()
 
 
 def _box(cx: Lowering, op: Op, view: Value, rows: int | None) -> Reg:
     """A pointer to an `engines.Box`, followed by its axes."""
-    b, descriptor = coroutine(cx.b), _descriptor(cx, op, view)
+    b, descriptor = coroutine(cx.b), _descriptor(cx, op)
     block, size = descriptor.block.shape, bytes_of(descriptor.block)
     if rows is None:
         starts, listed = list(map(cx.scalar, op.operand_group("coord"))), b.word(0)
@@ -104,6 +116,8 @@ def _box(cx: Lowering, op: Op, view: Value, rows: int | None) -> Reg:
         raise op.error(
             f"needs a buffer of the descriptor's block, {descriptor.block}, and a start on each axis"
         )
+    if _counts_half_bytes(op, view):
+        starts[-1] = b.ashr(starts[-1], 1)
     axes = b.add(b.cast("ptrtoint", b.workspace(0), "i64"), size_of(engines.Box))
     fields = [descriptor.address, descriptor.padding(cx), b.word(len(block)), listed, axes]
     for extent, stride, start, moved in zip(descriptor.shape, descriptor.strides, starts, block, strict=True):
@@ -151,20 +165,12 @@ def store_block(cx: Lowering, op: Op) -> None:
 def reduce_block(cx: Lowering, op: Op) -> None:
     """The threads share the buffer out, and combine each element into global memory by an atomic."""
     b, view = coroutine(cx.b), op.operand("src")
-    descriptor, spread = _descriptor(cx, op, view), _shared_out(cx, view_type(view).shape)
+    descriptor, spread = _descriptor(cx, op), shared_out(cx, view_type(view).shape)
     values = buffer_of(cx, view).load(spread, register_type(view.type))
     coordinates = block_coordinates(cx, descriptor, spread, op.operand_group("coord"))
     reduce_into(cx, op, descriptor, spread, coordinates, values)
     with b.first_thread():
         b.ask(engines.close_group, b.thread, Engine.STORE_UNIT)
-
-
-def _shared_out(cx: Lowering, shape: Sequence[int]) -> Spread:
-    """Consecutive elements in consecutive threads."""
-    lanes, threads = log2(cx.warp_size), log2(cx.warp_size * cx.num_warps)
-    bases = [1 << bit for bit in range(log2(math.prod(shape)))]
-    bases += [0] * (threads - len(bases))
-    return Spread(shape, bases[threads:], bases[:lanes], bases[lanes:threads])
 
 
 @lowers("ttng.async_tma_store_wait")
