@@ -37,6 +37,7 @@ class Trial:
     peers: dict[str, float]
     gpu: str = "sm90"
     one_value: bool = False
+    programs: int = 0
 
     @property
     def name(self) -> str:
@@ -50,9 +51,14 @@ def trials() -> Iterator[Trial]:
     for bins in (32, 256, 1024, 4096):
         case = CASES["histogram"].variant(f"histogram_{bins}_bins", BINS=bins, BLOCK=2048)
         yield Trial(case, 2**26, {"3.9": 0.95} | ({"3.5": 2} if bins >= 256 else {"3.5": 1}))
-    of_bytes = CASES["histogram_bytes"].variant("histogram_of_bytes", num_warps=8, BLOCK=16384)
-    yield Trial(of_bytes, 2**28, {"3.9": 1.8})
-    yield Trial(of_bytes, 2**28, {"3.9": 1}, one_value=True)
+    # Two programs for each multiprocessor are all resident at once. The other grid shows what a second,
+    # partly filled wave costs when each program holds 32 KB of bins.
+    resident = CASES["histogram_bytes"].variant("histogram_of_bytes", num_warps=16, BLOCK=32768)
+    yield Trial(resident, 2**28, {"3.9": 1.8}, programs=264)
+    yield Trial(resident, 2**28, {"3.9": 1}, programs=264, one_value=True)
+    in_waves = CASES["histogram_bytes"].variant("histogram_of_bytes_8_warps", num_warps=8, BLOCK=16384)
+    yield Trial(in_waves, 2**28, {"3.9": 1.8}, programs=1024)
+    yield Trial(in_waves, 2**28, {"3.9": 1}, programs=1024, one_value=True)
     wide = CASES["attention"].variant("attention_128", num_warps=8, WIDTH=128)
     for gpu in ("sm90", "sm80"):
         for case in (
@@ -154,12 +160,16 @@ def measure(trial: Trial) -> Iterator[Row]:
     run = trial.case.launch(trial.size)
     if trial.one_value:
         run.arguments["x"][:] = 7
-    run = replace(run, reference=cache(run.reference))
+    run = replace(run, grid=(trial.programs,) if trial.programs else run.grid, reference=cache(run.reference))
     ours = runtime.load(FOLDER / f"{trial.name}.ptx")
     launchers = [lambda grid, *arguments: ours[grid](*arguments)]
     launchers += [peer_launcher(trial, release, ours.signature.threads) for release in trial.peers]
     own, *others = median_seconds([checked_graph(launcher, run) for launcher in launchers])
-    size = f"{trial.size:,}{', one value' * trial.one_value}"
+    size = (
+        f"{trial.size:,}"
+        + f", {trial.programs} programs" * bool(trial.programs)
+        + ", one value" * trial.one_value
+    )
     for (release, target), seconds in zip(trial.peers.items(), others, strict=True):
         yield Row(trial.name, size, own, seconds, f"Triton {release}", target)
 

@@ -5,7 +5,7 @@ Rules emit freely, for every register. Only what an effect depends on is printed
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -25,6 +25,8 @@ WIDTHS = {
     "f64": 64,
 }
 ONES = {name: (1 << bits) - 1 for name, bits in WIDTHS.items()}
+#: An op with fewer loads takes few registers, and may be a prefetch that was put early on purpose.
+_LOADS_WORTH_DELAYING = 8
 
 
 class Reg:
@@ -95,6 +97,8 @@ class Function:
     attributes: str = ""
     blocks: list[Block] = field(default_factory=list)
     effects: list[Reg] = field(default_factory=list)
+    #: Loads that are to be issued as late as they can, so that their results take up registers briefly.
+    late: set[Reg] = field(default_factory=set)
 
 
 class Line(NamedTuple):
@@ -132,6 +136,33 @@ def code_by_op(lines: Sequence[Line]) -> dict[int, str]:
     return {op: "\n".join(texts) for op, texts in grouped.items()}
 
 
+def _delay_late_loads(function: Function) -> None:
+    """Move each, with the unpacking of its result, down to its first use or to the next effect."""
+    loads = Counter(reg.op for reg in function.late)
+    late = {reg for reg in function.late if loads[reg.op] >= _LOADS_WORTH_DELAYING}
+    effects = set(function.effects) - late
+    for block in function.blocks:
+        ordered: list[Reg] = []
+        waiting: dict[Reg, None] = {}
+        for reg in block.code:
+            unpacks = reg.origin is not None or reg.template.startswith("llvm.extractvalue")
+            if reg in late or (unpacks and reg.args[0] in waiting):
+                waiting[reg] = None
+                continue
+            for needed in list(waiting) if reg in effects else reg.args:
+                _release(needed, waiting, ordered)
+            ordered.append(reg)
+        block.code = ordered + list(waiting)
+
+
+def _release(reg: Reg, waiting: dict[Reg, None], ordered: list[Reg]) -> None:
+    if reg in waiting:
+        del waiting[reg]
+        for arg in reg.args:
+            _release(arg, waiting, ordered)
+        ordered.append(reg)
+
+
 def _name_live_values(function: Function) -> None:
     """Mark what the effects depend on, then number it in printed order. A dead value keeps no name."""
     pending = list(function.effects)
@@ -148,6 +179,8 @@ def _name_live_values(function: Function) -> None:
 
 
 def _function_lines(function: Function) -> list[Line]:
+    if function.late:
+        _delay_late_loads(function)
     _name_live_values(function)
     arrow = f" -> {function.result}" if function.result else ""
     attributes = f" attributes {{{function.attributes}}}" if function.attributes else ""

@@ -199,10 +199,11 @@ class Cuda(Target):
 
     def load_matrices(self, b: Builder, address: Reg, count: int, transposed: bool) -> list[Reg]:
         ptx, shape = Statement(b), f"m8n8.x{count}{'.trans' * transposed}"
-        return ptx.emit(
-            f"ldmatrix.sync.aligned.{shape}.shared.b16 {ptx.results(['i32'] * count)}, "
-            f"{ptx.shared_address(address)};"
-        )
+        operands = f"{ptx.results(['i32'] * count)}, {ptx.shared_address(address)}"
+        words = ptx.emit(f"ldmatrix.sync.aligned.{shape}.shared.b16 {operands};")
+        # With whole operands live at once, ptxas saves registers by running dependent products back to back.
+        b.function.late.add(b.function.effects[-1])
+        return words
 
     def store_matrices(self, b: Builder, address: Reg, words: Sequence[Reg], transposed: bool) -> None:
         ptx, shape = Statement(b), f"m8n8.x{len(words)}{'.trans' * transposed}"
@@ -225,7 +226,7 @@ class Cuda(Target):
         sums = b.words(total, word_type(total[0].type, len(total)))
         operands = [ptx.results([each.type for each in sums])]
         operands += map(ptx.inputs, (b.words(left, factor), b.words(right, factor), sums))
-        return b.words(ptx.emit(f"{instruction.name} {', '.join(operands)};"), total[0].type)
+        return b.words(ptx.emit(f"{instruction.name} {', '.join(operands)};", pure=True), total[0].type)
 
     # The rest
 
