@@ -74,6 +74,7 @@ def assign_layouts(graph: Graph, target: str = "", num_warps: int = 0) -> Iterat
 
 def _has_layouts(graph: Graph, ops: Sequence[Op]) -> bool:
     values = [value for op in ops for value in defined_by(op)]
+    values = list({value.type: value for value in reversed(values)}.values())[::-1]  # one of each type
     for value in values:
         block = value.type.pointee if isinstance(value.type, PointerType) else None
         if isinstance(block, TensorType) and block.encoding is None:

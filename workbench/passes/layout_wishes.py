@@ -48,11 +48,12 @@ def cheap_values(ops: Sequence[Op]) -> set[Value]:
     """Tensors that are a little arithmetic on ranges and scalars, and so can be computed in any layout."""
     costs: dict[Value, int] = {}
     for op in ops:
-        if len(op.results) != 1 or not tensors(op.results) or op.regions:
+        name, results = op.name, op.results
+        if len(results) != 1 or not isinstance(results[0].type, TensorType) or op.regions:
             continue
-        if op.name in _INDEXING or (row_of(op).elementwise and is_pure(op)):
-            simple = op.name in _INDEXING or op.name == "tt.addptr" or op.name.startswith("arith.")
-            cost = sum(costs.get(value, _CHEAP) for value in set(tensors(op.operands)))
+        if name in _INDEXING or (row_of(op).elementwise and is_pure(op)):
+            simple = name in _INDEXING or name.startswith(("arith.", "tt.addptr"))
+            cost = sum([costs.get(value, _CHEAP) for value in tensors(set(op.operands))])
             if (cost := cost + (1 if simple else _MATH_COST)) <= _CHEAP:
                 costs[op.result] = cost
     return set(costs)

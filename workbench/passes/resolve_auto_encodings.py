@@ -15,7 +15,7 @@ from workbench.ir.types import TensorType, Type
 from workbench.layouts import Auto, Encoding, Linear
 from workbench.passes.auto_encoding_errors import Assignment, conflict, unresolved
 from workbench.passes.control_flow import defined_by
-from workbench.passes.layout_links import FLOW, SAME, Link, links_of, set_encoding
+from workbench.passes.layout_links import FLOW, MAY_VARY, SAME, Link, links_of, set_encoding
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
 
@@ -55,9 +55,10 @@ class _Propagation:
         for op in ops:
             if not autos.isdisjoint(op.operands):
                 for link in links_of(op):
-                    if link.source in autos and link.target in autos:
-                        self.links[link.source].append(link)
-                        self.links[link.target].append(link)
+                    _, _, source, target = link
+                    if source in autos and target in autos:
+                        self.links[source].append(link)
+                        self.links[target].append(link)
         self.assigned: dict[Value, Assignment] = {}
         self.worklist: deque[Value] = deque()
         #: What has left the worklist since the last step.
@@ -88,7 +89,8 @@ class _Propagation:
                 settled = self.assigned.get(other)
                 if settled and _agree(link, known, settled.encoding):
                     continue
-                encoding, loose = link.infer(value, known.encoding), link.may_vary
+                encoding = known.encoding if link.kind == SAME else link.infer(value, known.encoding)
+                loose = link.kind in MAY_VARY
                 may_vary = known.may_vary or loose
                 offer = Assignment(other, encoding or known.encoding, known.seed, known, link, may_vary)
                 if settled:
@@ -134,7 +136,7 @@ class _Propagation:
         return fits
 
     def _assign(self, new: Assignment) -> Step:
-        value, link, origin = new.value, new.link, new.origin
+        value, _, seed, origin, link, may_vary = new
         self.assigned[value] = new
         self.worklist.append(value)
         set_encoding(value, new.encoding)
@@ -143,14 +145,14 @@ class _Propagation:
         return Step(
             "propagate" if link else "seed",
             _reason(link, origin.value) if link and origin else "set_auto_layout asks for this encoding.",
-            (link.op if link else new.seed,),
+            (link.op if link else seed,),
             (value,),
             encoding,
             came_from=origin.value.id if origin else None,
             inference=link.kind if link else "seed",
             direction=link.direction_from(origin.value) if link and origin else "seed",
             encoding=encoding,
-            may_vary=new.may_vary,
+            may_vary=may_vary,
             popped=popped,
             pushed=(value.id,),
         )

@@ -17,13 +17,13 @@ class Ref(NamedTuple):
     name: str
     place: Place | None
 
-    @classmethod
-    def to(cls, handle: Op | Value) -> Ref:
+    @staticmethod
+    def to(handle: Op | Value) -> Ref:
         # Most of a step's cost is here, so this goes round the named tuple's own constructor.
         if isinstance(handle, Op):
-            return tuple.__new__(cls, (handle._id, handle._name, handle._place))
+            return tuple.__new__(Ref, (handle._id, handle._name, handle._place))
         if isinstance(handle, Value):
-            return tuple.__new__(cls, (handle._id, "%" + handle._name, handle.place))
+            return tuple.__new__(Ref, (handle._id, "%" + handle._name, handle.place))
         raise Error(f"a step is about ops and values, not {handle!r}")
 
     def __str__(self) -> str:
