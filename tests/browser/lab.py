@@ -122,7 +122,8 @@ class Notebook:
         outputs = self.page.evaluate(
             "jupyterapp.shell.currentWidget.model.toJSON().cells.flatMap((cell) => cell.outputs ?? [])"
         )
-        assert not [output for output in outputs if output["output_type"] == "error"]
+        errors = ["\n".join(output["traceback"]) for output in outputs if output["output_type"] == "error"]
+        assert not errors, errors[0]
 
     def show(self, code):
         """Run code as the first cell, and give the view that it shows."""

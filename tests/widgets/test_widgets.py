@@ -105,10 +105,9 @@ def test_the_histogram_view_counts_as_numpy_does(count, bins, lanes, warps):
 
 @pytest.mark.parametrize("size", [2, 1024])
 def test_contents_lie_on_the_layout_that_is_drawn(size):
-    tensor = f"tensor<{size}xi32, #ttg.blocked<{{sizePerThread=[4], threadsPerWarp=[32], warpsPerCTA=[4], order=[0]}}>>"
-    module = wb.parse(
-        f"tt.func public @f() {{\n %i = tt.make_range {{start = 0 : i32, end = {size} : i32}} : {tensor}\n tt.return\n}}"
-    )
+    blocked = "#ttg.blocked<{sizePerThread=[4], threadsPerWarp=[32], warpsPerCTA=[4], order=[0]}>"
+    op = f"%i = tt.make_range {{start = 0 : i32, end = {size} : i32}} : tensor<{size}xi32, {blocked}>"
+    module = wb.parse(f"tt.func public @f() {{\n {op}\n tt.return\n}}")
     kernel = wb.compile(module, "cpu")
     value = kernel.module.graph.ops("tt.make_range")[0].result
     assert "no launch" in subject_of(kernel).contents(value.id, value.type.text, 0, 0)["note"]

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 FRONT = Path(__file__).resolve().with_name("front")
-STEPPER_STYLES = ("layout", "stepper", "panels", "histogram")
+STEPPER_STYLES = ("layout", "listing", "stepper", "panels", "histogram")
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "(.+)";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function\*?|class|const) (\w+))", re.MULTILINE)
 
@@ -39,7 +39,9 @@ def script(entry: str) -> str:
 
 @cache
 def styles(*names: str) -> str:
-    return "\n".join((FRONT / "styles" / f"{name}.css").read_text("utf-8") for name in ("theme", *names))
+    return "\n".join(
+        (FRONT / "styles" / f"{name}.css").read_text("utf-8") for name in ("theme", "controls", *names)
+    )
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The ballot histogram at work on a few values. Every number is recorded from the lowered code, on the CPU."""
+"""The ballot histogram at work. Every number is recorded from the lowered code, run on the CPU."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from workbench.widgets.questions import to_json
 
 
 class Histogram(View):
-    """Shows the ballots, masks and popcounts of each warp, and their merge, as the lowered code computed them."""
+    """Each warp's ballots, masks and popcounts, and their merge, as the lowered code computed them."""
 
     _esm = assets.script("histogram_widget.js")
     _css = assets.styles("histogram")

@@ -20,7 +20,10 @@ export class HistogramView {
       const options = form.choices[name].map((number) =>
         h("option", { selected: number === form[name] }, String(number)),
       );
-      const onchange = ({ target }) => ((this.form[name] = Number(target.value)), this.run());
+      const onchange = ({ target }) => {
+        this.form[name] = Number(target.value);
+        this.run();
+      };
       return field(name, h("select", { onchange }, options));
     };
     const values = field(
@@ -47,7 +50,10 @@ export class HistogramView {
     this.result = run;
     const sizes = { warp: run.warpCounts.length, round: run.ballots.length, bin: run.counts.length };
     for (const name in sizes) this.#place[name] = Math.min(this.#place[name], sizes[name] - 1);
-    const set = (name) => (index) => ((this.#place[name] = index ?? 0), this.#draw());
+    const set = (name) => (index) => {
+      this.#place[name] = index ?? 0;
+      this.#draw();
+    };
     const warps = range(sizes.warp).map((warp) => [warp, `warp ${warp}`]);
     replace(
       this.tools,

@@ -28,7 +28,10 @@ export class Grid {
     this.camera = new Camera(viewport, { onMove: () => this.#redraw(), onFit: () => this.#fit(this.plane) });
     this.tools = [this.camera.buttons(), saveButton(name, () => this.#asSvg())];
     this.element = h(".picture", null, viewport, h(".corner", null, this.tools));
-    const point = (cell) => (this.point(cell), onPoint(cell));
+    const point = (cell) => {
+      this.point(cell);
+      onPoint(cell);
+    };
     viewport.addEventListener("pointermove", (event) => point(this.#cellAt(event)));
     viewport.addEventListener("pointerleave", () => point(null));
     viewport.addEventListener("click", (event) => onPick?.(this.#cellAt(event)));

@@ -23,7 +23,10 @@ export class ChainPanel {
       onGrow: (node) => this.#grow(node.id),
     });
     this.story = new StoryView(session);
-    const set = (assign) => (chosen) => (assign(chosen), this.#draw());
+    const set = (assign) => (chosen) => {
+      assign(chosen);
+      this.#draw();
+    };
     const directions = [
       ["definitions", "Definitions"],
       ["both", "Both"],

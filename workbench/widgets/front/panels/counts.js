@@ -34,7 +34,10 @@ export class CountsPanel {
       names.reduce((sum, name) => sum + this.counts[name][pass], 0),
     );
     const options = names.map((name) => h("option", { selected: name === this.#name }, name));
-    const onchange = ({ target }) => ((this.#name = target.value), this.#draw());
+    const onchange = ({ target }) => {
+      this.#name = target.value;
+      this.#draw();
+    };
     replace(
       this.element,
       this.#chart(field("Count of", h("select", { onchange }, options)), this.counts[this.#name] ?? totals),

@@ -187,7 +187,10 @@ export class EncodingsPanel {
 function trim({ nodes, edges }, focus) {
   if (nodes.length <= NODES_SHOWN) return { nodes, edges };
   const neighbours = new Map();
-  for (const { from, to } of edges) (addTo(neighbours, from, to), addTo(neighbours, to, from));
+  for (const { from, to } of edges) {
+    addTo(neighbours, from, to);
+    addTo(neighbours, to, from);
+  }
   const start = nodes.some((node) => node.id === focus) ? focus : (edges[0]?.from ?? nodes[0].id);
   const kept = new Set(reach(start, (id) => neighbours.get(id) ?? [], Infinity, NODES_SHOWN));
   return {

@@ -45,7 +45,10 @@ export class LayoutPanel {
     const value = [focus?.value, ...operands].find((candidate) => candidate?.type.encoding) ?? focus?.value;
     const movement = focus && snapshot.listing.movements[focus.op.op];
     const question = movement && !this.#plain ? movement : ["layout", value?.type.text];
-    const pick = (topic) => ((this.#plain = topic === "layout"), this.#refresh());
+    const pick = (topic) => {
+      this.#plain = topic === "layout";
+      this.#refresh();
+    };
     replace(
       this.topics,
       movement &&

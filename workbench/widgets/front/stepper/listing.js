@@ -28,7 +28,10 @@ export class Listing {
     this.found = h("span.muted.found-count");
     this.tally = h("span.tally");
     this.ruler = h(".ruler", { "aria-hidden": true });
-    const redraw = (set) => (on) => (set(on), this.update("move"));
+    const redraw = (set) => (on) => {
+      set(on);
+      this.update("move");
+    };
     const diffTools = (session.passes.length > 1 || session.overview.sides) && [
       this.tally,
       iconButton("forward", "Next change (c)", () => this.nextChange(1)),
@@ -165,7 +168,8 @@ export class Listing {
     const selected = this.context.focus?.op.op;
     this.#lines.forEach((line, at) => {
       const slot = Math.floor((at * RULER_MARKS) / this.#lines.length);
-      if (this.#matches(line)) (marks.set(slot, "match"), matches.push(at));
+      if (this.#matches(line)) matches.push(at);
+      if (matches.at(-1) === at) marks.set(slot, "match");
       else if (selected && line.row?.op === selected) marks.set(slot, "selected");
       else if (isChange(line) && !marks.has(slot)) marks.set(slot, line.sign === "+" ? "added" : "removed");
     });

@@ -10,7 +10,15 @@ export class Transport {
   constructor(session) {
     this.session = session;
     const button = (icon, label, action, text) =>
-      iconButton(icon, label, () => (this.pause(), action()), text);
+      iconButton(
+        icon,
+        label,
+        () => {
+          this.pause();
+          action();
+        },
+        text,
+      );
     this.buttons = {
       passBack: button("passBack", "Previous pass (Shift ←)", () => this.overPass(-1)),
       back: button("back", "Step back (←)", () => this.step(-1)),
