@@ -12,25 +12,28 @@ from tests import needs
 class Own(Case):
     @property
     def file(self):
-        return Path(__file__).with_name("triton_kernels.py")
+        return Path(__file__).with_name(f"{self.source.partition('.')[0]}_kernels.py")
 
 
 def module_of(kernel, release="3.9", form="sm80"):
     """A kernel of the set, or an `Own`, as Triton compiles it for a GPU; or as plain "ttir"."""
     needs.triton_wheel(release)
     target, stage = ("sm100", "ttir") if form == "ttir" else (form, "ttgir")
-    return wb.parse(ir_text(kernel, release, target, stage))
+    return wb.parse(ir_text(kernel, release, target, stage), release=release)
 
 
 def own(function, signature, release="3.9", form="sm80", num_warps=4, **constants):
-    """A kernel of `triton_kernels`, compiled for the CPU. `signature` reads `x,y=*fp32:16 n=i32`."""
+    """One of `triton_kernels`, or "gluon.name", compiled for the CPU. `signature` reads `x,y=*fp32:16 n=i32`."""
+    language, _, name = function.rpartition(".")
     groups = (group.split("=") for group in signature.split())
-    types = {name: kind for names, kind in groups for name in names.split(",")}
+    types = {argument: kind for arguments, kind in groups for argument in arguments.split(",")}
     parts = [
         function,
         *(kind.strip("*").split(":")[0] for kind in types.values()),
         num_warps,
         *constants.values(),
     ]
-    case = Own("-".join(map(str, parts)), f"own.{function}", types, None, 0, constants, num_warps)
+    case = Own(
+        "-".join(map(str, parts)), f"{language or 'triton'}.{name}", types, None, 0, constants, num_warps
+    )
     return wb.compile(module_of(case, release, form), "cpu", races=True)

@@ -180,7 +180,7 @@ def test_a_wait_count_raised_by_one(release, form, wait, count):
     ("name", "form"),
     [("softmax", "sm80"), ("matmul_bf16", "sm80"), ("matmul_bf16", "sm90"), ("scan", "gfx942")],
 )
-def test_every_barrier_that_is_removed_leaves_a_race(name, form):
+def test_a_removed_barrier_is_caught_or_was_not_needed_at_this_size(name, form):
     kernel = wb.compile(module_of(name, "3.9", form), "cpu")
     barriers = [op.id for op in kernel.module.graph.ops("gpu.barrier", "ttg.barrier")]
     caught = 0
@@ -194,7 +194,7 @@ def test_every_barrier_that_is_removed_leaves_a_race(name, form):
         except wb.Error as error:
             assert "in a race with '" in error.cause or "has not landed" in error.cause
             caught += 1
-    assert caught >= min(len(barriers), 1) and caught >= len(barriers) // 2
+    assert caught >= max(1, len(barriers) // 2)
 
 
 @pytest.mark.parametrize("writer", range(4))

@@ -23,6 +23,20 @@ def small(*shape, dtype=np.float16, seed=0):
     return np.random.default_rng([seed, *shape]).integers(-3, 4, shape).astype(dtype)
 
 
+def scaled(seed, group, fp4=True):
+    """A factor of 128 x 768: its stored values, its scales in blocks, and what they stand for."""
+    rng = np.random.default_rng(seed)
+    codes, powers = (
+        rng.integers(16, size=(128, 768), dtype=np.uint8),
+        rng.integers(-2, 3, (128, 768 // group)),
+    )
+    values = codes.view(ml_dtypes.float4_e2m1fn).astype(float)
+    scales = (127 + powers).astype(np.uint8) if group == 32 else (2.0**powers).astype("float8_e4m3fn")
+    stored = codes[:, ::2] | codes[:, 1::2] << 4 if fp4 else values.astype("float8_e4m3fn")
+    blocks = scales.reshape(4, 32, -1, 4).transpose(2, 1, 0, 3).copy()
+    return stored, blocks, values * np.repeat(2.0**powers, group, 1)
+
+
 def has(kernel, name):
     return bool(kernel.module.graph.ops(name))
 
@@ -50,7 +64,7 @@ def test_blocks_of_three_dimensions(release, form):
 
 @pytest.mark.parametrize("form", ["ttir", "sm90"])
 @pytest.mark.parametrize(
-    ("kind", "element"), [("add", "fp32"), ("add", "bf16"), ("max", "fp16"), ("max", "i32"), ("max", "u32")]
+    ("kind", "element"), [("add", "fp32"), ("add", "bf16"), ("add", "fp16"), ("max", "i32"), ("max", "u32")]
 )
 def test_reducing_stores(form, kind, element):
     x = small(3, 16, 32, dtype=TYPES[element])
@@ -106,17 +120,11 @@ def test_attention_in_partitions(release):
 def test_fp4_with_scales_in_blocks(release, scale, group):
     signature = f"a=*u8:16 a_scales=*{scale}:16 b=*u8:16 b_scales=*{scale}:16 c=*fp32:16 steps=i32"
     kernel = own("fp4_in_blocks", signature, release, "sm100", GROUP=group)
-    rng, arguments, factors = np.random.default_rng(0), [], []
-    for _ in "ab":
-        codes = rng.integers(16, size=(128, 768), dtype=np.uint8)
-        powers = rng.integers(-2, 3, (128, 768 // group))
-        stored = (127 + powers).astype(np.uint8) if scale == "u8" else (2.0**powers).astype("float8_e4m3fn")
-        blocks = stored.reshape(4, 32, -1, 4).transpose(2, 1, 0, 3).copy()
-        arguments += codes[:, ::2] | codes[:, 1::2] << 4, blocks
-        factors.append(codes.view(ml_dtypes.float4_e2m1fn).astype(float) * np.repeat(2.0**powers, group, 1))
+    *a, left = scaled(0, group)
+    *b, right = scaled(1, group)
     c = np.zeros((128, 128), np.float32)
-    kernel[1](*arguments, c, 3)
-    np.testing.assert_array_equal(c, factors[0] @ factors[1].T)
+    kernel[1](*a, *b, c, 3)
+    np.testing.assert_array_equal(c, left @ right.T)
     assert has(kernel, "ttng.tc_gen5_mma_scaled")
 
 
@@ -149,3 +157,40 @@ def test_batched_dot(form, precision):
     a, b, c = small(3, 8, 32, 32, dtype=np.float32)
     own("batched_dot", "a,b,c=*fp32:16", "3.9", form, PRECISION=precision)[1](a, b, c)
     np.testing.assert_array_equal(c, a @ b)
+
+
+@pytest.mark.parametrize("release", ["3.4", "3.5", "3.6", "3.7", "3.8", "3.9"])
+def test_fp8_by_padded_fp4_through_descriptors(release):
+    signature = "a=*fp8e4nv:16 a_scales,b,b_scales=*u8:16 c=*fp32:16 steps=i32"
+    kernel = own("mixed_by_descriptors", signature, release, "sm100")
+    *a, left = scaled(0, 32, fp4=False)
+    *b, right = scaled(1, 32)
+    c = np.zeros((128, 128), np.float32)
+    kernel[1](*a, *b, c, 3)
+    np.testing.assert_array_equal(c, left @ right.T)
+    assert has(kernel, "ttng.tmem_copy")
+
+
+def test_an_operand_that_borrows_an_accumulators_columns():
+    x, out, peaks = small(128, 128), np.zeros((128, 128), np.float32), np.zeros(128, np.float32)
+    own("gluon.square_twice", "x=*fp16:16 out,peaks=*fp32:16", form="sm100")[1](x, out, peaks)
+    np.testing.assert_array_equal(out, np.linalg.matrix_power(x.astype(float), 3))
+    np.testing.assert_array_equal(peaks, abs(out).max(1))
+
+
+def test_a_copy_into_tensor_memory_and_a_slice_of_it():
+    x, out = small(256, 64, dtype=np.float32), np.zeros((256, 32), np.float32)
+    own("gluon.through_tensor_memory", "x,out=*fp32:16", form="sm100")[1](x, out)
+    np.testing.assert_array_equal(out, 2 * x[:, 32:])
+
+
+def test_partitions_that_hand_a_buffer_over_and_are_started_twice():
+    x, out = small(2, 5, 128, dtype=np.int32), np.zeros((2, 128), np.int32)
+    own("gluon.hand_over", "x,out=*i32:16 count=i32", form="sm90")[1](x, out, 5)
+    np.testing.assert_array_equal(out, x.sum(1))
+
+
+def test_programs_that_try_to_steal_work_do_each_tile_once():
+    visits = np.zeros(8, np.int32)
+    own("gluon.steal_work", "visits=*i32:16", form="sm100")[8](visits)
+    assert visits.tolist() == [1] * 8

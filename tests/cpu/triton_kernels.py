@@ -138,3 +138,25 @@ def rotate_in_place(x):
     lane = tl.arange(0, 32)
     tl.store(x + lane, tl.load(x + (lane + 1) % 32))
     tl.store(x + 32 + lane, tl.load(x + (lane + 1) % 32))
+
+
+@triton.jit
+def mixed_by_descriptors(a, a_scales, b, b_scales, c, steps):
+    """fp8 by fp4, which shared memory then pads. All comes by descriptors, the scales in blocks."""
+    a_tiles = tl.make_tensor_descriptor(a, [128, 256 * steps], [256 * steps, 1], [128, 256])
+    b_tiles = tl.make_tensor_descriptor(b, [128, 128 * steps], [128 * steps, 1], [128, 128])
+    a_blocks = tl.make_tensor_descriptor(
+        a_scales, [1, 1, 6, 2, 256], [3072, 3072, 512, 256, 1], [1, 1, 2, 2, 256]
+    )
+    b_blocks = tl.make_tensor_descriptor(
+        b_scales, [1, 1, 6, 2, 256], [3072, 3072, 512, 256, 1], [1, 1, 2, 2, 256]
+    )
+    total = tl.zeros((128, 128), tl.float32)
+    for step in tl.range(steps, num_stages=2):
+        x, y = a_tiles.load([0, 256 * step]), b_tiles.load([0, 128 * step])
+        x_scales = a_blocks.load([0, 0, 2 * step, 0, 0]).reshape(1, 2, 32, 4, 4)
+        y_scales = b_blocks.load([0, 0, 2 * step, 0, 0]).reshape(1, 2, 32, 4, 4)
+        x_scales = x_scales.trans(0, 3, 2, 1, 4).reshape(128, 8)
+        y_scales = y_scales.trans(0, 3, 2, 1, 4).reshape(128, 8)
+        total = tl.dot_scaled(x, x_scales, "e4m3", y.T, y_scales, "e2m1", total)
+    tl.store(c + tl.arange(0, 128)[:, None] * 128 + tl.arange(0, 128)[None, :], total)

@@ -19,6 +19,7 @@ ALIGNMENT = 128
 #: The regions that come before those of the arguments: untagged addresses, and the program's global scratch.
 SCRATCH_TAG, FIRST_TAG = 1, 2
 _COPY_ROUNDS_IN_FLIGHT = 16
+_MOST_HISTORY_BYTES = 1 << 30
 
 
 class Reachable(NamedTuple):
@@ -85,6 +86,10 @@ class Core:
         self.arrays = [Reachable("the program's global scratch", scratch), *arrays]
         self._describe_arrays()
 
+    @property
+    def size(self) -> int:
+        return sum(array.nbytes for array in self._memory)
+
     def set(self, **fields: int) -> None:
         for name, value in fields.items():
             setattr(self.machine, name, value)
@@ -111,11 +116,14 @@ class Core:
     def look_for_races(self, plan: Plan) -> None:
         machine, mbarriers = self.machine, state.MOST_MBARRIERS * plan.has_mbarriers
         actors = state.ENGINES * machine.warp_count + mbarriers
+        history = machine.chip_bytes * races.stamps_per_byte(machine) * WORD
+        if history > _MOST_HISTORY_BYTES:
+            raise MemoryError
         self.set(
             actors=actors,
             buffers=self.words([site.buffer for site in plan.sites]),
             writers=self.allocate(machine.chip_bytes * WORD),
             times=self.words([1] * actors),
             clocks=self.allocate((machine.warp_count + 2 * mbarriers) * actors * WORD),
-            history=self.allocate(machine.chip_bytes * races.stamps_per_byte(machine) * WORD),
+            history=self.allocate(history),
         )

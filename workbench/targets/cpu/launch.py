@@ -31,6 +31,9 @@ _MOST_KEPT_BYTES = 2 << 20
 _MOST_PROGRAMS = 2**62
 #: As many programs as a GPU might hold at once, for kernels whose programs wait for each other.
 _MOST_RESIDENT = 256
+_MOST_WARPS, _MOST_CHIP_BYTES = 128, 16 << 20
+#: No further core is started once the simulated ones take this much memory.
+_MEMORY_BUDGET = 512 << 20
 _POLL_SECONDS = 0.1
 _MOST_UNPRINTED_LINES = 10_000
 _STACK_BYTES, _STACK_BYTES_PER_INSTRUCTION = 8 << 20, 64
@@ -42,6 +45,14 @@ class Launcher:
 
     def __init__(self, llvm: str, signature: Signature, plan: Plan) -> None:
         self.llvm, self.signature, self.plan = llvm, signature, plan
+        if (
+            signature.num_warps > _MOST_WARPS
+            or signature.shared_bytes + plan.tensor_memory > _MOST_CHIP_BYTES
+        ):
+            limits = f"{_MOST_WARPS} warps, and {_MOST_CHIP_BYTES:,} bytes of shared and tensor memory"
+            raise Error(
+                f"{signature.name} is too large: a program on the CPU has at most {limits}", signature.place
+            )
         imported = {name: linking.address_of(function) for name, function in plan.imports.items()}
         self.work = _Function(linking.address_of(scheduler.work))
         self._library = linking.link(
@@ -137,7 +148,7 @@ class Run:
                 raise signature.error(f"reachable[{number}] {error.cause}") from None
         self.next_program = ctypes.c_int64()
         self.cores: list[Core] = []
-        #: For each core that started, set once it stops. Ctrl-C in `Thread.join` would make it lie about that.
+        #: For each core, set once it stops. After Ctrl-C in `Thread.join`, a thread seems stopped too soon.
         self.stopped: list[threading.Event] = []
         self.lines: deque[tuple[int, str]] = deque()
         self.failure: Exception | None = None
@@ -162,6 +173,8 @@ class Run:
     def _add_cores(self, count: int, host: Any) -> None:
         code = self.code
         for _ in range(count):
+            if self.cores and len(self.cores) * self.cores[0].size > _MEMORY_BUDGET:
+                return
             try:
                 core = Core(code.signature, code.plan, code.frame_bytes, self.arrays)
                 if self.races:

@@ -23,6 +23,10 @@ def host(level: int, passes: tuple[str, ...]) -> codegen.Machine:
     return codegen.Machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, level, passes)
 
 
+def for_machine() -> codegen.Machine:
+    return host(2, ("default",))
+
+
 def for_kernels() -> codegen.Machine:
     """A kernel is long straight code, on which LLVM's optimiser would spend seconds.
 
@@ -58,7 +62,7 @@ def link(code: bytes, exported: Iterable[str], imported: Mapping[str, int]) -> l
 @cache
 def _library(module: str) -> llvm.ResourceTracker:
     functions = sys.modules[module].EXPORTED
-    return link(codegen.object_code(translate(functions), host(2, ("default",))), map(symbol, functions), {})
+    return link(codegen.object_code(translate(functions), for_machine()), map(symbol, functions), {})
 
 
 def address_of(function: Callable[..., Any]) -> int:

@@ -36,6 +36,7 @@ from workbench.targets.cpu.machine import copies, memory
 from workbench.targets.cpu.machine.state import Machine, Thread, Wait
 from workbench.targets.cpu.native import as_array
 from workbench.targets.cpu.plan import Plan
+from workbench.targets.cpu.rules.tensor_maps import opened
 from workbench.targets.cuda import instructions as nvidia
 from workbench.targets.hip import instructions as amd
 
@@ -55,6 +56,7 @@ class Cpu(Target):
         self.layouts_for = graph.target or ("hip:gfx942" if graph.warp_size == 64 else "cuda:80")
         self.loads_matrices = graph.warp_size == 32 and not self.layouts_for.startswith("hip")
         self.has_halves = linking.has_halves()
+        self._has_open_loops = bool(graph.ops("scf.while", "cf.cond_br"))
         self.strict_division = strict_division
         self.plan = Plan(races=bool(races))
 
@@ -151,13 +153,13 @@ class Cpu(Target):
         )
 
     def global_pointer(self, b: Builder, address: Reg, size: int, *, write: bool) -> Reg:
-        self.plan.may_spin = True
+        self.plan.may_spin |= self._has_open_loops
         return self._global(b, address, size, None, write)
 
     def load_global(
         self, b: Builder, address: Reg, other: Sequence[Reg], mask: Reg | None, hints: Hints
     ) -> list[Reg]:
-        self.plan.may_spin |= hints.volatile
+        self.plan.may_spin |= hints.volatile and self._has_open_loops
         fallback = bundle(b, other)
         pointer = self._global(b, address, size_of(other), mask, write=False)
         loaded = b.load(pointer, fallback.type, size_of(other), volatile=hints.volatile)
@@ -226,7 +228,7 @@ class Cpu(Target):
         b.wait(Wait.WARP)
 
     def open_descriptor(self, b: Builder, descriptor: Descriptor) -> Descriptor:
-        return rules.tensor_maps.opened(coroutine(b), descriptor)
+        return opened(coroutine(b), descriptor)
 
     # The rest
 

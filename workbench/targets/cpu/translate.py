@@ -7,8 +7,9 @@ A function is translated once for each list of argument types. `//` and `%` take
 from __future__ import annotations
 
 import ast
-import inspect
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 from llvmlite import ir
@@ -61,6 +62,12 @@ def symbol(function: Callable[..., Any]) -> str:
     return f"machine_{function.__name__}"
 
 
+@cache
+def _definitions(file: str) -> dict[str, ast.FunctionDef]:
+    nodes = ast.parse(Path(file).read_bytes()).body
+    return {node.name: node for node in nodes if isinstance(node, ast.FunctionDef)}
+
+
 class _Unit:
     def __init__(self) -> None:
         self.module = ir.Module()
@@ -90,8 +97,7 @@ class _Body:
         first = defined.append_basic_block()
         self.b = ir.IRBuilder(first)
         self.variables: dict[str, Typed] = {}
-        (tree,) = ast.parse(inspect.getsource(source)).body
-        assert isinstance(tree, ast.FunctionDef)
+        tree = _definitions(source.__globals__["__file__"])[source.__name__]
         for parameter, value, type_ in zip(tree.args.args, defined.args, types, strict=True):
             self.assign(ast.Name(parameter.arg), Typed(value, type_))
         self.run([*tree.body, ast.Return()])

@@ -110,7 +110,7 @@ def watch(kernel: Kernel, wanted: str | int | Value, program: Any, visit: int) -
     )
     if visit >= len(visits):
         raise Error(
-            f"{value!r} has no visit {visit}: all of that program's threads computed it {len(visits)} time(s)",
+            f"{value!r} has no visit {visit}: that program computed it {len(visits)} time(s)",
             value.place,
         )
     if isinstance(element, PointerType):

@@ -1,13 +1,21 @@
 """The ops that the CPU lowers in its own way, or by their meaning where no other target lowers them."""
 
-from workbench.targets.cpu.rules import (
-    accesses,
-    mbarriers,
-    multiplies,
-    partitions,
-    tensor_maps,
-    tensor_memory,
-)
+import importlib
+
 from workbench.targets.cpu.rules.table import RULES
 
-__all__ = ["RULES", "accesses", "mbarriers", "multiplies", "partitions", "tensor_maps", "tensor_memory"]
+#: Importing one adds its rules to the table.
+FAMILIES = (
+    "accesses",
+    "launch_control",
+    "mbarriers",
+    "multiplies",
+    "packed",
+    "partitions",
+    "tensor_maps",
+    "tensor_memory",
+)
+for family in FAMILIES:
+    importlib.import_module(f"{__package__}.{family}")
+
+__all__ = ["RULES"]

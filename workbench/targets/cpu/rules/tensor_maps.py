@@ -96,7 +96,9 @@ def _counts_half_bytes(op: Op, view: Value) -> bool:
         return False
     answers = {release in ("3.4", "3.5", "3.6") for release in op.graph.syntax.candidates}
     if len(answers) > 1:
-        raise op.error("copies padded fp4, whose columns 3.6 and 3.7 count differently: load it with release=")
+        raise op.error(
+            "copies padded fp4, whose columns 3.6 and 3.7 count differently: load it with release="
+        )
     return answers.pop()
 
 

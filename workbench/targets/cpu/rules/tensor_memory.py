@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from workbench.errors import Error
 from workbench.ir.graph import Op, Value
+from workbench.ir.types import TOKEN
 from workbench.layouts import TensorMemoryScales
 from workbench.layouts.gf2 import combine, log2
 from workbench.passes.lowering import context
@@ -49,7 +50,7 @@ def _store(cx: Lowering, view: Value, source: Value, condition: Reg | None) -> N
             b.store(pointer, bundle(b, [values[register] for register in registers]), 1)
 
 
-def no_tokens(cx: Lowering, results: tuple[Value, ...]) -> None:
+def no_tokens(cx: Lowering, results: Sequence[Value]) -> None:
     cx.bind(results, [[] for _ in results])
 
 
@@ -75,15 +76,34 @@ def store(cx: Lowering, op: Op) -> None:
 @lowers("ttng.tmem_load")
 def load(cx: Lowering, op: Op) -> None:
     """Each thread reads its registers from the rows and columns that the encoding gives."""
-    if "redOp" in op.attrs:
-        raise op.error("also reduces what it loads, which the CPU cannot")
     b, spread, type_ = cx.b, cx.spread(op.result), register_type(op.result.type)
     loaded: dict[int, Reg] = {}
     for registers, pointer in _pointers(cx, op.operand("src"), spread, Use.READ):
         values = unbundle(b, b.load(pointer, bundle_type(type_, len(registers)), 1), type_)
         loaded.update(zip(registers, values, strict=True))
+    no_tokens(cx, [result for result in op.results if result.type is TOKEN])
     cx[op.result] = spread.with_copies(loaded)
-    no_tokens(cx, op.results[1:])
+    if "redOp" in op.attrs:
+        cx[op.results[-1]] = _extremes_of_rows(cx, op, spread)
+
+
+def _extremes_of_rows(cx: Lowering, op: Op, spread: Spread) -> list[Reg]:
+    b, width, values = cx.b, spread.shape[-1], cx[op.result]
+    if values[0].type != "f32" or any(basis % width for basis in spread.warp):
+        raise op.error("can reduce only rows of f32 that lie within one warp")
+    extreme = ("max" if "max" in op.attrs["redOp"] else "min") + ("imum" if op.attr("NaN") else "num")
+
+    def better(one: Reg, other: Reg) -> Reg:
+        return b.call(f"llvm.{extreme}.f32", [one, other], "f32", pure=True)
+
+    rows: dict[int, Reg] = {}
+    for element, value in zip(spread.elements, values, strict=True):
+        value = b.call("llvm.fabs.f32", [value], "f32", pure=True) if op.attr("abs") else value
+        rows[element // width] = better(rows[element // width], value) if element // width in rows else value
+    for bit, basis in enumerate(spread.lane):
+        if basis % width:
+            rows = {row: better(value, *cx.shuffle([value], 1 << bit)) for row, value in rows.items()}
+    return [rows[row] for row in cx.spread(op.results[-1]).elements]
 
 
 @lowers("ttng.tmem_subslice")

@@ -1,0 +1,31 @@
+"""The code for other computers than this one. It is compiled here, not run."""
+
+import re
+
+import pytest
+
+import workbench as wb
+from workbench.targets import codegen
+from workbench.targets.cpu import linking
+from workbench.targets.cpu.machine import copies, engines, mbarriers, memory, products, scheduler
+from workbench.targets.cpu.translate import translate
+
+HOSTS = [
+    ("aarch64-unknown-linux-gnu", "neoverse-n1"),
+    ("arm64-apple-darwin", "apple-m1"),
+    ("x86_64-unknown-linux-gnu", "x86-64-v3"),
+]
+IN_EVERY_C_LIBRARY = {"memset", "memcpy", "memmove", "bzero"}
+
+
+@pytest.mark.parametrize(("triple", "cpu"), HOSTS)
+def test_the_machine_and_a_kernel_call_nothing_that_a_host_may_lack(triple, cpu):
+    modules = copies, engines, mbarriers, memory, products, scheduler
+    machine = translate([function for module in modules for function in module.EXPORTED])
+    kernel = wb.compile(wb.example("attention"), "cpu").llvm
+    for llvm, settings in (machine, linking.for_machine()), (kernel, linking.for_kernels()):
+        assembly = codegen.assembly(llvm, settings._replace(triple=triple, cpu=cpu, features=""))
+        called = set(re.findall(r"^\t(?:bl|callq)\t_?(\w+)", assembly, re.MULTILINE))
+        defined = set(re.findall(r"^_?(\w+):", assembly, re.MULTILINE))
+        assert called
+        assert {name for name in called - defined if not name.startswith("machine_")} <= IN_EVERY_C_LIBRARY
