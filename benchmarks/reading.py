@@ -23,6 +23,16 @@ def repeated(text: str, copies: int) -> str:
     return text[:start] + "\n".join(functions) + text[end:]
 
 
+def small_loops(count: int) -> str:
+    """The reader's worst case: a line that opens a region is parsed in full every time."""
+    loop = (
+        "%v{1} = scf.for %i = %n to %n step %n iter_args(%x = %v{0}) -> (f32) : i32 {{\n"
+        "%y = arith.addf %x, %x : f32\nscf.yield %y : f32\n}}\n"
+    )
+    body = "".join(loop.format(number, number + 1) for number in range(count))
+    return f"tt.func @f(%n: i32, %v0: f32) {{\n{body}tt.return\n}}"
+
+
 def _times(prepare: Callable[[str], Callable[[], object]], files: list[str], runs: int) -> list[list[float]]:
     """For each file, the time of each of several reads. The first file only warms the process up."""
     times = []
@@ -75,17 +85,20 @@ def rows() -> Iterator[Row]:
             totals = [sum(each[pick] for each in side) for side in (ours, peer)]
             yield Row(work, size, *totals, PEER, TARGET)
 
+    [ours_alone], [peer_alone] = _both([small_loops(3000)], 1)
+    yield Row("read nothing but loops of one op", "3,000 loops", ours_alone[0], peer_alone[0], PEER, TARGET)
+
     attention = ir_text("attention", RELEASE, "sm80")
     firsts = []
     for copies in (50, 500):
         text = repeated(attention, copies)
-        [ours], [peer] = _both([text], 1)
-        firsts.append(ours[0])
+        [ours_alone], [peer_alone] = _both([text], 1)
+        firsts.append(ours_alone[0])
         yield Row(
             "read a large file for the first time",
             f"{len(text) / 1e6:.0f} MB",
-            ours[0],
-            peer[0],
+            ours_alone[0],
+            peer_alone[0],
             PEER,
             TARGET,
         )

@@ -54,7 +54,7 @@ def encode(value: object) -> str:
 def quote(text: str | bytes) -> str:
     """An MLIR string literal."""
     data = text if isinstance(text, bytes) else text.encode(errors="replace")
-    return f'"{"".join(_SPELLINGS[byte] for byte in data)}"'
+    return f'"{data.decode("latin-1").translate(_SPELLINGS)}"'
 
 
 def unquote(literal: str) -> bytes:
