@@ -36,5 +36,5 @@ $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	touch $@ $(VENV)/.installed
 
 $(WHEELS)/.installed-%: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --upgrade --no-compile --target $(WHEELS)/$(basename $*) triton==$* setuptools
+	$(BIN)/python -m pip install --quiet --upgrade --target $(WHEELS)/$(basename $*) triton==$* setuptools
 	touch $@

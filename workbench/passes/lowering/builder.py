@@ -41,9 +41,13 @@ class Builder(Emitter):
     def const(self, bits: int, type_: str) -> Reg:
         """An integer, or a float by its bits."""
         bits &= ONES[type_]
-        text = signed(bits, type_) if type_[0] == "i" else f"0x{bits:0{WIDTHS[type_] // 4}X}"
-        reg = self.pure(f"llvm.mlir.constant({text} : {type_}) : {type_}", type_)
-        reg.const = reg.may = reg.offset = bits
+        reg = self.constants.get((bits, type_))
+        if reg is None:
+            text = signed(bits, type_) if type_[0] == "i" else f"0x{bits:0{WIDTHS[type_] // 4}X}"
+            reg = self.constants[bits, type_] = self.pure(
+                f"llvm.mlir.constant({text} : {type_}) : {type_}", type_
+            )
+            reg.const = reg.may = reg.offset = bits
         return reg
 
     def i32(self, number: int) -> Reg:

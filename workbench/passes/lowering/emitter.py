@@ -42,6 +42,8 @@ class Emitter:
         self.params = [Reg("", type_, (), 0, 0) for type_ in params]
         self.function = program.functions[name] = Function(name, self.params, result, prefix, attributes)
         self._known: dict[_Key, Reg] = {}
+        #: By bits and type. They stand at the top of the function, so every scope may use them.
+        self.constants: dict[tuple[int, str], Reg] = {}
         self._labels = 0
         prologue, body = self.new_block(), self.new_block()
         self._scopes = [_Scope(prologue, 0)]
