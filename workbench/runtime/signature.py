@@ -9,21 +9,21 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from workbench.errors import Error, Place
 
-FLOATS: dict[str, Any] = {
-    "f16": np.float16,
-    "f32": np.float32,
-    "f64": np.float64,
-    "bf16": ml_dtypes.bfloat16,
-    "f8E5M2": ml_dtypes.float8_e5m2,
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
-    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
-    "f8E4M3B11FNUZ": ml_dtypes.float8_e4m3b11fnuz,
+#: NumPy's name for each of the IR's float types.
+FLOATS = {
+    "f16": "float16",
+    "f32": "float32",
+    "f64": "float64",
+    "bf16": "bfloat16",
+    "f8E5M2": "float8_e5m2",
+    "f8E4M3FN": "float8_e4m3fn",
+    "f8E5M2FNUZ": "float8_e5m2fnuz",
+    "f8E4M3FNUZ": "float8_e4m3fnuz",
+    "f8E4M3B11FNUZ": "float8_e4m3b11fnuz",
 }
 _DESCRIPTOR_ALIGNMENT = 16
 _MOST_PROGRAMS = 2**31 - 1
@@ -126,12 +126,19 @@ class Signature(NamedTuple):
         return binding
 
 
+def dtype_named(name: str) -> np.dtype[Any]:
+    """`ml_dtypes` takes half a second to load, so it waits until one of its types is wanted."""
+    if not hasattr(np, name):
+        import ml_dtypes  # noqa: F401 (it adds its types to NumPy's)
+    return np.dtype(name)
+
+
 def float_bits(number: float, element: str) -> int:
     """The bits of the nearest value of one of the IR's float types."""
     if element not in FLOATS:
         raise Error(f"numbers of type {element} are not supported")
     with np.errstate(over="ignore"):
-        return int.from_bytes(np.array(number, FLOATS[element]).tobytes(), "little")
+        return int.from_bytes(np.array(number, dtype_named(FLOATS[element])).tobytes(), "little")
 
 
 def _integer_width(element: str) -> int | None:
@@ -142,7 +149,7 @@ def _integer_width(element: str) -> int | None:
 def _number(parameter: Parameter, argument: Any) -> int:
     bits = _integer_width(parameter.element)
     if bits is None:
-        if not isinstance(argument, numbers.Real) and type(argument) not in FLOATS.values():
+        if not isinstance(argument, numbers.Real) and type(argument).__name__ not in FLOATS.values():
             raise Error(f"must be a number, not {type(argument).__name__}")
         return float_bits(float(argument), parameter.element)
     if not isinstance(argument, numbers.Integral | np.bool_):
@@ -160,7 +167,7 @@ def _number(parameter: Parameter, argument: Any) -> int:
 def _check_array(parameter: Parameter, array: Array) -> None:
     bits = _integer_width(parameter.element)
     if bits is None:
-        allowed = [np.dtype(FLOATS[parameter.element]).name] if parameter.element in FLOATS else []
+        allowed = [FLOATS[parameter.element]] if parameter.element in FLOATS else []
     else:
         # The IR's integers have no sign, and an i1 takes a byte.
         allowed = [f"int{max(bits, 8)}", f"uint{max(bits, 8)}", *["bool"] * (bits <= 8)]

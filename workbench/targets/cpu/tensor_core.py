@@ -19,7 +19,7 @@ from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.matrix import Fragment, MatrixInstruction
 from workbench.passes.lowering.spread import bytes_of, spread_of
 from workbench.passes.lowering.target import Factors, Totals
-from workbench.runtime.signature import FLOATS
+from workbench.runtime.signature import FLOATS, dtype_named
 from workbench.targets.cpu.coroutine import Coroutine
 from workbench.targets.cpu.machine import products
 from workbench.targets.cpu.machine.products import Format
@@ -99,7 +99,9 @@ def _format(b: Coroutine, element: str, total: str) -> int:
     if total == "f32" and element in ("f16", "bf16"):
         return Format[element.upper()]
     if total == "f32" and element.startswith("f8") and element in FLOATS:
-        return Format.BYTE + append(b.plan.constants, codes.view(FLOATS[element]).astype(np.float32))
+        return Format.BYTE + append(
+            b.plan.constants, codes.view(dtype_named(FLOATS[element])).astype(np.float32)
+        )
     raise Error(f"no tensor core adds products of {element} to a total of {total}")
 
 

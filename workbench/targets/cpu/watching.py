@@ -16,7 +16,7 @@ from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.spread import register_type
 from workbench.passes.registry import find_pass
-from workbench.runtime.signature import FLOATS
+from workbench.runtime.signature import FLOATS, dtype_named
 from workbench.targets.cpu.coroutine import coroutine
 from workbench.targets.cpu.launch import Launcher
 from workbench.targets.cpu.machine.state import UNTAGGED, Machine, Thread
@@ -116,7 +116,7 @@ def watch(kernel: Kernel, wanted: str | int | Value, program: Any, visit: int) -
     if isinstance(element, PointerType):
         return visits[visit] & np.uint64(UNTAGGED)
     width = WIDTHS[register_type(element)]
-    return visits[visit].view(FLOATS.get(element.text, bool if width == 1 else f"i{width // 8}"))
+    return visits[visit].view(dtype_named(FLOATS.get(element.text, "bool" if width == 1 else f"int{width}")))
 
 
 def working(kernel: Kernel, program: Any) -> dict[str, list[np.ndarray]]:

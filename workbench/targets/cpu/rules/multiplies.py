@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import ml_dtypes
 import numpy as np
 
 from workbench.ir.graph import Op, Value
@@ -17,7 +16,7 @@ from workbench.layouts.gf2 import Span, log2
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.spread import Spread
-from workbench.runtime.signature import FLOATS
+from workbench.runtime.signature import FLOATS, dtype_named
 from workbench.targets.cpu.coroutine import Coroutine, coroutine
 from workbench.targets.cpu.machine import engines
 from workbench.targets.cpu.machine.state import Engine, Thread
@@ -161,7 +160,7 @@ def _multiply_in_numpy(cx: Lowering, op: Op) -> None:
     """For the rarer forms: with scales, or with a narrow total."""
     b, views = coroutine(cx.b), list(op.operands[:3])
     shapes, steps = [_shape(op, view) for view in views], list[list[int] | None]([None] * 3)
-    dtypes = [FLOATS.get(str(element_of(view.type)), ml_dtypes.float8_e8m0fnu) for view in views]
+    dtypes = [dtype_named(FLOATS.get(str(element_of(view.type)), "float8_e8m0fnu")) for view in views]
     if op.name == "ttng.tc_gen5_mma_scaled":
         dtypes[:2] = (_SCALED_TYPES[str(enum_name(op, name))] for name in ("a_type", "b_type"))
         for name, rows in zip(("a_scale", "b_scale"), shapes[2], strict=True):
@@ -170,7 +169,7 @@ def _multiply_in_numpy(cx: Lowering, op: Op) -> None:
             views.append(op.operand(name))
             shapes.append((rows, scales.size // rows))
             steps.append(scale_steps(views[-1], rows))
-            dtypes.append(FLOATS.get(str(scales.element), ml_dtypes.float8_e8m0fnu))
+            dtypes.append(dtype_named(FLOATS.get(str(scales.element), "float8_e8m0fnu")))
     matrices: list[Dense] = []
     for view, shape in zip(views, shapes, strict=True):
         matrices.append(Dense(str(element_of(view.type)), *shape, matrices[-1].end if matrices else 0))
