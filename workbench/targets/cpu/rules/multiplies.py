@@ -28,13 +28,13 @@ from workbench.targets.cpu.rules.views import buffer_of, tile_of, view_type
 from workbench.targets.cpu.tensor_core import Dense, Product, put
 
 _SCALED_TYPES = {
-    "e4m3": ml_dtypes.float8_e4m3fn,
-    "e5m2": ml_dtypes.float8_e5m2,
-    "e2m3": ml_dtypes.float6_e2m3fn,
-    "e3m2": ml_dtypes.float6_e3m2fn,
-    "e2m1": ml_dtypes.float4_e2m1fn,
-    "bf16": ml_dtypes.bfloat16,
-    "fp16": np.float16,
+    "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
+    "e2m3": "float6_e2m3fn",
+    "e3m2": "float6_e3m2fn",
+    "e2m1": "float4_e2m1fn",
+    "bf16": "bfloat16",
+    "fp16": "float16",
 }
 
 
@@ -162,7 +162,7 @@ def _multiply_in_numpy(cx: Lowering, op: Op) -> None:
     shapes, steps = [_shape(op, view) for view in views], list[list[int] | None]([None] * 3)
     dtypes = [dtype_named(FLOATS.get(str(element_of(view.type)), "float8_e8m0fnu")) for view in views]
     if op.name == "ttng.tc_gen5_mma_scaled":
-        dtypes[:2] = (_SCALED_TYPES[str(enum_name(op, name))] for name in ("a_type", "b_type"))
+        dtypes[:2] = (dtype_named(_SCALED_TYPES[str(enum_name(op, name))]) for name in ("a_type", "b_type"))
         for name, rows in zip(("a_scale", "b_scale"), shapes[2], strict=True):
             scales = view_type(op.operand(name))
             rows = scales.shape[0] if scales.rank == 2 and scales.shape[0] >= rows else max(rows, 128)
@@ -193,7 +193,7 @@ def _multiply_in_numpy(cx: Lowering, op: Op) -> None:
 
 def _decoded(factor: np.ndarray, rows: int, scales: np.ndarray | None) -> np.ndarray:
     """A factor with k along its rows, as f32. A byte of fp4 holds two neighbours, along k or across it."""
-    if factor.dtype == ml_dtypes.float4_e2m1fn:
+    if factor.dtype.name == _SCALED_TYPES["e2m1"]:
         pairs, along_k = factor.view(np.uint8), len(factor) == rows
         factor = np.stack([pairs & 15, pairs >> 4], 1 + along_k).reshape(rows, -1).view(factor.dtype)
     values = factor.astype(np.float32)
