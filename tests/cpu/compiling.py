@@ -23,7 +23,7 @@ def module_of(kernel, release="3.9", form="sm80"):
 
 
 def own(function, signature, release="3.9", form="sm80", num_warps=4, **constants):
-    """One of `triton_kernels`, or "gluon.name", compiled for the CPU. `signature` reads `x,y=*fp32:16 n=i32`."""
+    """One of `triton_kernels`, or "gluon.name", compiled. `signature` reads `x,y=*fp32:16 n=i32`."""
     language, _, name = function.rpartition(".")
     groups = (group.split("=") for group in signature.split())
     types = {argument: kind for arguments, kind in groups for argument in arguments.split(",")}

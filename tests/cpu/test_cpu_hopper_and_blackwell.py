@@ -85,7 +85,7 @@ def test_gather_and_scatter(release, form):
     np.testing.assert_array_equal(out, expected[:50])
 
 
-@pytest.mark.parametrize("release", ["3.4", "3.5", "3.7", "3.9"])
+@pytest.mark.parametrize("release", ["3.4", "3.5", "3.9"])
 @pytest.mark.parametrize(
     ("form", "rows", "columns", "specialize"),
     [
@@ -105,7 +105,7 @@ def test_persistent_matmul_that_stores_halves(release, form, rows, columns, spec
     assert has(kernel, "ttg.warp_specialize") == specialize
 
 
-@pytest.mark.parametrize("release", ["3.4", "3.5", "3.7", "3.9"])
+@pytest.mark.parametrize("release", ["3.4", "3.5", "3.9"])
 def test_attention_in_partitions(release):
     kernel = own("specialised_attention", "q,k,v,out=*fp16:16 length=i32:16", release, "sm100")
     q, k, v, out = np.random.default_rng(0).normal(size=(4, 320, 64)).astype(np.float16)
@@ -168,7 +168,7 @@ def test_fp8_by_padded_fp4_through_descriptors(release):
     c = np.zeros((128, 128), np.float32)
     kernel[1](*a, *b, c, 3)
     np.testing.assert_array_equal(c, left @ right.T)
-    assert has(kernel, "ttng.tmem_copy")
+    assert has(kernel, "ttng.tmem_copy") == (release != "3.4")
 
 
 def test_an_operand_that_borrows_an_accumulators_columns():

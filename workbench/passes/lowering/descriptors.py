@@ -1,4 +1,4 @@
-"""Tensor descriptors, as ordinary masked accesses: what lies outside the tensor reads as padding, and is not written."""
+"""Tensor descriptors, as masked accesses: what lies outside the tensor reads as padding and is not written."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _ROW_NUMBER_BYTES = 4
 
 
 class Descriptor(NamedTuple):
-    """Its registers are the address, the shape, the strides in elements, and 1 if it pads with NaN or else 0."""
+    """Its registers are the address, the shape, the strides in elements, and whether it pads with NaN."""
 
     block: TensorType
     address: Reg
@@ -76,6 +76,8 @@ def block_coordinates(
     cx: Lowering, descriptor: Descriptor, spread: Spread, starts: Sequence[Value]
 ) -> list[tuple[Reg, ...]]:
     """Each register's place in the tensor. The value may lack the block's dimensions of size 1."""
+    if (len(starts), math.prod(spread.shape)) != (descriptor.block.rank, descriptor.block.size):
+        raise cx.op.error(f"must move one block, {descriptor.block}, and have an index for each of its axes")
     as_block = Spread(descriptor.block.shape, spread.register, spread.lane, spread.warp)
     along = (
         [cx.b.add(cx.scalar(start), within) for within in cx.coordinates(as_block, dim)]
@@ -87,6 +89,16 @@ def block_coordinates(
 def scratch_needed(op: Op) -> int:
     """The bytes in which a gather or a scatter passes its row numbers between threads."""
     return _ROW_NUMBER_BYTES * cast(TensorType, op.operand("x_offsets").type).size
+
+
+def check_rows(op: Op, descriptor: Descriptor, shape: Sequence[int]) -> None:
+    """Of a gather or a scatter, which moves a matrix of this shape."""
+    rows = op.operand("x_offsets").type
+    assert isinstance(rows, TensorType)
+    if descriptor.block.rank != 2 or tuple(shape) != (*rows.shape, descriptor.block.shape[-1]):
+        raise op.error(
+            "must move one row of a matrix, as wide as the descriptor's block, for each row number"
+        )
 
 
 def _row_coordinates(cx: Lowering, op: Op, spread: Spread) -> list[tuple[Reg, ...]]:
@@ -110,6 +122,7 @@ def _prepare(cx: Lowering, op: Op, moved: Value) -> tuple[Descriptor, Spread, li
     source, spread = op.operand("desc"), cx.spread(moved)
     descriptor = cx.target.open_descriptor(cx.b, Descriptor.of(source, cx[source]))
     if op.name in ("tt.descriptor_gather", "tt.descriptor_scatter"):
+        check_rows(op, descriptor, spread.shape)
         return descriptor, spread, _row_coordinates(cx, op, spread)
     return descriptor, spread, block_coordinates(cx, descriptor, spread, op.operand_group("indices"))
 

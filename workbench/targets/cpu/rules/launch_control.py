@@ -1,4 +1,4 @@
-"""Cluster launch control. A program may ask to take over one that has not started, and here never gets one."""
+"""Cluster launch control. A program may ask to take over one that has not started, and is always refused."""
 
 from __future__ import annotations
 

@@ -44,6 +44,14 @@ def _shape(op: Op, value: Value) -> tuple[int, int]:
     return value.type.shape[0], value.type.shape[1]
 
 
+def _sizes(op: Op) -> tuple[int, int, int]:
+    """M, N and K of a product without scales."""
+    (rows, depth), right, total = (_shape(op, value) for value in op.operands[:3])
+    if right != (depth, total[1]) or total[0] != rows:
+        raise op.error("has operands whose shapes are not MxK, KxN and MxN")
+    return *total, depth
+
+
 def _bits(size: int) -> list[int]:
     return [1 << bit for bit in range(log2(size))]
 
@@ -69,7 +77,7 @@ def _finish_group(b: Coroutine, is_async: bool) -> None:
 def warp_group_dot(cx: Lowering, op: Op) -> None:
     """Each warp multiplies the rows and columns of which it holds results."""
     b, (left, right, total), spread = coroutine(cx.b), op.operands[:3], cx.spread(op.result)
-    depth, width = _shape(op, right)
+    _, width, depth = _sizes(op)
     held, every_k = spread.register + spread.lane, _bits(depth)
     rows = sorted({basis // width for basis in held} - {0})
     columns = sorted({basis % width for basis in held} - {0})
@@ -145,7 +153,7 @@ def _multiply(cx: Lowering, op: Op) -> None:
     types = [str(element_of(view.type)) for view in views]
     if op.attr("is_unsigned"):
         types[:2] = "ui8", "ui8"
-    product = Product.of(types, *_shape(op, views[2]), _shape(op, views[0])[1])
+    product = Product.of(types, *_sizes(op))
     mailbox = b.outbox(product.total.end)
     for view, matrix in zip(views, product, strict=True):
         height, width = _shape(op, view)
@@ -171,10 +179,12 @@ def _multiply_in_numpy(cx: Lowering, op: Op) -> None:
             steps.append(scale_steps(views[-1], rows))
             dtypes.append(dtype_named(FLOATS.get(str(scales.element), "float8_e8m0fnu")))
     matrices: list[Dense] = []
-    for view, shape in zip(views, shapes, strict=True):
+    for view, shape, dtype in zip(views, shapes, dtypes, strict=True):
         matrices.append(Dense(str(element_of(view.type)), *shape, matrices[-1].end if matrices else 0))
+        if matrices[-1].size != np.dtype(dtype).itemsize:
+            raise op.error(f"cannot take {view!r}, which holds {matrices[-1].element}, as {np.dtype(dtype)}")
 
-    def multiply(thread: Thread, data: int) -> None:
+    def multiply(thread: Thread | None, data: int) -> None:
         left, right, total, *scales = (
             as_array(data + matrix.start, matrix.rows * matrix.columns, dtype).reshape(matrix.rows, -1)
             for matrix, dtype in zip(matrices, dtypes, strict=True)
@@ -183,6 +193,11 @@ def _multiply_in_numpy(cx: Lowering, op: Op) -> None:
             factors = map(_decoded, (left, right.T), total.shape, scales or (None, None))
             total[...] = total.astype(np.float32) + next(factors) @ next(factors).T
 
+    try:
+        rehearsal = np.zeros(matrices[-1].end, np.uint8)
+        multiply(None, rehearsal.ctypes.data)
+    except ValueError:
+        raise op.error("has operands and scales whose shapes or types do not fit each other") from None
     mailbox = b.outbox(matrices[-1].end)
     for view, own, matrix in zip(views, steps, matrices, strict=True):
         b.ask(engines.read_tile, *tile_of(cx, view, own), b.beyond(mailbox, matrix.start))

@@ -9,7 +9,13 @@ from workbench.ir.types import TensorDescType
 from workbench.layouts.gf2 import log2
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.passes.lowering.descriptors import Descriptor, block_coordinates, reduce_into, shared_out
+from workbench.passes.lowering.descriptors import (
+    Descriptor,
+    block_coordinates,
+    check_rows,
+    reduce_into,
+    shared_out,
+)
 from workbench.passes.lowering.spread import bytes_of, register_type
 from workbench.passes.lowering.target import Hints
 from workbench.targets.cpu.coroutine import Coroutine, coroutine
@@ -109,7 +115,8 @@ def _box(cx: Lowering, op: Op, view: Value, rows: int | None) -> Reg:
     if rows is None:
         starts, listed = list(map(cx.scalar, op.operand_group("coord"))), b.word(0)
     else:
-        block = view_type(view).shape[0], block[-1]
+        block = view_type(view).shape
+        check_rows(op, descriptor, block)
         starts, listed = (
             [b.i32(0), cx.scalar(op.operand("y_offset"))],
             b.cast("ptrtoint", b.notes(rows), "i64"),
