@@ -19,8 +19,8 @@ def repeated(example: str) -> Callable[[int], str]:
         lines = module.text(locations=False).split("\n")
         first = next(at for at, line in enumerate(lines) if "tt.func" in line) + 1
         last = next(at for at, line in enumerate(lines) if "tt.return" in line)
-        arguments, body = set(re.findall(r"%\w+", lines[first - 1])), "\n".join(lines[first:last])
-        pieces = re.split(r"(%\w+)", body)
+        arguments, body = set(re.findall(r"%[\w-]+", lines[first - 1])), "\n".join(lines[first:last])
+        pieces = re.split(r"(%[\w-]+)", body)
         copies = [
             "".join(
                 f"%c{copy}_{each[1:]}" if each[:1] == "%" and each not in arguments else each
