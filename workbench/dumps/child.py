@@ -12,6 +12,7 @@ import os
 import signal
 import sys
 import traceback
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -100,6 +101,8 @@ def compile_job(job: Job, folder: Path, kernel: Any) -> None:
     signal.alarm(job["timeout"])
     os.dup2(os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), STANDARD_ERROR)
     os.environ.update(job["environment"])
+    # Release 3.9 says this once in each process, which would be at every capture.
+    warnings.filterwarnings("ignore", "TRITON_DEFAULT_FP_FUSION is unset")
     if job["bare_file_names"]:
         use_bare_file_names()
     try:

@@ -199,7 +199,9 @@ class History(Trace):
         """Triton does not tell its steps, so a row is a pass: any pass, or the one named."""
         import pandas
 
-        return pandas.DataFrame(map(_row, self.named(rule) if rule else self.passes))
+        table = pandas.DataFrame(map(_row, self.named(rule) if rule else self.passes))
+        # As nullable booleans the column can select rows, even where a result is unknown.
+        return table.astype({"changed": "boolean"}) if len(table) else table
 
     def __repr__(self) -> str:
         outcome = f"\n{self.error}" if self.error else ""
