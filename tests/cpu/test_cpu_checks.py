@@ -178,7 +178,7 @@ def test_a_wait_count_raised_by_one(release, form, wait, count):
 
 @pytest.mark.parametrize(
     ("name", "form"),
-    [("softmax", "sm80"), ("matmul_bf16", "sm80"), ("matmul_bf16", "sm90"), ("scan", "gfx942")],
+    [("softmax", "sm80"), ("matmul_bf16", "sm80"), ("matmul_bf16", "sm90"), ("layer_norm", "gfx942")],
 )
 def test_a_removed_barrier_is_caught_or_was_not_needed_at_this_size(name, form):
     kernel = wb.compile(module_of(name, "3.9", form), "cpu")

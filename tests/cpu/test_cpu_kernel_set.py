@@ -5,6 +5,7 @@ import pytest
 import workbench as wb
 from benchmarks.kernels import CASES, ir_texts
 from tests import needs
+from tests.passes import programs
 
 FORMS = {gpu: (gpu, "ttgir") for gpu in ("sm80", "sm90", "sm100")} | {"ttir": ("sm100", "ttir")}
 #: Those whose ops or spelling change most from release to release.
@@ -27,3 +28,15 @@ def test_kernel_gives_numpys_answer(name, release, form):
     launch = CASES[name].launch()
     wb.compile(wb.parse(text), "cpu")[launch.grid](*launch.args, races=True)
     launch.check()
+
+
+@pytest.mark.parametrize("stages", [2, 3])
+def test_multibuffering_the_accumulators_changes_no_bit(stages):
+    module = wb.parse(programs.before_pipelining("sm100")["attention"])
+    (record,) = module.run(f"multibuffer-accumulator=num-stages={stages}").passes
+    assert record.changed
+    launches = [CASES["attention"].launch() for _ in range(2)]
+    for each, launch in zip((record.before, record.after), launches, strict=True):
+        wb.compile(each, "cpu")[launch.grid](*launch.args, races=True)
+        launch.check()
+    assert launches[0].arguments["out"].tobytes() == launches[1].arguments["out"].tobytes()

@@ -1,4 +1,4 @@
-"""Tensor descriptors, as masked accesses: what lies outside the tensor reads as padding and is not written."""
+"""Tensor descriptors, as masked accesses: outside the tensor, loads give padding and stores do nothing."""
 
 from __future__ import annotations
 
@@ -96,9 +96,7 @@ def check_rows(op: Op, descriptor: Descriptor, shape: Sequence[int]) -> None:
     rows = op.operand("x_offsets").type
     assert isinstance(rows, TensorType)
     if descriptor.block.rank != 2 or tuple(shape) != (*rows.shape, descriptor.block.shape[-1]):
-        raise op.error(
-            "must move one row of a matrix, as wide as the descriptor's block, for each row number"
-        )
+        raise op.error("must move a row as wide as the descriptor's block for each row number")
 
 
 def _row_coordinates(cx: Lowering, op: Op, spread: Spread) -> list[tuple[Reg, ...]]:

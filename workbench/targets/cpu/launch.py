@@ -123,7 +123,7 @@ class Run:
         arguments: Sequence[Any],
         races: bool | None = None,
         cores: int | None = None,
-        reachable: Iterable[Any] = (),
+        reachable: Any = (),
     ) -> None:
         self.code, signature = code, code.signature
         self.races = code.plan.races if races is None else races
@@ -140,7 +140,7 @@ class Run:
         ]
         for tag, position in enumerate(bound, FIRST_TAG):
             self.words[position] = tagged(self.words[position], tag)
-        self.others = [reachable] if isinstance(reachable, np.ndarray) else list(reachable)
+        self.others = list(reachable) if isinstance(reachable, list | tuple) else [reachable]
         for number, other in enumerate(self.others):
             try:
                 self.arrays.append(Reachable(f"reachable[{number}]", arrays.describe(other)))
