@@ -1,5 +1,6 @@
 """The views, from click to paint in a real JupyterLab, and the size of a report."""
 
+import os
 import shutil
 import statistics
 import tempfile
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import workbench as wb
 from benchmarks.dumps import write_log
-from benchmarks.harness import Row, Unavailable, seconds
+from benchmarks.harness import CPU_CLOCK, Row, Unavailable, seconds
 from benchmarks.kernels import CASES
 from benchmarks.kernels.ir import job_for
 from tests.browser.lab import Lab, Notebook, chromium, new_page
@@ -52,8 +53,14 @@ CLICK_TO_PAINT = """async (view, { clicked, watched, times }) => {
 
 
 def click_to_paint(view, clicked: str, watched: str, times: int = 20) -> float:
-    """The time within which nine clicks in ten are painted."""
+    """The time within which nine clicks in ten are painted; on the CPU clock, the page's mean for a click."""
+    tools = view.page.context.new_cdp_session(view.page)
+    tools.send("Performance.enable", {"timeDomain": "threadTicks"})
     taken = view.evaluate(CLICK_TO_PAINT, {"clicked": clicked, "watched": watched, "times": times})
+    metrics = {metric["name"]: metric["value"] for metric in tools.send("Performance.getMetrics")["metrics"]}
+    tools.detach()
+    if os.environ.get(CPU_CLOCK):
+        return metrics["TaskDuration"] / times
     return statistics.quantiles(taken, n=10)[-1] / 1000
 
 

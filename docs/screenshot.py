@@ -1,11 +1,8 @@
 """Makes the README's picture, docs/screenshot.png, in a real JupyterLab: `python -m docs.screenshot`."""
 
-import io
 import shutil
 import tempfile
 from pathlib import Path
-
-from PIL import Image
 
 from tests.browser.actions import go_to_step, press
 from tests.browser.lab import Lab, chromium, new_page
@@ -25,9 +22,7 @@ def main() -> None:
         press(view, "Step (→)")
         view.locator(".edge.carried").first.wait_for(state="attached")
         page.mouse.move(0, 0)
-        picture = Image.open(io.BytesIO(view.screenshot()))
-    # With a palette it takes a third of the room in git.
-    picture.convert("RGB").quantize(256).save(Path(__file__).with_suffix(".png"), optimize=True)
+        view.screenshot(path=Path(__file__).with_suffix(".png"))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,12 @@ const PAINT = [
 ];
 const TYPE = ["font-family", "font-size", "font-weight", "text-anchor", "dominant-baseline"];
 
+/** The browser spells a mixed colour in a way that drawing programs do not read. */
+function portable(value) {
+  const mixed = /^color\(srgb (\S+) (\S+) (\S+)\)$/.exec(value);
+  return mixed ? `rgb(${mixed.slice(1).map((share) => Math.round(255 * share))})` : value;
+}
+
 /** A copy of a drawing on the page, with the styles that the page gave it written in. */
 export function standalone(drawing, width, height) {
   const copy = drawing.cloneNode(true);
@@ -21,7 +27,7 @@ export function standalone(drawing, width, height) {
     const style = getComputedStyle(original);
     copies[at].removeAttribute("style");
     for (const name of original.tagName === "text" ? [...PAINT, ...TYPE] : PAINT) {
-      copies[at].setAttribute(name, style.getPropertyValue(name));
+      copies[at].setAttribute(name, portable(style.getPropertyValue(name)));
     }
   });
   return framed(drawing, width, height, [...copy.children]);

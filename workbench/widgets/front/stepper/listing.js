@@ -1,7 +1,7 @@
 // The IR with its diff: searching, folding, and selecting by pointer or keyboard.
 
 import { count, h, iconButton, replace, toggle } from "../dom.js";
-import { drawRow } from "./rows.js";
+import { drawRow, markSelection } from "./rows.js";
 import { Scroller } from "./scroller.js";
 
 const CONTEXT = 2;
@@ -11,6 +11,7 @@ export class Listing {
   #fold = true;
   #changesOnly = false;
   #query = "";
+  #clicking = false;
   #place = -1;
   #lines = [];
 
@@ -76,7 +77,12 @@ export class Listing {
         .filter(Boolean)
         .map(rowOf)
         .find((at) => at >= 0) ?? (change === "move" ? firstChange() : -1);
-    this.scroller.show(this.#lines, this.#place);
+    if (change === "move" || this.session.overview.sides) this.scroller.show(this.#lines, this.#place);
+    else {
+      this.scroller.forEachDrawn((element, { row }) => row && markSelection(element, row, focus));
+      // A use is clicked where the reader is looking, so the listing then stays still.
+      if (!this.#clicking) this.scroller.reveal(this.#place);
+    }
     this.#drawMarks();
   }
 
@@ -138,11 +144,9 @@ export class Listing {
     const id = Number(
       target.closest("[data-value]")?.dataset.value ?? target.closest("[data-op]")?.dataset.op,
     );
-    // A use is clicked where the reader is looking, so the listing stays still.
-    const { scrollTop } = this.scroller.element;
+    this.#clicking = true;
     if (this.session.snapshot.resolve(id)) this.session.select(id);
-    this.scroller.element.scrollTop = scrollTop;
-    this.scroller.reveal(-1);
+    this.#clicking = false;
   }
 
   #matches = (line) =>
@@ -158,7 +162,7 @@ export class Listing {
     const places = this.#lines.flatMap((line, at) => (wanted(line, at) ? [at] : []));
     const ahead = places.filter((at) => (at - this.#place) * direction > 0);
     this.#place = (ahead.length ? ahead : places).at(direction > 0 ? 0 : -1) ?? -1;
-    this.scroller.reveal(this.#place);
+    this.scroller.reveal(this.#place, true);
     this.#drawMarks();
   }
 

@@ -31,7 +31,7 @@ export function drawRow({ row, sign, other }, { snapshot, fold, query, focus, su
   const shared = others && new Set(others);
   const parts = tokens.map((token) => {
     if (!token.kind) return token.text;
-    const element = drawToken(token, row, { snapshot, fold, focus });
+    const element = drawToken(token, row, { snapshot, fold });
     if (shared && !shared.has(identity(row, token))) element.classList.add("changed");
     if (query && token.text.toLowerCase().includes(query)) element.classList.add("found");
     return element;
@@ -48,8 +48,6 @@ export function drawRow({ row, sign, other }, { snapshot, fold, query, focus, su
   const classes = [
     { "+": "added", "-": "removed" }[sign],
     row.code && "code",
-    row.op === focus?.op.op && !row.code && "selected",
-    row.source && row.source === focus?.op.source && "kin",
     subjects.has(row.op) && "subject",
     faults.has(row.op) && "faulty",
     query && row.text.toLowerCase().includes(query) && "match",
@@ -60,12 +58,23 @@ export function drawRow({ row, sign, other }, { snapshot, fold, query, focus, su
     h("span.number", null, row.line || ""),
     h("span.sign", null, sign.replace("-", "−")),
   );
-  return h(
+  const element = h(
     `.row.${classes.filter(Boolean).join(".")}`,
     { "data-op": row.op },
     gutter,
     h("span.text", null, parts),
   );
+  markSelection(element, row, focus);
+  return element;
+}
+
+/** Mark the selected op and value, and the ops from the same line of source. Much quicker than drawing. */
+export function markSelection(element, row, focus) {
+  element.classList.toggle("selected", row.op === focus?.op.op && !row.code);
+  element.classList.toggle("kin", Boolean(row.source) && row.source === focus?.op.source);
+  for (const name of element.querySelectorAll("[data-value]")) {
+    name.classList.toggle("selected", Number(name.dataset.value) === focus?.value?.id);
+  }
 }
 
 /** Drop parts from `start` on, until the part at `change` comes into sight. */
@@ -79,16 +88,13 @@ function elide(parts, start, change, columns) {
   if (hidden.length > 8) parts.splice(start, end - start, h("span.t-comment", { title: hidden }, " … "));
 }
 
-function drawToken(token, row, { snapshot, fold, focus }) {
+function drawToken(token, row, { snapshot, fold }) {
   const { kind, text } = token;
   if (kind === "type" && fold && text.includes("<")) return typeChip(text, snapshot.typeIn(row, text));
   if (kind === "word") return h("span", null, text);
   const [element] = coloured([token]);
   const stale = snapshot.listing.renumbered && row.died === 1;
   const value = kind === "value" && !stale && snapshot.named(row, text);
-  if (value) {
-    element.dataset.value = value.id;
-    element.classList.toggle("selected", value.id === focus?.value?.id);
-  }
+  if (value) element.dataset.value = value.id;
   return element;
 }

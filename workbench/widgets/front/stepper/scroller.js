@@ -30,17 +30,22 @@ export class Scroller {
   show(items, index = -1) {
     this.items = items;
     this.sheet.style.height = `${items.length * ROW}px`;
-    this.reveal(index);
+    this.reveal(index, true);
   }
 
-  reveal(index) {
+  reveal(index, redraw = false) {
     const { clientHeight, scrollTop } = this.element;
     this.#pending = clientHeight ? null : index;
     const top = index * ROW;
     if (index >= 0 && (top < scrollTop || top + 3 * ROW > scrollTop + clientHeight)) {
       this.element.scrollTop = Math.floor((top - clientHeight / 3) / ROW) * ROW;
     }
-    this.#draw(true);
+    this.#draw(redraw);
+  }
+
+  /** Call `visit(element, item)` for each row that is drawn. */
+  forEachDrawn(visit) {
+    [...this.window.children].forEach((element, at) => visit(element, this.items[this.#drawn[0] + at]));
   }
 
   /** About how many characters fit beside the gutter. */
@@ -48,11 +53,11 @@ export class Scroller {
     return Math.max(30, Math.floor(((this.element.clientWidth || 560) - GUTTER) / CHARACTER));
   }
 
-  #draw(always) {
+  #draw(redraw) {
     const { clientHeight, scrollTop } = this.element;
     const inSight = [Math.floor(scrollTop / ROW), Math.ceil((scrollTop + clientHeight) / ROW)];
     const [first, last] = inSight.map((index) => Math.min(index, this.items.length));
-    if (!always && first >= this.#drawn[0] && last <= this.#drawn[1]) return;
+    if (!redraw && first >= this.#drawn[0] && last <= this.#drawn[1]) return;
     const [from, to] = (this.#drawn = [first - SPARE, last + SPARE].map((index) =>
       clamp(index, 0, this.items.length),
     ));
