@@ -1,10 +1,11 @@
 """Running without a GPU: our CPU target with its default checks, and Triton 3.9's interpreter."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import workbench as wb
-from benchmarks.harness import Row, geometric_mean, in_child, seconds
+from benchmarks.harness import CPU_CLOCK, Row, geometric_mean, in_child, seconds
 from benchmarks.kernels import CASES, Case, Launch, ir_text
 
 PEER = "Triton 3.9's interpreter"
@@ -31,7 +32,9 @@ def interpreter_times() -> list[list[float]]:
 
 
 def rows() -> Iterator[Row]:
-    peers = in_child("benchmarks.cpu:interpreter_times", release="3.9", TRITON_INTERPRET="1")
+    # Idle BLAS threads spin, which would count against the peer's processor time.
+    blas = {"OPENBLAS_NUM_THREADS": "1"} if os.environ.get(CPU_CLOCK) else {}
+    peers = in_child("benchmarks.cpu:interpreter_times", release="3.9", TRITON_INTERPRET="1", **blas)
     for form, (gpu, stage) in FORMS.items():
         timed = []
         for (case, sizes), times in zip(WORK, peers, strict=True):
