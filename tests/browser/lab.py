@@ -106,6 +106,12 @@ class Lab:
         page.evaluate("jupyterapp.shell.collapseLeft()")
         return Notebook(page)
 
+    def open_workspace(self, page, workspace):
+        """Store a workspace, as `jupyter lab workspaces import` does, and open the Lab with no file named."""
+        place = f"{self.url}lab/api/workspaces/{workspace['metadata']['id']}?token={self._token}"
+        assert page.request.put(place, data=workspace).ok
+        page.goto(f"{self.url}lab?token={self._token}")
+
 
 class Notebook:
     def __init__(self, page):

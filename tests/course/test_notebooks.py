@@ -1,0 +1,173 @@
+"""Runs every notebook, and holds what it shows to what its text says."""
+
+import importlib.util
+import re
+
+import nbformat
+import pytest
+from nbclient.exceptions import CellExecutionError
+
+from tests import needs
+from tests.course import running
+from workbench.course.exercise import RIGHT
+
+EACH = pytest.mark.parametrize("path", running.NOTEBOOKS, ids=lambda path: path.stem)
+LESSONS = running.NOTEBOOKS[1:10]
+
+#: What each notebook's text tells the reader to expect, as patterns for its outputs, in their order.
+CLAIMS = {
+    "00_tour": [
+        r"mlir.*Module'> verifies: True",
+        r"resolve-auto-encodings, step 1 of",
+        r"add equals NumPy: True",
+        r"close to NumPy's: True",
+        r"\[ballots\]",
+        r"histogram equals NumPy: True",
+        r"(.*ld\.global\.v4.*\n){4}(.*st\.global\.v4.*\n){2}",
+    ],
+    "01_ssa": [
+        r"%index_0 = arith.muli %index, %c1024_i32",
+        r"iter_args\(%total_1 = %cst\)",
+        r"All 64 results equal",
+        r"add up to 464",
+        r"uses %total_10 where it is not defined",
+        r"'tt.store' writes 16 bytes out of bounds",
+    ],
+    "02_layouts": [
+        r"sizePerThread = \[1, 4\], threadsPerWarp = \[2, 16\], warpsPerCTA = \[4, 1\]",
+        r"register +\[\[0, 1\], \[0, 2\], \[8, 0\], \[16, 0\], \[32, 0\]\]",
+        r"row 17 column 5\n.*register=9, lane=17, warp=0",
+        r"holds 1705",
+        r"held 16 times",
+        r"register=9, lane=17, warp=0",
+        r"from one warp to another",
+        r"4,032 of 4,096.*\n\[\[ +0\. +1\. +2\. +3\.\]",
+    ],
+    "03_banks": [
+        r"vec = 8, perPhase = 2, maxPhase = 4",
+        r"a row: 1\na column: 32",
+        r"padded +row: 1 +column: 1\nswizzled +row: 1 +column: 1",
+        r"\[2, 8\], \[4, 16\]",
+        r"plain: 4\nas Triton stores it: 1",
+        r"1\. All 8,192 results equal",
+        r"2\. Wrong.*\n.*\[0, 1, 8, 9, 16, 17\]",
+    ],
+    "04_allocation": [
+        r"local_alloc +16384.*\n.*local_alloc +8192.*\n.*convert_layout +16384",
+        r"total: 24576 +most bytes live at once: 24576",
+        r"needs 110,592 bytes",
+        r"reads shared memory at offset 8,192, where an async copy has not landed",
+        r"still in flight\n +matmul.py:16:31",
+    ],
+    "05_propagation": [
+        r"%total_21 +backward.*\n%total_22 +forward.*\n%cst +backward.*\n%total +seed",
+        r"#ttg.slice<\{dim = 1, parent = #blocked\}>",
+        r"no set_auto_layout reaches",
+        r"conflicting encodings(.*\n)+.*path: %place_5 -> %column_3",
+        r"converted: All 64",
+        r"relabelled: Wrong",
+    ],
+    "06_waits": [
+        r"0 All .*\n1 All .*\n2 All .*\n3 Stopped.*offset 16,384,.*\n4 Stopped.*offset 0,",
+        r"in a race with",
+        r"copy +\d+ +2 load instructions.*\ncopy +\d+ +1 load instruction",
+        r"wait +\d+ +3 load instructions",
+        r"\[wait\] .* through the loop",
+        r"vmcnt\(3\)",
+    ],
+    "07_pipelining": [
+        r"tt.load +latency 2",
+        r"latency 1, self latency 1",
+        r"latency 0, self latency 1",
+        r"latency 1, self latency 1\n.*memdesc<3x128x64xf32",
+        r"All 8,192 results equal",
+        r"'ttg.async_copy_global_to_local' starts a copy .* race with 'ttng.tc_gen5_mma'",
+        r"'ttng.tmem_load' reads tensor memory .* race with 'ttng.tc_gen5_mma'",
+    ],
+    "08_histogram": [
+        r"bin 2: lanes 00101001, count 3",
+        r"ballots: 28 +popcounts: 8",
+        r"its 2 bin.*\n.*i32 @llvm.*ballot(.*\n)+.*its 1 bin.*\n.*i64 @llvm.*ballot",
+        r"32 lanes: All 64.*\n64 lanes: All 64",
+        r"cuda:90: atomics(.*\n)+hip:gfx942: ballots",
+        r"Wrong: 1 of 64 .* at \[0\], is 84 and should be 36",
+        r"'tt.histogram' reads shared memory .* race with 'tt.histogram'",
+    ],
+    "09_passes": [
+        r"ops before: 20 +after: 21",
+        r"%c1024_i32 -> erased",
+        r"(.*, with [1-9] shifted: All .*\n){3}",
+        r"cannot be erased",
+        r"divided \[-2 -1 -1 -1 -1 +0 +0 +0 +0 .*\nshifted \[-2 -2 -2 -2 -1 -1 -1 -1 +0 ",
+    ],
+    "10_which_pass": [
+        r"ttg.local_alloc.*tritongpu-pipeline",
+        r"ttg.convert_layout.*tritongpu-remove-layout-conversions",
+        r"tritongpu-accelerate-matmul +7",
+        r"4 added",
+        r"ttg.shared = 24,576(.*\n)+.*convert_layout.* 16384 +0 ",
+        r"wrong result is tritongpu-pipeline\n",
+        r"\+.*async_wait.*num = 3",
+    ],
+    "11_your_kernel": [
+        r"close to NumPy: True",
+        r"64 lanes, close to NumPy: True",
+        r"'tt.store' writes .* out of bounds at element 6,400",
+        r"multiple of 16: 2 x 16 bytes.*\nany size: 8 x 4 bytes",
+    ],
+}
+
+
+@EACH
+def test_it_runs_and_shows_what_it_says(path, tmp_path):
+    triton = needs.triton_wheel("3.9") if path.stem == running.NEEDS_TRITON else None
+    notebook = running.with_solutions(path)
+    assert running.execute(notebook, tmp_path, triton) < running.MOST_BYTES
+
+    shown, start = "".join(map(running.text_of, notebook.cells)), 0
+    for claim in CLAIMS[path.stem]:
+        found = re.compile(claim).search(shown, start)
+        assert found, f"{claim} is not in:\n{shown[start:]}"
+        start = found.end()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+
+    for blank, solved in zip(notebook.cells, notebook.cells[1:], strict=False):
+        if running.is_exercise(blank):
+            assert re.match(r". Not (answered|yet)\. \w", running.text_of(blank))
+            assert running.text_of(solved).startswith(RIGHT)
+    if path in LESSONS:
+        score = running.text_of(notebook.cells[-2]).splitlines()
+        assert [line.partition(":")[0] for line in score] == [RIGHT] * len(running.solutions_of(path))
+
+
+@EACH
+def test_it_is_small_and_its_links_lead_somewhere(path):
+    notebook = nbformat.read(path, 4)
+    nbformat.validate(notebook)
+    assert path.stat().st_size < 32_000
+    assert not [cell for cell in notebook.cells if cell.get("outputs") or cell.get("execution_count")]
+    for target in re.findall(r"\]\((\w[^)]+)\)", "\n".join(prose_of(notebook))):
+        assert (path.parent / target).is_file()
+
+
+@pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
+def test_a_lesson_asks_then_predicts_breaks_and_exercises(path):
+    notebook = nbformat.read(path, 4)
+    prose = "\n".join(prose_of(notebook))
+    assert re.match(r"# .*\n\n\*\*.*\?\*\*", prose)
+    assert "## Break it" in prose
+    assert prose.count("**Predict.**") == prose.count("<details>") > 0
+    assert sum(map(running.is_exercise, notebook.cells)) >= 3
+
+
+def test_without_triton_the_last_notebook_says_what_to_install(tmp_path):
+    notebook = nbformat.read(running.NOTEBOOKS[-1], 4)
+    if importlib.util.find_spec("triton"):
+        notebook.cells.insert(0, nbformat.v4.new_code_cell("import sys; sys.modules['triton'] = None"))
+    with pytest.raises(CellExecutionError, match=r"workbench.Error: .*pip install 'triton"):
+        running.execute(notebook, tmp_path)
+
+
+def prose_of(notebook):
+    return [cell.source for cell in notebook.cells if cell.cell_type == "markdown"]
