@@ -6,27 +6,25 @@ from pathlib import Path
 import workbench as wb
 from workbench.ir.syntax import ROWS
 from workbench.passes.decompose_scaled import SCALED_OPS
-from workbench.passes.lowering import inline_assembly, lower_to_llvm  # noqa: F401 (it loads the rules)
+from workbench.passes.lowering import lower_to_llvm  # noqa: F401 (it loads the rules)
 from workbench.passes.lowering.context import RULES
 from workbench.targets import find_target
 
 TARGETS = ("cpu", "cuda:80", "cuda:90", "cuda:100", "hip:gfx90a", "hip:gfx942", "hip:gfx950", "hip:gfx1100")
-BY_A_PASS = (*SCALED_OPS, "gluon.set_auto_layout")
+BY_A_PASS = (*SCALED_OPS, "gluon.set_auto_layout", "tt.make_tensor_ptr", "tt.advance")
 #: Lowered with the op that holds them, or read as another op.
 PARTS = ("builtin.module", "tt.func", "ttg.memdesc_subview")
 HEAD = """# Ops by target
 
 `python docs/ops_table.py` writes this page from the rules, and a test keeps it current. Terminators
 are lowered with their parent. Any op without a rule is refused, by name and line. The AMD columns are
-compiled, not run on hardware.
+compiled, not run on hardware. Only NVIDIA takes every kind of
+[inline assembly](floats.md#print-assert-and-inline-assembly).
 """
 
 
 def lowers(target, name):
-    rule = target.rules.get(name) or RULES.get(name)
-    if rule and rule.__module__ == inline_assembly.__name__:
-        return target.takes_inline_assembly
-    return bool(rule) or name in BY_A_PASS
+    return name in target.rules or name in RULES or name in BY_A_PASS
 
 
 def listed(names):

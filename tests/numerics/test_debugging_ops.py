@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.machines import GPU_ONLY, Cpu
+from tests.machines import BOTH, Cpu
 from tests.numerics.elementwise import apply, assert_same, kernel_text, of
 
 RANGE = "%x = tt.make_range {start = 0 : i32, end = 16 : i32} : tensor<16xi32>"
@@ -78,8 +78,8 @@ def assembly(text, constraints, operands, result, pack=1):
     return f'tt.elementwise_inline_asm "{text}" {attributes} {names} : {types} -> {of(result)}', result
 
 
-@GPU_ONLY
-def test_inline_assembly_runs_on_nvidia(machine, rng):
+@BOTH
+def test_inline_assembly_takes_packed_elements(machine, rng):
     x, y = rng.integers(-128, 128, (2, 1024), dtype=np.int8)
     widen = "".join(f"bfe.s32 ${at}, $4, {8 * at}, 8; " for at in range(4))
     ops = [
@@ -102,6 +102,6 @@ def test_inline_assembly_runs_on_nvidia(machine, rng):
     ],
 )
 def test_inline_assembly_that_cannot_be_passed_on(target, constraints, message):
-    module = wb.parse(kernel_text(["i32"], [assembly("not.b32 $0, $1;", constraints, ["i32"], "i32")]))
+    module = wb.parse(kernel_text(["i32"], [assembly("mov.b32 $0, %smid;", constraints, ["i32"], "i32")]))
     with pytest.raises(wb.Error, match=message):
         wb.compile(module, target)

@@ -78,7 +78,7 @@ def _has_layouts(graph: Graph, ops: Sequence[Op]) -> bool:
     for value in values:
         block = value.type.pointee if isinstance(value.type, PointerType) else None
         if isinstance(block, TensorType) and block.encoding is None:
-            raise Error(f"{value} is a block pointer: use the TTIR in which Triton rewrote it", value.place)
+            raise Error(f"{value} is a block pointer: run rewrite-block-pointers first", value.place)
     bare = [value for value in tensors(values) if _encoding(value) is None]
     if bare and len(bare) < len(tensors(values)):
         raise Error(

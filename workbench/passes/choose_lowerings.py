@@ -15,6 +15,7 @@ from workbench.ir.syntax import row_of
 from workbench.ir.types import TensorType, bit_width
 from workbench.layouts import LinearLayout, linear_encoding, linear_layout
 from workbench.passes.allocation import RESERVED, scratch_of, shared_memory_limit
+from workbench.passes.allocation.sizes import SCRATCH
 from workbench.passes.lowering import descriptors, scan
 from workbench.passes.lowering.histogram import COPIES, COUNTER_BYTES
 from workbench.passes.lowering.shapes import can_reorder_in_threads
@@ -30,6 +31,7 @@ MOST_BYTES_OF_COPIES = 32 * 1024
 FREE_BYTES_PER_WARP = 3 * 1024
 #: Clearing and summing a counter costs about as much as the conflicts of this many values.
 VALUES_TO_PAY_FOR_A_COUNTER = 4
+_BUFFER_ATOMICS = ("amdg.buffer_atomic_rmw", "amdg.buffer_atomic_cas")
 
 
 class Choice(NamedTuple):
@@ -103,12 +105,14 @@ def choose_lowerings(graph: Graph, histogram: str = "auto", target: str = "") ->
             yield from _reserve(op, scan.scratch_needed(op))
         elif op.name in descriptors.ROW_OPS:
             yield from _reserve(op, descriptors.scratch_needed(op))
+        elif op.name in _BUFFER_ATOMICS:
+            yield from _reserve(op, SCRATCH["tt.atomic_rmw"](op).bytes)
         elif not can_reorder_in_threads(op):
             yield _reorder_then_convert(op)
 
 
 def ops_with_a_choice(graph: Graph) -> list[Op]:
-    ops = graph.ops("tt.histogram", "tt.scan", "tt.cat", "tt.reshape", *descriptors.ROW_OPS)
+    ops = graph.ops("tt.histogram", "tt.scan", "tt.cat", "tt.reshape", *descriptors.ROW_OPS, *_BUFFER_ATOMICS)
     return [op for op in ops if op.name != "tt.reshape" or op.attr("allow_reorder")]
 
 

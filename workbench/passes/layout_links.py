@@ -27,6 +27,7 @@ _ONE_LAYOUT = frozenset(
         "tt.atomic_rmw",
         "tt.atomic_cas",
         "tt.atomic_load",
+        "tt.atomic_poll",
         "tt.atomic_store",
         "tt.map_elementwise",
     }

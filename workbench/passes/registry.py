@@ -8,8 +8,10 @@ import inspect
 import re
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field, replace
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
+from workbench.arguments import expect
 from workbench.errors import Error
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ BUILT_IN = {
     "fold-convert-layout": "workbench.passes.fold_convert_layout",
     "multibuffer-accumulator": "workbench.passes.multibuffer_accumulator",
     "resolve-auto-encodings": "workbench.passes.resolve_auto_encodings",
+    "rewrite-block-pointers": "workbench.passes.rewrite_block_pointers",
     "update-async-wait-count": "workbench.passes.update_async_wait_count",
     "allocate-shared-memory": "workbench.passes.allocation.allocate_shared_memory",
     "insert-barriers": "workbench.passes.insert_barriers",
@@ -78,11 +81,13 @@ class Pass:
 
 
 PassLike = Pass | str
+_OPTION = re.compile(r"""([^\s,="'{}]+)(?:\s*=\s*["']?([^\s,"'{}]*))?""")
 _registered: dict[str, Pass] = {}
 
 
 def compiler_pass(function: Callable[..., Iterator[Step]]) -> Pass:
     """Make a generator a pass, named after it with dashes. Defining it again replaces it."""
+    expect(function, FunctionType, "a generator function under @wb.compiler_pass, with no arguments to that")
     name = function.__name__.replace("_", "-")
     if not inspect.isgeneratorfunction(function):
         raise Error(f"pass '{name}' must be a generator: yield a Step for each decision")
@@ -97,21 +102,18 @@ def pass_names() -> list[str]:
 
 
 def find_pass(wanted: PassLike) -> Pass:
-    """The pass that `name` or `name=option=value,option=value` asks for."""
+    """The pass that `name` or `name=option=value,option=value` asks for; MLIR's `name{...}` does too."""
     if isinstance(wanted, Pass):
         return wanted
     if not isinstance(wanted, str):
         raise Error(f"{wanted!r} is not a pass: give a name, or a generator decorated with @wb.compiler_pass")
-    name, _, options = wanted.strip().partition("=")
+    name, *options = re.split(r"[={\s]+", wanted.strip(), maxsplit=1)
+    name = name if name in _registered else name.removeprefix("--").replace("_", "-")
     if name in BUILT_IN:
         importlib.import_module(BUILT_IN[name])
     if name not in _registered:
         close = difflib.get_close_matches(name, pass_names(), n=1)
         hint = f"did you mean '{close[0]}'?" if close else f"the passes are {', '.join(pass_names())}"
         raise Error(f"unknown pass '{name}': {hint}")
-    pairs = (item.partition("=") for item in re.split(r"[,\s]+", options) if item)
-    return (
-        _registered[name].with_options(**{key: value for key, _, value in pairs})
-        if options
-        else _registered[name]
-    )
+    chosen = dict(_OPTION.findall("".join(options)))
+    return _registered[name].with_options(**chosen) if chosen else _registered[name]

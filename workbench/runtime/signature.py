@@ -108,7 +108,8 @@ class Signature(NamedTuple):
         binding, given, geometry = Binding([], {}), enumerate(arguments, 1), iter([0])
         for parameter in self.parameters:
             if parameter.kind == "derived":
-                binding.words.append(next(geometry))
+                # Its flags, such as padding with NaN, are off.
+                binding.words.append(0 if parameter.element == "i1" else next(geometry))
                 continue
             position, argument = next(given)
             try:
@@ -122,7 +123,7 @@ class Signature(NamedTuple):
                 raise self.error(f"argument {position} ({parameter.name}) {error.cause}") from None
             binding.arrays[len(binding.words)] = parameter, array
             binding.words.extend([array.address, *sizes])
-            geometry = iter(sizes)
+            geometry = iter(sizes * 2)
         return binding
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.arguments import as_list
 from workbench.display import Shown
 from workbench.errors import Error, Place
 from workbench.ir.graph import Graph, Value
@@ -20,7 +21,7 @@ from workbench.passes.decompose_scaled import SCALED_OPS
 from workbench.passes.lowering.code import Line
 from workbench.passes.lowering.entry import entry_point, signature_of
 from workbench.passes.lowering.target import Target
-from workbench.passes.registry import Pass, PassLike, find_pass
+from workbench.passes.registry import PassLike, find_pass
 from workbench.passes.trace import Trace
 from workbench.targets import codegen, find_target, origins
 
@@ -110,10 +111,10 @@ def compile(
     machine = find_target(target, module.graph, **options)
     entry_point(module.graph, kernel)
     codegen.start(machine.llvm_options)
-    left_out = {find_pass(name).name for name in ([skip] if isinstance(skip, str) else skip)}
+    left_out = {find_pass(name).name for name in as_list(skip)}
     if "lower-to-llvm" in left_out:
         raise Error("lower-to-llvm cannot be skipped: it makes the code")
-    own = [passes] if isinstance(passes, str | Pass) else list(passes)
+    own = as_list(passes)
     trace = Trace(module, [])
 
     def run(wanted: PassLike, **settings: Any) -> None:
@@ -123,7 +124,7 @@ def compile(
 
     try:
         for name in _passes_that_give_layouts(module.graph):
-            run(name, **({} if name == "resolve-auto-encodings" else {"target": machine.layouts_for}))
+            run(name, **({"target": machine.layouts_for} if "target" in find_pass(name).defaults else {}))
         for each in own:
             run(each)
         for name in machine.passes:
@@ -146,7 +147,7 @@ def compile(
 def _passes_that_give_layouts(graph: Graph) -> list[str]:
     ops = graph.ops()
     types = {value.type for op in ops for value in op.results if isinstance(value.type, TensorType)}
-    needed = []
+    needed = ["rewrite-block-pointers"] if graph.ops("tt.make_tensor_ptr") else []
     if any("#gluon.auto_encoding" in type_.text for type_ in types) or graph.ops("gluon.set_auto_layout"):
         needed.append("resolve-auto-encodings")
     if any(op.name in SCALED_OPS for op in ops):

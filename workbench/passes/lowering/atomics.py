@@ -1,4 +1,4 @@
-"""Atomic operations on global memory. Each element is acted on once, however many threads hold it."""
+"""Atomic operations on memory. Each element is acted on once, however many threads hold it."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from workbench.passes.lowering.buffer import Buffer
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.global_memory import accesses
+from workbench.passes.lowering.shared import element_addresses
 from workbench.passes.lowering.spread import bytes_of, register_type
 from workbench.passes.lowering.target import Ordering
 
@@ -112,3 +113,48 @@ def atomic_store(cx: Lowering, op: Op) -> None:
         return values[register]
 
     _each_element(cx, op, None, op.optional_operand("mask"), act)
+
+
+@lowers("tt.atomic_poll")
+def atomic_poll(cx: Lowering, op: Op) -> None:
+    """Each element's first holder loads it until it is as expected, and the program waits for them all."""
+    if op.optional_operand("timeout"):
+        raise op.error("has a timeout, which cannot be lowered: no target has a clock")
+    b, spread, expected = cx.b, cx.spread(op.result), cx[op.operand("expected")]
+    ordering = Ordering(str(enum_name(op, "sem")), str(enum_name(op, "scope")))
+    for (register,), address, _ in accesses(cx, op.operand("ptr"), None, steps=()):
+
+        def attempt(
+            _: list[Reg], wanted: Reg = expected[register], at: Reg = address
+        ) -> tuple[Reg, list[Reg]]:
+            found = cx.target.atomic_load(b, at, wanted.type, ordering)
+            cx.target.before_repeating(b)
+            return b.compare("ne", found, wanted), []
+
+        b.repeat([], attempt, enter=cx.owns(spread))
+    cx.target.barrier(b)
+    cx[op.result] = [b.const(1, "i1")] * spread.count
+
+
+@lowers("ttg.local_atomic_scatter_rmw")
+def scatter_atomically(cx: Lowering, op: Op) -> None:
+    """Each register's index gives an address in shared memory, on which its first holder makes one atomic."""
+    b, values, mask = cx.b, op.operand("values"), op.optional_operand("mask")
+    name, spread, type_ = str(enum_name(op, "atomic_rmw_op")), cx.spread(values), register_type(values.type)
+    if WIDTHS[type_] < 32:
+        raise op.error(f"cannot be done on {element_of(values.type)}: it takes 32 or 64 bits")
+    if spread.copy_bits and op.result.is_used:
+        raise op.error("gives old values in a layout where threads share elements: use one without copies")
+    addresses = element_addresses(cx, op.operand("dst"), op.operand("indices"), op.attr("axis"))
+    old: dict[int, Reg] = {}
+    for register in spread.distinct:
+
+        def perform(at: int = register) -> list[Reg]:
+            value = b.bitcast(cx[values][at], type_ if name == "fadd" else f"i{WIDTHS[type_]}")
+            return [
+                b.bitcast(cx.target.atomic_shared(b, _KINDS.get(name, name), addresses[at], value), type_)
+            ]
+
+        enabled = b.all_of(cx[mask][register] if mask else None, cx.owns(spread))
+        (old[register],) = b.choose(enabled, perform, lambda: [b.const(0, type_)]) if enabled else perform()
+    cx[op.result] = spread.with_copies(old)

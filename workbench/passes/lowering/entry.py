@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
+from collections.abc import Sequence
+from itertools import takewhile
 
 from workbench.errors import Error, Place
 from workbench.ir.attributes import decode
@@ -44,7 +47,13 @@ def signature_of(graph: Graph, function: Op) -> Signature:
     written, arguments = _written_through(graph), function.body.arguments
     parameters = [_parameter(function, value)._replace(written=value in written) for value in arguments]
     for at, parameter in enumerate(parameters):
-        if parameter.kind == "descriptor":
+        if parameter.kind == "pointer" and (
+            count := _count_descriptor_fields(arguments[at], arguments[at + 1 :])
+        ):
+            rank, following = count // 4, slice(at + 1, at + 1 + count)
+            parameters[at] = parameter._replace(kind="descriptor", registers=_descriptor_registers(rank))
+            parameters[following] = [each._replace(kind="derived") for each in parameters[following]]
+        elif parameter.kind == "descriptor":
             # Triton passes a descriptor's shape and strides again, as the arguments after it.
             following = slice(at + 1, at + len(parameter.registers))
             if tuple(str(value.type) for value in arguments[following]) == parameter.registers[1:]:
@@ -62,6 +71,19 @@ def signature_of(graph: Graph, function: Op) -> Signature:
     )
 
 
+def _count_descriptor_fields(base: Value, following: Sequence[Value]) -> int:
+    """For a GPU without TMA, Triton spells a descriptor out as a pointer and the fields named after it."""
+    own_name = re.compile(rf"{re.escape(base.name)}(\..+|_\d+)")
+    types = [str(value.type) for value in takewhile(lambda value: own_name.fullmatch(value.name), following)]
+    rank, flags = types.count("i32"), types.count("i1")
+    expected = ["i64"] * 2 * rank + ["i1"] * flags + list(_descriptor_registers(rank)[1:])
+    return len(types) if rank and flags in (1, 2) and types == expected else 0
+
+
+def _descriptor_registers(rank: int) -> tuple[str, ...]:
+    return ("i64", *["i32"] * rank, *["i64"] * rank)
+
+
 def _parameter(function: Op, value: Value) -> Parameter:
     """Triton's kernels take numbers, pointers and descriptors; IR that people write also takes the rest."""
     type_, name = value.type, value.name
@@ -73,8 +95,9 @@ def _parameter(function: Op, value: Value) -> Parameter:
         if isinstance(type_, PointerType) and not isinstance(type_.pointee, TensorType):
             return Parameter(name, "pointer", _stored_as(type_.pointee), ("i64",), divisibility)
         if isinstance(type_, TensorDescType):
-            geometry = ("i32",) * type_.block.rank + ("i64",) * type_.block.rank
-            return Parameter(name, "descriptor", str(type_.block.element), ("i64", *geometry))
+            return Parameter(
+                name, "descriptor", str(type_.block.element), _descriptor_registers(type_.block.rank)
+            )
         if isinstance(type_, TensorType):
             return Parameter(name, "tensor", _stored_as(type_.element), ("i64",), shape=type_.shape)
         if is_shared(type_) or type_ is TOKEN:
@@ -101,6 +124,8 @@ def receive(cx: Lowering, value: Value, parameter: Parameter, registers: list[Re
     if value.type is TOKEN:
         return []
     note_divisibility(cx, value, registers[0])
+    if isinstance(value.type, PointerType):
+        return registers[:1]
     # A view has no twist, and a host's descriptor pads with zeros: see `shared` and `descriptors`.
     return [*registers, b.i32(0)] if parameter.kind == "descriptor" or is_shared(value.type) else registers
 

@@ -203,6 +203,15 @@ class Target(ABC):
                 f"llvm.atomicrmw add %s, %s {scope} monotonic : {pointer.type}, i32", "i32", pointer, amount
             )
 
+    def atomic_shared(self, b: Builder, kind: str, address: Reg, value: Reg) -> Reg:
+        """Any operation of `llvm.atomicrmw` on 4 or 8 bytes of shared memory. Gives the old value."""
+        pointer, how = self.shared_atomic_pointer(b, address, size_of([value])), self.sync_scope("cta")
+        text = f"llvm.atomicrmw {kind} %s, %s {how} monotonic : {pointer.type}, {value.type}"
+        return b.effect(text, value.type, pointer, value)
+
+    def shared_atomic_pointer(self, b: Builder, address: Reg, size: int) -> Reg:
+        return self.shared_pointer(b, address, size, write=True)
+
     def sync_scope(self, scope: str) -> str:
         """LLVM's `syncscope(...)` for one of Triton's scopes."""
         return ""

@@ -210,6 +210,12 @@ class Cpu(Target):
         pointer = b.ask(memory.add_to_shared, b.thread, address, b.site, mask)
         b.store(pointer, b.add(b.load(pointer, "i32", 4), amount), 4)
 
+    def shared_atomic_pointer(self, b: Builder, address: Reg, size: int) -> Reg:
+        b = coroutine(b)
+        words = [b.add(address, offset) for offset in range(0, size, 4)]
+        first, *_ = (b.ask(memory.add_to_shared, b.thread, word, b.site, None) for word in words)
+        return first
+
     def copy_async(
         self, b: Builder, shared: Reg, address: Reg, other: Sequence[Reg], mask: Reg | None, hints: Hints
     ) -> None:

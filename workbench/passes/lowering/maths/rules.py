@@ -68,7 +68,7 @@ _OPERATIONS: dict[str, tuple[str, Callable[..., Number]]] = {
 }
 
 
-def _evaluate(cx: Lowering, function: Function, args: Sequence[Reg]) -> Reg:
+def evaluate(cx: Lowering, function: Function, args: Sequence[Reg]) -> Reg:
     if function.takes == "fi" and WIDTHS[args[1].type] < 32:
         args = [args[0], cx.b.resize(args[1], "i32", is_signed=True)]
     if function.inline:
@@ -97,7 +97,7 @@ def _apply(cx: Lowering, op: Op, function: Function, native: str | None) -> None
         how = "a few instructions" if function.inline else "a call of our own function"
         error = f"within {function.ulps:g} ulp" if function.ulps else "correctly rounded"
         cx.explain("math-library", f"For each register, {function.name} is {how}, and {error}.")
-        value = _evaluate(cx, function, args)
+        value = evaluate(cx, function, args)
         if (value.type[0] == "f") != is_float(result):
             raise op.error(f"calls {op.attr('symbol')}, which does not give {result}")
         return value if is_float(result) else cx.b.resize(value, type_)
@@ -158,7 +158,7 @@ def _to_integer(cx: Lowering, op: Op, whole: Function, *, is_signed: bool) -> No
     if type_ not in ("i32", "i64"):
         raise op.error(f"calls {op.attr('symbol')}, which does not give {element_of(op.result.type)}")
     wide = working_type(element_of(op.operands[0].type))
-    compute_in(cx, op, wide, lambda x: truncate(cx, _evaluate(cx, whole, [x]), type_, is_signed=is_signed))
+    compute_in(cx, op, wide, lambda x: truncate(cx, evaluate(cx, whole, [x]), type_, is_signed=is_signed))
 
 
 def _to_float(cx: Lowering, op: Op, name: str, rounding: str, *, is_signed: bool) -> None:
