@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import marshal
+import os
 import sys
+import threading
+import time
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -42,14 +45,23 @@ def generate(
         return machine.emit_object(module) if kind == "object" else machine.emit_assembly(module).encode()
 
 
+def _end_with(parent: int) -> None:
+    """A parent that is killed cannot stop us, and LLVM may have minutes of work left."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
 def main() -> None:
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     for option in sys.argv[1:]:
         llvm.set_option("", option)
-    while sys.stdin.buffer.peek(1):
+    requests = open(sys.stdin.fileno(), "rb")  # noqa: SIM115 (it is read until the process ends)
+    while requests.peek(1):
         try:
-            answer = generate(*marshal.load(sys.stdin.buffer)), ""
+            answer = generate(*marshal.load(requests)), ""
         except RuntimeError as error:
             answer = b"", str(error)
         sys.stdout.buffer.write(marshal.dumps(answer))
