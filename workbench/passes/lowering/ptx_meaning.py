@@ -32,7 +32,9 @@ _OPERATORS: dict[str, Callable[..., Number]] = {
     "min": Number.min,
     "max": Number.max,
 }
-_OF_FLOATS = _OPERATORS | {"fma": Number.fma, "div": operator.truediv, "rcp": lambda x: 1 / x}
+_OF_FLOATS: dict[str, Callable[..., Number]] = dict(
+    _OPERATORS, fma=Number.fma, div=operator.truediv, rcp=lambda x: 1 / x
+)
 _OF_INTEGERS = _OPERATORS | {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 _OF_INTEGERS |= {"not": operator.invert, "mad": lambda x, y, z: x * y + z}
 _LIBRARY = {"ex2": "exp2", "lg2": "log2"} | {name: name for name in ("sqrt", "rsqrt", "sin", "cos", "tanh")}
