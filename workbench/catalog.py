@@ -103,7 +103,7 @@ def examples() -> dict[str, str]:
 
 def example_path(name: str) -> Path:
     """An example's file. `example_path("matmul_dump")` is a dump log, for `load_dump`."""
-    if name not in CATALOG:
+    if not isinstance(name, str) or name not in CATALOG:
         raise Error(f"there is no example {name!r}; choose from {', '.join(CATALOG)}")
     return CATALOG[name].path
 

@@ -163,3 +163,43 @@ def test_a_long_chain():
         f"%{n + 1} = arith.addi %{n}, %a : i32\n" for n in range(100_000)
     )
     assert len(wb.parse(in_function(body)).graph.ops()) == 100_003
+
+
+FAILED_PASS = """python: Utility.cpp:20: Assertion `!region.empty()' failed.
+IR
+{-#
+  external_resources: { mlir_reproducer: { pipeline: "builtin.module(cse)" } }
+#-}
+k.py:28:0: error: Failures have been detected while processing an MLIR pass pipeline
+"""
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        lambda text: f"```{text}```",
+        lambda text: f"```mlir\n{text.rstrip()}```",
+        lambda text: f"````mlir\n{text}````",
+        lambda text: "".join(f"> {line}\n" for line in f"It fails:\n```\n{text}```".split("\n")),
+        lambda text: text.replace(" = ", "\u200b = "),
+        lambda text: FAILED_PASS.replace("\nIR\n", f"\n{text}\n"),
+    ],
+)
+def test_ir_from_a_bug_report(pasted):
+    text = str(wb.example("add"))
+    assert str(wb.parse(pasted(text))) == text
+
+
+@pytest.mark.parametrize(
+    ("spoilt", "cause"),
+    [
+        (lambda text: text.replace("<", "&lt;"), "HTML's escapes"),
+        (lambda text: text.replace('"', "\u201c"), "curly quotation marks"),
+        (repr, "line breaks are written"),
+        (lambda text: ".version 8.7\n.target sm_90a", "this is PTX"),
+        (lambda text: "kernel.ttgir", "wb.load opens one"),
+    ],
+)
+def test_the_error_says_what_befell_the_text(spoilt, cause):
+    with pytest.raises(wb.Error, match=cause):
+        wb.parse(spoilt(str(wb.example("add"))))

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from workbench.arguments import expect
 from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error
 from workbench.ir.diff import Diff
@@ -161,6 +162,8 @@ class History(Trace):
         """A row for each such op in a snapshot; by default, in each kernel's last one that has any."""
         import pandas
 
+        expect(op_name, str, "the name of an op, such as 'ttg.convert_layout'")
+        expect(snapshot, Snapshot | None, "a snapshot of this history, such as a pass's `after`")
         rows = []
         for kernel in [self] if snapshot else self.kernels:
             sides = (side for record in reversed(kernel.passes) for side in (record.after, record.before))

@@ -7,8 +7,10 @@ import io
 import os
 import zlib
 from itertools import pairwise
+from numbers import Integral
 from pathlib import Path
 
+from workbench.arguments import as_path, expect
 from workbench.dumps.crediting import credit, split_kernels
 from workbench.dumps.history import DumpRecord, History
 from workbench.dumps.log import has_dumps, split_log
@@ -37,6 +39,7 @@ def load_dump(
     `kernel` picks one compilation of several, by its number or by its kernel's name.
     """
     path = _checked_path(path)
+    expect(kernel, str | Integral | None, "a kernel's name or number")
     history = (
         _load_folder(path, release) if os.path.isdir(path) else read_log(_read(path), str(path), release)
     )
@@ -80,9 +83,7 @@ def read_log(data: bytes, file: str, release: str | None = None) -> History:
 
 
 def _checked_path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike) or "\n" in str(path):
-        raise Error(f"expected the path of a log or a folder, not {path!r:.60}")
-    return Path(os.path.expanduser(path))
+    return Path(as_path(path, "a log or a folder"))
 
 
 def _read(path: Path) -> bytes:

@@ -6,6 +6,7 @@ import os
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from workbench.arguments import as_path, expect
 from workbench.display import Shown
 from workbench.errors import Error, Place
 from workbench.ir.checks import check_graph
@@ -78,6 +79,7 @@ class Module(Shown):
         """The layout of a value. Give its name as printed, and its function if several have that name."""
         from workbench.ir.value_layouts import layout_of
 
+        expect(function, str | None, "the name of a function")
         return layout_of(self, value, function)
 
     def run(self, *passes: PassLike) -> Trace:
@@ -128,11 +130,17 @@ def parse(text: str, *, release: str | None = None, file: str = "<string>", line
     """Read and check IR of any release from 3.4 to 3.9. Errors name `file`, and count from `line`."""
     if not isinstance(text, str):
         raise Error(f"wb.parse takes the IR as a str, not {type(text).__name__}; wb.load takes a path")
-    module = Module(read(text, file, release, line))
+    expect(line, int, "the number of the first line")
+    try:
+        module = Module(read(text, str(file), release, line))
+    except Error as error:
+        error.notes += source.mishaps(text[:100_000])
+        raise
     module.verify()
     return module
 
 
 def load(path: str | os.PathLike[str], *, release: str | None = None) -> Module:
     """Read and check a file of IR."""
-    return parse(source.read_file(path), release=release, file=os.fspath(path))
+    file = as_path(path, "a file of IR")
+    return parse(source.read_file(file), release=release, file=file)

@@ -13,7 +13,8 @@ from workbench.layouts.fields import closing_bracket
 from workbench.layouts.gf2 import is_power_of_two
 from workbench.layouts.parsing import Aliases, parse_encoding
 
-_COMMENT = re.compile(r"//.*|\ufeff")
+_NOT_IR = re.compile(r"//.*|[\ufeff\u200b]|```\w+(?=\s)|`")
+_LOST_HASH = re.compile(r"\A\s*(?=ttn?g\.(?!memdesc)\w+<)")
 _BARE = re.compile(r"#\w+\.\w+<[^/\n]*>")
 _DEFINITION = re.compile(r"^[ \t]*(#[\w$-]+)\s*=\s*(?:(#[\w$.-]+)[ \t]*(?=(<)?)|.*)", re.MULTILINE)
 _SHAPED = re.compile(r"(?:\btensor|memdesc)\s*(<)\s*((?:\d+\s*x\s*)*)(!tt\.ptr<[^<>]*>|[\w!.]+)\s*,?\s*")
@@ -36,7 +37,7 @@ def read_pasted(text: str, aliases: Aliases | None = None) -> Pasted:
     """The type or attribute after the alias definitions in `text`; with none, the last encoding defined."""
     if _BARE.fullmatch(text):
         return Pasted(parse_encoding(text, aliases))
-    defined, rest = _definitions(_COMMENT.sub("", text))
+    defined, rest = _definitions(_LOST_HASH.sub("#", _NOT_IR.sub("", text)))
     known = {**(aliases or {}), **defined}
     if not rest and defined:
         with_bodies = [name for name, definition in defined.items() if "<" in definition]

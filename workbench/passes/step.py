@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from workbench.arguments import as_list
 from workbench.errors import Error, Place
 from workbench.ir.edits import Edit
 from workbench.ir.graph import Op, Value
@@ -51,8 +52,8 @@ class Step:
     ) -> None:
         self.rule = rule
         self.why = why
-        self.ops = tuple(map(Ref.to, ops))
-        self.values = tuple(map(Ref.to, values))
+        self.ops = tuple(map(Ref.to, ops if type(ops) in (tuple, list) else as_list(ops)))
+        self.values = tuple(map(Ref.to, values if type(values) in (tuple, list) else as_list(values)))
         self.decision = decision
         self.facts = facts
         self.pass_name = ""

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from workbench.arguments import as_path
 from workbench.display import Shown
-from workbench.errors import Error
+from workbench.errors import Error, Place
 from workbench.ir.edits import Edit
 from workbench.ir.graph import Graph
 from workbench.ir.module import Module
@@ -86,7 +87,11 @@ class Trace(Shown):
         """Write one page that steps through this trace offline, with no Python."""
         from workbench.widgets.report import save_html
 
-        save_html(self, path)
+        file = as_path(path, "a page to write")
+        try:
+            save_html(self, file)
+        except OSError as error:
+            raise Error(f"cannot be written: {error.strerror}", Place(file)) from None
 
     def __repr__(self) -> str:
         return f"<Trace of {len(self.passes)} passes and {len(self.steps)} steps>"

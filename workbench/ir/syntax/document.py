@@ -78,7 +78,7 @@ def _read_alias(reader: Reader, locations: Locations) -> str:
     flat = reader.take(_LOCATION_ALIAS)
     name = (flat or reader.need(_ALIAS, "an op, or an alias and '='"))[1]
     if name in locations or name in reader.attribute_aliases or name in reader.type_aliases:
-        raise reader.error(f"the alias {name} is defined twice", start)
+        raise reader.error(f"the alias {name} is defined twice; a line '// -----' parts two modules", start)
     if "." in name:
         raise reader.error("the name of an alias cannot have a '.'", start)
     if flat or _LOCATION.match(reader.text, reader.pos):

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from workbench.errors import Error, Place
+from workbench.errors import Error, Note, Place
 from workbench.ir.syntax.scanner import STRING
 
 MAX_SIZE = 10**9
 
-_FENCE = re.compile(r"^[^\S\n]*(?:```|~~~)[^\n`]*`*$", re.MULTILINE)
+#: On a line of its own, with any language; or stuck to the start or the end of a line of IR.
+_FENCE = re.compile(
+    r'^[^\S\n]*(?:`{3,}|~{3,})(?:[^\n`=("]*`*$)?|(?<=[})>])[^\S\n]?`{3,}[^\S\n]*$', re.MULTILINE
+)
+_QUOTE = re.compile(r"^(?:> ?)+", re.MULTILINE)
+_QUOTED_IR = re.compile(r"^>[> ]*+(?:```|module\b|tt\.func\b)", re.MULTILINE)
 _LOOKS_LIKE_IR = re.compile(
     r'^[^\S\n]*(?:"?(?:builtin\.)?module\b|"?\w+\.func\b|[#!][\w.$-]+ = )', re.MULTILINE
 )
@@ -21,6 +25,18 @@ _SEPARATOR = re.compile(r"// -----+[^\S\n]*$", re.MULTILINE)
 _UP_TO_COMMENT = re.compile(rf'(?:[^"/\n]++|{STRING}|/(?!/))*+(?=//)')
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _DUMP_HEADER = re.compile(r"// -----// IR Dump ")
+_INVISIBLE = ("\ufeff", "\u200b", "\u2060")
+#: What a text that cannot be read may really be, or have been through.
+_MISHAPS = (
+    (r"&(?:lt|gt|quot);", "it has HTML's escapes, such as &lt;: copy it from the page, not from its source"),
+    (r"[\u201c\u201d]", 'it has curly quotation marks, as an editor makes of "'),
+    (r"\A[^\n]*?\{\\n [^\n]*\s*\Z", "its line breaks are written \\n: print the string and copy the output"),
+    (r"(?m)^\.version \d", "this is PTX, not Triton's IR: open the .ttir or .ttgir file beside it"),
+    (r"(?m)^; ModuleID|^define ", "this is LLVM IR, not Triton's: open the .ttir or .ttgir file beside it"),
+    (r"(?m)^[ \t]*\.amdgcn_target", "this is AMD's assembly: open the .ttir or .ttgir file beside it"),
+    (r"(?m)^@(?:triton|gluon)\.jit", "this is a kernel's Python source: wb.capture compiles one"),
+    (r"\A\S+\.(?:mlir|ttg?ir|glir)\Z", "this is the name of a file: wb.load opens one"),
+)
 
 
 class Section(NamedTuple):
@@ -30,16 +46,14 @@ class Section(NamedTuple):
     line: int
 
 
-def read_file(path: str | os.PathLike[str]) -> str:
-    file = os.fspath(path)
+def read_file(file: str) -> str:
     try:
         check_size(Path(file).stat().st_size, file)
         with open(file, "rb") as stream:
             return read_stream(stream, file)
     except (OSError, ValueError) as error:
-        advice = "; wb.parse takes the text itself" if "\n" in file else ""
-        cause = getattr(error, "strerror", None) or error
-        raise Error(f"cannot be read: {cause}{advice}", Place(file.strip().partition("\n")[0])) from None
+        advice = "; wb.load_dump opens a kernel's cache folder" if type(error) is IsADirectoryError else ""
+        raise Error(f"cannot be read: {getattr(error, 'strerror', error)}{advice}", Place(file)) from None
 
 
 def read_stream(stream: BinaryIO, file: str) -> str:
@@ -62,14 +76,22 @@ def check_size(size: int, file: str) -> None:
 def tidy(text: str, file: str) -> str:
     """The text without a byte-order mark, carriage returns, a terminal's colours, or Markdown round it."""
     check_size(len(text), file)
-    text = text.removeprefix("\ufeff")
+    for mark in _INVISIBLE:
+        text = text.replace(mark, "")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
+    if (text.startswith(">") or "\n>" in text) and _QUOTED_IR.search(text):
+        text = _QUOTE.sub("", text)
     if "```" in text or "~~~" in text:
         text = _inside_fences(text)
-    return text
+    return _reproducer(text) if "mlir_reproducer:" in text else text
+
+
+def mishaps(text: str) -> list[Note]:
+    """Likely reasons why a text was refused, which the place of the error does not show."""
+    return [Note(reason) for pattern, reason in _MISHAPS if re.search(pattern, text)]
 
 
 def sections(text: str) -> Iterator[Section]:
@@ -106,6 +128,16 @@ def without_comments(text: str) -> str:
             start = end
         slashes = text.find("//", end)
     return "".join([*kept, text[start:]])
+
+
+def _reproducer(text: str) -> str:
+    """Blank the messages that Triton prints before and after the module when a pass fails."""
+    first, last = _LOOKS_LIKE_IR.search(text), text.rfind("#-}")
+    if first is None or last < first.start():
+        return text
+    before, after = text[: first.start()], text[last + 3 :]
+    kept = after if _LOOKS_LIKE_IR.search(after) else ""
+    return "\n" * before.count("\n") + text[first.start() : last + 3] + kept
 
 
 def _inside_fences(text: str) -> str:
