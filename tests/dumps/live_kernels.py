@@ -2,10 +2,12 @@
 
 import os
 
+import numpy as np
 import pytest
 import triton
 import triton.language as tl
 from IPython.core.interactiveshell import InteractiveShell
+from triton.backends.compiler import GPUTarget
 
 import workbench as wb
 
@@ -130,3 +132,27 @@ def test_a_crash_in_llvm_is_not_laid_on_a_pass():
 def test_mistakes_are_named(arguments, options, message):
     with pytest.raises(wb.Error, match=message):
         wb.capture(*arguments, **options)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keywords"),
+    [
+        (({0: "*fp32:16", 1: "i32:16"}, {2: 64}), {"num_warps": 2}),
+        ((SIGNATURE, {(2,): np.int64(64), "num_warps": 2}), {}),
+        ((SIGNATURE, [64]), {"options": {"num_warps": 2}}),
+        (("*f32:16, int32:16, 64",), {"num_warps": 2, "target": "sm_90a"}),
+        (([tl.pointer_type(tl.float32), tl.int32],), {"BLOCK": 64, "num_warps": 2}),
+        ((SIGNATURE | {"BLOCK": 64},), {"num_warps": 2, "target": GPUTarget("cuda", 90, 32)}),
+    ],
+)
+def test_the_ways_that_triton_states_arguments(arguments, keywords):
+    graph = wb.capture(double, *arguments, until="ttgir", **keywords).module.graph
+    assert (graph.target, graph.num_warps) == ("cuda:90", 2)
+    loaded = graph.ops("tt.load")[0].result.type
+    assert (loaded.shape, str(loaded.element)) == ((64,), "f32")
+
+
+@pytest.mark.parametrize(("signature", "constants"), [(None, {}), (SIGNATURE, 64), ("*flaot, i32", [64])])
+def test_arguments_that_make_no_sense(signature, constants):
+    with pytest.raises(wb.Error, match=r"expected|is not a type for x"):
+        wb.capture(double, signature, constants)

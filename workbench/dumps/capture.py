@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 import sys
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench.dumps.crediting import complaints, end_in_failure
 from workbench.dumps.history import History
 from workbench.dumps.jobs import Job, Outcome, run_live
 from workbench.dumps.loading import STAGES, read_log
+from workbench.dumps.signatures import Constants, Signature, bind
 from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error, Note, Place
 from workbench.layouts.spelling import RELEASES
-
-Signature = Mapping[str, Any] | Sequence[Any] | str
 
 
 def capture(
     kernel: Any,
     signature: Signature,
-    constants: Mapping[str, Any] | None = None,
+    constants: Constants | None = None,
     target: str = "cuda:90",
     *,
     until: str = "llir",
@@ -36,11 +33,14 @@ def capture(
     """
     kernel = _jit_function(kernel)
     place = Place(kernel.fn.__code__.co_filename, kernel.fn.__code__.co_firstlineno)
-    if not re.fullmatch(r"cuda:\d+|hip:gfx\w+", str(target)):
-        raise Error(f"Triton has no target {target!r}: give one such as 'cuda:90' or 'hip:gfx942'")
+    target = _target_name(target)
     if until not in ("ttir", "ttgir", "llir"):
         raise Error(f"until must be 'ttir', 'ttgir' or 'llir', not {until!r}")
-    types, values = _arguments(kernel, signature, constants or {}, place)
+    try:
+        types, values, options = bind(kernel, signature, constants, options)
+    except Error as error:
+        error.place = place
+        raise
     environment = {"MLIR_ENABLE_DUMP": "1", "MLIR_DUMP_PATH": ""}
     job = Job(place.file, kernel.__name__, types, values, target, options, environment, until)
     return _history(run_live(job, kernel), kernel.__name__, place)
@@ -63,35 +63,14 @@ def _jit_function(kernel: Any) -> Any:
     return inner
 
 
-def _arguments(
-    kernel: Any, signature: Signature, constants: Mapping[str, Any], place: Place
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A type or a value for every argument. Defaults count as constants, as they do at a launch."""
-    parameters = inspect.signature(kernel.fn).parameters
-    fixed = {parameter.name for parameter in kernel.params if parameter.is_constexpr}
-    if isinstance(signature, str):
-        signature = [kind.strip() for kind in re.split(r",(?![^<]*>)", signature) if kind.strip()]
-    if not isinstance(signature, Mapping):
-        varying = [name for name in parameters if name not in constants and name not in fixed]
-        names = list(parameters) if len(signature) == len(parameters) else varying
-        if len(signature) != len(names):
-            raise Error(f"{len(signature)} types were given for the arguments {', '.join(varying)}", place)
-        signature = dict(zip(names, signature, strict=True))
-    if unknown := [str(name) for name in (*signature, *constants) if name not in parameters]:
-        raise Error(
-            f"{kernel.__name__} has no argument {', '.join(unknown)}; it has {', '.join(parameters)}", place
-        )
-
-    types = {
-        name: kind
-        for name, kind in signature.items()
-        if kind != "constexpr" and name not in {*constants, *fixed}
-    }
-    values = {name: constants.get(name, parameters[name].default) for name in parameters if name not in types}
-    if missing := [name for name, value in values.items() if value is inspect.Parameter.empty]:
-        needs = ", ".join(f"{'a constant' if name in fixed else 'a type'} for {name}" for name in missing)
-        raise Error(f"{kernel.__name__} needs {needs}", place)
-    return types, values
+def _target_name(target: Any) -> str:
+    """`cuda:90` for that, for `sm_90a` and for Triton's own `GPUTarget`."""
+    text = f"{target.backend}:{target.arch}" if hasattr(target, "arch") else str(target)
+    if nvidia := re.fullmatch(r"(?:cuda:|(?:cuda:)?sm_?)(\d+)a?", text):
+        return f"cuda:{nvidia[1]}"
+    if amd := re.fullmatch(r"(?:hip:)?(gfx\w+)", text):
+        return f"hip:{amd[1]}"
+    raise Error(f"Triton has no target {target!r}: give one such as 'cuda:90' or 'hip:gfx942'")
 
 
 def _history(outcome: Outcome, name: str, place: Place) -> History:
