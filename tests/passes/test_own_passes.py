@@ -143,3 +143,14 @@ def test_a_module_cannot_be_edited_outside_a_pass():
 def test_a_wrong_name_or_option_is_explained(wanted, message):
     with pytest.raises(wb.Error, match=message):
         wb.parse(TEXT).run(wanted)
+
+
+def test_an_op_that_triton_lacks_is_refused_at_its_step():
+    @wb.compiler_pass
+    def misspell(graph):
+        graph.ops("tt.load")[0].rename("tt.lod")
+        yield wb.Step("rename", "A slip of the hand.")
+
+    with pytest.raises(wb.Error, match=r"did you mean 'tt\.load'") as raised:
+        wb.example("add").run(misspell)
+    assert len(raised.value.trace.steps) == 1

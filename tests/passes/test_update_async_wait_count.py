@@ -134,3 +134,16 @@ def test_real_kernels_get_tritons_counts():
     expected = [counts(answer.text) for answer in oracle.run_passes(texts, TRITON)]
     assert [counts(wb.parse(text).run(PASS).module) for text in texts] == expected
     assert len(texts) > 3
+
+
+@pytest.mark.parametrize("name", SAFE_COUNTS)
+def test_a_second_run_on_the_printed_result_changes_nothing(name):
+    printed = str(case(name).run(PASS).module)
+    again = wb.parse(printed).run(PASS)
+    assert str(again.module) == printed and not again.passes[0].changed
+
+
+def test_a_wait_with_no_token_becomes_zero_where_nothing_is_committed():
+    function = "tt.func @f() { %0 = ttg.async_wait {num = 3 : i32} tt.return }"
+    module = wb.parse(f'module attributes {{ttg.target = "hip:gfx950"}} {{ {function} }}')
+    assert counts(module.run(PASS).module) == [0]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import traceback
 from collections.abc import Callable, Generator, Iterable
 from contextlib import nullcontext
 from contextvars import ContextVar
 from copy import copy
+from difflib import get_close_matches
 from functools import lru_cache
 from types import GeneratorType
 from typing import Any
@@ -17,6 +19,8 @@ from workbench.ir import edits
 from workbench.ir.checks import check_op
 from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
+from workbench.ir.syntax import ROWS
+from workbench.ir.syntax.translation import op_out
 from workbench.passes.registry import BUILT_IN, Pass, PassLike, find_pass
 from workbench.passes.step import Step
 from workbench.passes.trace import PassRecord, Trace
@@ -55,10 +59,23 @@ def _run(pass_: Pass, record: PassRecord) -> None:
             place = _last_line_of(pass_, error) or last
             error.notes.append(Note(f"in pass '{pass_.name}', after {len(record.steps)} steps", place))
         raise
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, GeneratorExit) as error:
         cause = f"pass '{pass_.name}' raised {type(error).__name__} after {len(record.steps)} steps: {error}"
         raise Error(cause, _last_line_of(pass_, error)) from error
-    record.changed = record.after is not record.before
+    record.changed = record.after is not record.before and not _prints_the_same(record)
+
+
+def _prints_the_same(record: PassRecord) -> bool:
+    """Whether the pass only set what was there already, or what the module's release does not write."""
+    made = [edit for step in record.steps for edit in step.edits]
+    if not made or not all(isinstance(edit, edits.Rename | edits.SetAttribute) for edit in made):
+        return False
+    release = record.before.release
+    for edit in made:
+        old, new = (op_out(side.graph.op(edit[0]), release) for side in (record.before, record.after))
+        if (old.name, old.attrs) != (new.name, new.attrs):
+            return False
+    return True
 
 
 def _transform(pass_: Pass, module: Module, steps: list[Step], checking: bool) -> Module:
@@ -109,6 +126,8 @@ def _check(step: Step, graph: Graph) -> None:
     """Types may disagree until the pass ends, so an op is checked when it is made, moved or rewired."""
     touched: dict[Op, None] = {}
     for edit in step.edits:
+        if isinstance(edit, edits.Create | edits.Rename):
+            _check_name(edit.name, graph.op(edit.op))
         if (
             isinstance(edit, edits.Position | edits.Rewire | edits.Rename)
             and not (op := graph.op(edit.op)).erased
@@ -119,6 +138,15 @@ def _check(step: Step, graph: Graph) -> None:
                 touched.update(dict.fromkeys(op.walk()))
     for op in touched:
         check_op(op)
+
+
+def _check_name(name: str, op: Op) -> None:
+    """An op of an unknown dialect is kept as it is; one of Triton's own that has no row is a slip."""
+    if name not in ROWS and (name.startswith(("tt.", "ttg.")) or not re.fullmatch(r"\w+\.[\w.$]+", name)):
+        close = get_close_matches(name, ROWS, n=1)
+        raise Error(
+            f"there is no op '{name}'" + (f": did you mean '{close[0]}'?" if close else ""), op._place
+        )
 
 
 def _blame(error: Error, graph: Graph, steps: list[Step]) -> list[Note]:

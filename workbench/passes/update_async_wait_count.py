@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from workbench.ir.graph import Graph, Op
+from workbench.ir.syntax.translation import waits_state_their_unit
 from workbench.passes.copy_instructions import COPIES, copy_plan
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
@@ -52,17 +53,18 @@ def update_async_wait_count(graph: Graph, arch: str = "", arch_generation_name: 
         )
         yield Step("remark", why, [op], decision="hinders overlap")
 
+    unit_is_written = waits_state_their_unit(graph)
     for wait in waits:
-        step = _judge(wait, chains)
+        step = _judge(wait, chains, unit_is_written)
         wait.rename(INSTRUCTION_WAIT)
         wait.set_attr("num", None)
         wait.set_attr("num_inst", step.facts["count"])
         yield step
 
 
-def _judge(wait: Op, chains: TokenPaths) -> Step:
+def _judge(wait: Op, chains: TokenPaths, unit_is_written: bool) -> Step:
     if not wait.operands:
-        if wait.name == INSTRUCTION_WAIT:
+        if wait.name == INSTRUCTION_WAIT and unit_is_written:
             count, why = wait.attr("num_inst"), "It has no token, and already counts instructions."
         else:
             count, why = 0, "It names no token, and groups say nothing of instructions, so it waits for all."

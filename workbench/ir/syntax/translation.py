@@ -79,6 +79,11 @@ def graph_in(graph: Graph, names: set[str], release: str) -> None:
                 _rename(op, "amdg.async_wait", _with_key(op.attrs, "num", "num_inst"))
 
 
+def waits_state_their_unit(graph: Graph) -> bool:
+    """Whether the graph's text has one op for a wait in commit groups and another for one in instructions."""
+    return bool(graph.syntax and graph.syntax.release >= "3.6")
+
+
 def op_out(op: Op, release: str | None) -> Spelt:
     name, operands, attrs = op.name, op.operands, op.attrs
     if release and name == "amdg.async_wait" and release < "3.6":
