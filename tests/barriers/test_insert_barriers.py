@@ -8,7 +8,7 @@ import pytest
 import workbench as wb
 from benchmarks.kernels import CASES, ir_text
 from benchmarks.kernels.ir import job_for
-from tests import needs
+from tests import needs, oracle
 from workbench.dumps.jobs import run_jobs
 
 BARRIERS = ("gpu.barrier", "ttg.local_barrier", "ttg.barrier")
@@ -222,3 +222,12 @@ def test_a_pipelined_matmul_has_no_more_barriers_than_tritons(target, barrier):
     (theirs,) = run_jobs([replace(job_for(CASES["matmul"], target), last_stage=stage)], wheel)
     ours = wb.compile(wb.parse(ir_text("matmul", "3.9", target))).asm
     assert 0 < len(re.findall(barrier, ours)) <= len(re.findall(barrier, theirs.stages[stage]))
+
+
+@pytest.mark.parametrize("release", ["3.6", "3.7", "3.8", "3.9"])
+def test_the_release_that_made_the_ir_takes_our_barriers_though_it_is_only_guessed(release):
+    module = wb.parse(wb.parse(ir_text("matmul", release, "sm80")).text(locations=False))
+    fenced = module.run("allocate-shared-memory", "insert-barriers").module
+    assert fenced.graph.ops(*BARRIERS)
+    [answer] = oracle.reprint([str(fenced)], release)
+    assert answer.text, answer.message

@@ -239,12 +239,12 @@ def _place(hazard: Hazard, ruler: Ruler) -> Step:
 
 
 def _create_barrier(before: Op) -> Op:
-    """The op with which the module's release of Triton orders shared memory."""
+    """An op that orders shared memory in every release of Triton that the module may have come from."""
     graph = before.graph
-    release = graph.syntax.release if graph.syntax else "3.5"
-    if release >= "3.7":
+    releases = graph.syntax.candidates if graph.syntax else ("3.5",)
+    if min(releases) >= "3.7":
         return graph.create("ttg.barrier", attrs={"addrSpace": Attribute("1 : i32")}, before=before)
-    return graph.create("ttg.local_barrier" if release == "3.6" else "gpu.barrier", before=before)
+    return graph.create("ttg.local_barrier" if releases == ("3.6",) else "gpu.barrier", before=before)
 
 
 def _named(op: Op) -> str:
