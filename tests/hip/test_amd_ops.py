@@ -70,7 +70,9 @@ def test_a_packed_transposed_load_pairs_nibbles_along_k(operand):
     nibbles = np.random.default_rng(0).integers(0, 16, (64, 128) if operand == 0 else (128, 64), np.uint8)
     by_rows, by_columns = nibbles[::2] | nibbles[1::2] << 4, nibbles[:, ::2] | nibbles[:, 1::2] << 4
     stored, expected = (by_rows, by_columns) if operand == 0 else (by_columns, by_rows)
-    view = f"!ttg.memdesc<{stored.shape[0]}x{stored.shape[1]}xi8, {SHARED}, #ttg.shared_memory>"
+    order = [operand, 1 - operand]
+    shared = f"#ttg.swizzled_shared<{{vec = 1, perPhase = 1, maxPhase = 1, order = {order}}}>"
+    view = f"!ttg.memdesc<{stored.shape[0]}x{stored.shape[1]}xi8, {shared}, #ttg.shared_memory>"
     tile = kernel.load(stored.shape, "i8", ROWS)
     buffer = kernel.op(f"ttg.local_alloc {tile} : ({tensor(stored.shape, 'i8', ROWS)}) -> {view}")
     types = f"{view} -> {tensor(expected.shape, 'i8', encoding)}"

@@ -9,11 +9,10 @@ from tests import oracle
 from tests.syntax.corpus import chunks, plain_lines
 from workbench.cli import opt
 
-# Rules about single encodings or swizzling patterns that Triton 3.5 has and we do not.
+# Limits of 3.5's own lowering, on IR that has a meaning: a transposed WMMA 1, and two kinds of subslice.
 NOT_REFUSED = {
-    "test/TritonGPU/amd/invalid.mlir": (0, 2, 7),
-    "test/TritonGPU/invalid-attributes.mlir": (19,),
-    "test/TritonGPU/invalid.mlir": (0, 8, 9),
+    "test/TritonGPU/amd/invalid.mlir": (0,),
+    "test/TritonGPU/invalid.mlir": (0, 8),
 }
 # An encoding leaves out a field, for which Triton then prints whatever was in memory.
 UNINITIALISED = {"test/TritonGPU/optimize_epilogue.mlir:0", "test/TritonGPU/optimize_epilogue.mlir:1"}

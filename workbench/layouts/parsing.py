@@ -92,7 +92,10 @@ def _cga(fields: Fields) -> Cga:
     keys = ("CTAsPerCGA", "CTASplitNum", "CTAOrder")
     if any(key in fields for key in keys):
         fields.until("3.5")
-        return Cga.from_lists(*map(fields.numbers, keys))
+        ctas, splits, order = map(fields.numbers, keys)
+        if "order" in fields and len(order) != (rank := len(fields.numbers("order"))):
+            raise Error(f"the encoding has rank {rank}, but its CTA layout has rank {len(order)}")
+        return Cga.from_lists(ctas, splits, order)
     return ONE_CTA
 
 

@@ -9,6 +9,7 @@ from workbench.ir.checks.demands import checks, demand, demand_element, demand_s
 from workbench.ir.graph import Op
 from workbench.ir.syntax import row_of
 from workbench.ir.types import TensorDescType
+from workbench.layouts import DotOperand
 
 
 def _demand_same_contents(op: Op, registers: Any, buffer: Any) -> None:
@@ -81,6 +82,27 @@ def _subslice(op: Op) -> None:
     demand(op, len(offsets) == source.rank == result.rank, f"needs {source.rank} offsets and dimensions")
     for offset, size, whole in zip(offsets, result.shape, source.shape, strict=True):
         demand(op, 0 <= offset <= whole - size, f"cannot take {size} elements at {offset} out of {whole}")
+    laid_out = getattr(source.encoding, "rank", source.rank)  # The dimensions before these count stages.
+    for offset, size in list(zip(offsets, result.shape, strict=True))[-laid_out:]:
+        demand(
+            op,
+            not size or offset % size == 0,
+            f"starts at {offset}, which is not a multiple of its size {size}",
+        )
+
+
+@checks("amdg.local_load_packed_transposed")
+def _packed_transposed(op: Op) -> None:
+    """The buffer pairs 4-bit values across k, and the result along k."""
+    buffer, result = ends(op)
+    demand(op, isinstance(result.encoding, DotOperand) and result.rank > 1, "must give an operand of a dot")
+    along = result.rank - 1 - result.encoding.op_idx
+    across = result.rank - 2 + result.encoding.op_idx
+    fastest = getattr(buffer.encoding, "order", (across,))[0]
+    demand(op, fastest == across, f"needs dimension {across} of the buffer to be the contiguous one")
+    shape = list(result.shape)
+    shape[along], shape[across] = shape[along] * 2, shape[across] // 2
+    demand_shape(op, buffer, shape, "the buffer")
 
 
 @checks(

@@ -20,7 +20,7 @@ from workbench.ir.graph import Op
 from workbench.ir.syntax import enum_name
 from workbench.ir.syntax.formats import constant_type
 from workbench.ir.types import PointerType, ScalarType, TensorType, bit_width, element_of
-from workbench.layouts import Blocked, DotOperand, inference
+from workbench.layouts import Blocked, DotOperand, inference, linear_layout
 
 
 @checks("arith.constant")
@@ -253,6 +253,12 @@ def _in_thread_transpose(op: Op) -> None:
     source, result = ends(op)
     demand(op, source.rank == 2 and isinstance(source.encoding, Blocked), "needs a blocked tensor of rank 2")
     demand_layout(op, source, result, lambda encoding: encoding)
+    slow = source.encoding.order[1]
+    rows = min(source.encoding.size_per_thread[slow], source.shape[slow])
+    run = linear_layout(result.encoding, result.shape).without_copies().run_length(slow)
+    demand(
+        op, run >= rows, f"must give each thread's {rows} elements along dimension {slow} its first registers"
+    )
 
 
 @checks("amdg.extract_slice")

@@ -167,16 +167,11 @@ def concat(cx: Lowering, op: Op) -> None:
 def load_packed_transposed(cx: Lowering, op: Op) -> None:
     """Shared memory pairs 4-bit values across k, and the result along k: a byte takes half of each of two."""
     b, view, type_, spread = cx.b, op.operands[0], op.result.type, cx.spread(op.result)
-    if not (isinstance(type_, TensorType) and isinstance(type_.encoding, DotOperand)):
-        raise op.error("must give an operand of a dot")
+    assert isinstance(type_, TensorType) and isinstance(type_.encoding, DotOperand)
     rank, stored = type_.rank, Spread(geometry_of(view.type).shape, (), (), ())
     across, along = (rank - 2, rank - 1) if type_.encoding.op_idx == 0 else (rank - 1, rank - 2)
-    halved = [
-        size * 2 if dim == along else size // 2 if dim == across else size
-        for dim, size in enumerate(type_.shape)
-    ]
-    if list(stored.shape) != halved or element_of(type_) is not I8:
-        raise op.error(f"must read {'x'.join(map(str, halved))} bytes to give its result")
+    if element_of(type_) is not I8:
+        raise op.error("must give bytes, each a pair of 4-bit values")
 
     def low_half(element: int) -> int:
         at = [(element & spread.bits(dim)) >> spread.shift(dim) for dim in range(rank)]
