@@ -83,6 +83,8 @@ SLIPS = [
     ("coalesced", blocked([8, 1], [4, 8], [1, 4]), "columns 0 to 7"),
     ("coalesced", blocked([1, 8], [8, 4], [4, 1]), "leaves gaps"),
     ("coalesced", blocked([1, 7], [4, 8], [4, 1]), "powers? of (two|2)"),
+    ("apply", lambda bases, number: bases[number + 9], r"bases\[number \+ 9\].*IndexError"),
+    ("element", 14, "not the kind of answer"),
     ("stride", 8, "8 banks are used"),
     ("turns", lambda addresses: 1, "32 apart"),
     ("turns", lambda words: max(sum(w // 4 % 32 == b for w in words) for b in range(32)), "same word"),

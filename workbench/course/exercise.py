@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import inspect
 import pkgutil
+import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -59,12 +60,22 @@ class Lesson:
         except Error as error:
             verdict = Verdict(WRONG, f"Hint: the compiler refuses your answer, and says why.\n{error}")
         except Exception as failure:
-            verdict = Verdict(WRONG, f"Hint: trying your answer raised {type(failure).__name__}: {failure}")
+            verdict = Verdict(WRONG, f"Hint: {_explain(failure, answer)}")
         self._states[exercise] = verdict.state
         return verdict
 
     def __repr__(self) -> str:
         return "\n".join(f"{state}: {exercise}" for exercise, state in self._states.items())
+
+
+def _explain(failure: Exception, answer: Any) -> str:
+    """A failure in the reader's function has a line to point at. Any other is the wrong kind of answer."""
+    raised = f"{type(failure).__name__}: {failure}"
+    own_file = answer.__code__.co_filename if inspect.isfunction(answer) else None
+    frames = [frame for frame in traceback.extract_tb(failure.__traceback__) if frame.filename == own_file]
+    if frames:
+        return f"line {frames[-1].lineno} of your cell, `{frames[-1].line}`, raised {raised}"
+    return f"that is not the kind of answer that the exercise asks for. Trying it raised {raised}"
 
 
 def answered(answer: Any) -> Any:
