@@ -5,6 +5,7 @@ import re
 import pytest
 
 import workbench as wb
+from tests import oracle
 from tests.syntax.corpus import in_function
 from workbench.ir.syntax import source
 
@@ -46,7 +47,14 @@ def test_a_bare_function_takes_its_warps_from_its_encodings():
     encoding = "#ttg.blocked<{sizePerThread = [1], threadsPerWarp = [64], warpsPerCTA = [8], order = [0]}>"
     module = wb.parse(in_function(f"%0 = tt.splat %a : i32 -> tensor<512xi32, {encoding}>"))
     assert (module.graph.num_warps, module.graph.warp_size) == (8, 64)
-    assert str(module).startswith(f"#blocked = {encoding}\nmodule {{\n  tt.func @f(")
+    assert str(module).startswith(f"#blocked = {encoding}\nmodule attributes {{")
+
+
+def test_triton_accepts_the_module_put_round_a_bare_function():
+    text = wb.example("histogram_gfx942").text(locations=False)
+    bare = text[: text.index("module ")] + text[text.index("  tt.func") : text.rindex("}")]
+    [answer] = oracle.reprint([str(wb.parse(bare))])
+    assert answer.text, answer.message
 
 
 def test_sections_have_their_own_aliases():

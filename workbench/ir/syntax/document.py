@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from itertools import accumulate
+from types import MappingProxyType
 
 from workbench.collector import collector_paused
 from workbench.errors import Error, Place
+from workbench.ir import attributes
 from workbench.ir.graph import Block, Graph, Op
 from workbench.ir.syntax import releases, source, translation
 from workbench.ir.syntax.locations import FLAT, Locations
 from workbench.ir.syntax.notes import Syntax
 from workbench.ir.syntax.reader import Reader
 from workbench.ir.syntax.scanner import SUFFIX_ID, token
+from workbench.ir.types import TensorType
+from workbench.layouts import Distributed, linear_layout
 
 _ALIAS = token(rf"([#!]{SUFFIX_ID})\s*=")
 _LOCATION_ALIAS = token(rf"(#{SUFFIX_ID}) = loc\(({FLAT})\)")
 _BRACKET = re.compile(r"[<(){}]|(?<!-)>")
+_SETTINGS = {"block": "ttg.num-ctas", "warp": "ttg.num-warps", "lane": "ttg.threads-per-warp"}
 _LOCATION = re.compile(r"loc\s*\(")
 
 
@@ -36,6 +42,8 @@ def read(text: str, file: str = "<string>", release: str | None = None, first_li
             reader = Reader(code, graph)
             if ops := _read_section(reader):
                 modules.append(_module_round(ops, graph))
+                if modules[-1] is not ops[0]:
+                    _state_warps(modules[-1])
             hints += reader.hints + releases.hints_in(reader.text)
             op_names |= reader.op_names
             syntax.needs_mlir |= reader.unchecked
@@ -104,3 +112,19 @@ def _module_round(ops: list[Op], graph: Graph) -> Op:
         block.append(op)
     place = ops[0].place if ops else Place(graph.file, 1, 1)
     return Op(graph, graph.new_id(), "builtin.module", regions=((block,),), place=place)
+
+
+def _state_warps(module: Op) -> None:
+    """Triton's ops check their encodings against the module, so the one round a bare function must agree."""
+    functions = [op for op in module.body.ops if op.name == "tt.func" and "ttg.num-warps" not in op.attrs]
+    ops = (op for each in functions for op in each.walk() if op._name.startswith(("tt.", "ttg.", "ttng.")))
+    types = {value._type for op in ops for value in (*op._operands, *op._results)}
+    with suppress(Error):  # The checks name an encoding that does not fit its tensor.
+        machines = {
+            tuple(linear_layout(each.encoding, each.shape).inputs[level] for level in _SETTINGS)
+            for each in types
+            if isinstance(each, TensorType) and isinstance(each.encoding, Distributed)
+        }
+        if len(machines) == 1:
+            counts = map(attributes.encode, machines.pop())
+            module._attrs = MappingProxyType(dict(zip(_SETTINGS.values(), counts, strict=True)))
