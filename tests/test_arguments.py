@@ -59,3 +59,12 @@ def test_spellings_of_a_pass(spelling):
 @pytest.mark.parametrize("pasted", [f"`{BLOCKED}`", f"\ufeff```mlir\r\n{BLOCKED}\r\n```", BLOCKED[1:]])
 def test_a_layout_pasted_from_markdown(pasted):
     assert wb.layout(pasted, 512).bases == wb.layout(BLOCKED, 512).bases
+
+
+@pytest.mark.parametrize("option", ["arch=gfx942", "target=gfx942", "target=hip:gfx942"])
+def test_passes_name_the_architecture_alike(option):
+    trace = wb.example("matmul_sm80").run(
+        f"update-async-wait-count={option}", f"allocate-shared-memory={option}"
+    )
+    assert "wait" in {step.rule for step in trace.steps}
+    assert set(trace.table()["limit"].dropna()) == {65536}

@@ -27,12 +27,14 @@ Path = tuple[tuple[int | None, int], ...]
 
 
 @compiler_pass
-def update_async_wait_count(graph: Graph, arch: str = "", arch_generation_name: str = "") -> Iterator[Step]:
-    """`arch`, or Triton's name for that option, overrides the module's `ttg.target`."""
-    arch = (arch or arch_generation_name or graph.target or "").removeprefix("hip:")
+def update_async_wait_count(
+    graph: Graph, arch: str = "", target: str = "", arch_generation_name: str = ""
+) -> Iterator[Step]:
+    """`arch`, under any of its three names, overrides the module's `ttg.target`."""
+    arch = (arch or target or arch_generation_name or graph.target or "").removeprefix("hip:")
     if arch not in CDNA:
-        target = f"the target is {arch}" if arch else "the module names no target (give the option arch)"
-        why = f"Only CDNA ({', '.join(CDNA)}) waits for a count of load instructions, and {target}."
+        found = f"the target is {arch}" if arch else "the module names no target (give the option arch)"
+        why = f"Only CDNA ({', '.join(CDNA)}) waits for a count of load instructions, and {found}."
         yield Step("not-cdna", why, decision="nothing to do")
         return
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,12 +27,15 @@ from workbench.passes.step import Step
 
 
 @compiler_pass
-def allocate_shared_memory(graph: Graph, pack: str = "triton", target: str = "") -> Iterator[Step]:
+def allocate_shared_memory(
+    graph: Graph, pack: str = "triton", target: str = "", arch: str = ""
+) -> Iterator[Step]:
     """Size each buffer, find when it is live, and place it so that no two live buffers overlap.
 
     `pack=triton` gives the offsets of Triton's AMD pass, and `pack=tight` searches for better ones.
-    `target` replaces the module's `ttg.target` as the GPU whose limit applies.
+    `target`, or `arch` as in `gfx942`, replaces the module's `ttg.target` as the GPU whose limit applies.
     """
+    target = re.sub(r"^(?=gfx)", "hip:", target or arch)
     if pack not in ("triton", "tight"):
         raise Error(f"option 'pack' of 'allocate-shared-memory' is triton or tight, not '{pack}'")
     if target not in ("", "cpu") and shared_memory_limit(target) is None:
