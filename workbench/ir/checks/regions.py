@@ -19,18 +19,18 @@ def check_neighbours(op: Op, row: Row) -> None:
         raise op.error(f"must stand directly inside {' or '.join(row.parents.split())}")
     if op._next is not None and (row.terminator or op._successors):
         raise op.error("ends a block, but other ops follow it", [Note("the next op", op._next.place)])
-    for block in op.successors:
+    for block in op._successors:
         demand(
             op,
             parent and all(block is not region[0] for region in parent.regions if region),
             "cannot branch to the first block of a region",
         )
-    if row.known and op.name != "builtin.module":
-        for region in op.regions:
+    if row.known and op._name != "builtin.module":
+        for region in op._regions:
             for block in region:
                 _check_ending(op, row, block)
-    if op.name in NEIGHBOUR_CHECKS:
-        NEIGHBOUR_CHECKS[op.name](op)
+    if op._name in NEIGHBOUR_CHECKS:
+        NEIGHBOUR_CHECKS[op._name](op)
 
 
 def _check_ending(op: Op, row: Row, block: Block) -> None:

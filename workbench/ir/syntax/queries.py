@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from workbench.ir.graph import Op, Value
 from workbench.ir.syntax.kinds import Enum
-from workbench.ir.syntax.rows import Row
+from workbench.ir.syntax.rows import SEGMENTS, Row
 from workbench.ir.syntax.table import ROWS, UNKNOWN
 from workbench.ir.syntax.terms import parse_dictionaries, parse_function_type
 from workbench.ir.types import Type
@@ -18,13 +19,18 @@ def row_of(op: Op) -> Row:
 
 
 def operand_group(op: Op, name: str) -> tuple[Value, ...]:
-    row = row_of(op)
-    groups = row.group_operands(op.operands, op.attrs)
+    operands = op.operands
+    groups = _positions(op._name, len(operands), op._attrs.get(SEGMENTS))
     if groups is None:
         raise op.error(f"cannot have {len(op.operands)} operands")
     if name not in groups:
         raise op.error(f"has no operand called '{name}' (its operands: {', '.join(groups) or 'none'})")
-    return tuple(groups[name])
+    return tuple([operands[position] for position in groups[name]])
+
+
+@lru_cache(maxsize=1024)
+def _positions(op_name: str, count: int, segments: str | None) -> Mapping[str, Sequence[int]] | None:
+    return ROWS.get(op_name, UNKNOWN).group_operands(range(count), {SEGMENTS: segments} if segments else {})
 
 
 def is_pure(op: Op) -> bool:
