@@ -45,7 +45,7 @@ def wheel(environment: Environment) -> None:
     environment.run("pip", "wheel", "--quiet", "--no-deps", ROOT)
     [built] = environment.home.glob("*.whl")
     packed = set(zipfile.ZipFile(built).namelist())
-    missing = [name for name in tracked(*SHIPPED) if not {name, f"workbench/{name}"} & packed]
+    missing = [name for name in files_in(*SHIPPED) if not {name, f"workbench/{name}"} & packed]
     assert not missing, f"the wheel lacks {missing}"
     environment.install(built)
     use(environment)
@@ -59,7 +59,7 @@ def git(environment: Environment) -> None:
 def binder(environment: Environment) -> None:
     """Has repo2docker plan the image, then does by hand the steps of that plan that are ours."""
     clone = environment.home / "clone"
-    for name in tracked():
+    for name in files_in():
         (clone / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, clone / name)
     tool = Environment(sys.executable, environment.home / "tool")
@@ -97,8 +97,10 @@ def use(environment: Environment) -> None:
     assert (home / "report.html").read_text("utf-8").lower().startswith("<!doctype html>")
 
 
-def tracked(*folders: str) -> list[str]:
-    listed = subprocess.check_output(["git", "ls-files", "-z", *folders], cwd=ROOT, text=True)
+def files_in(*folders: str) -> list[str]:
+    """The files that git does not ignore."""
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", *folders]
+    listed = subprocess.check_output(command, cwd=ROOT, text=True)
     return [name for name in listed.split("\0") if (ROOT / name).is_file()]
 
 
