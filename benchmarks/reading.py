@@ -24,7 +24,7 @@ def repeated(text: str, copies: int) -> str:
 
 
 def small_loops(count: int) -> str:
-    """The reader's worst case: a line that opens a region is parsed in full every time."""
+    """The reader's worst case: every third op opens a region."""
     loop = (
         "%v{1} = scf.for %i = %n to %n step %n iter_args(%x = %v{0}) -> (f32) : i32 {{\n"
         "%y = arith.addf %x, %x : f32\nscf.yield %y : f32\n}}\n"

@@ -130,3 +130,20 @@ def test_a_row_names_only_what_it_declares(row):
     assert row.releases and all(slot.releases for slot in row.attributes.values())
     if isinstance(row.form, str | dict):
         assert frozenset().union(*(form.releases for form in forms_of(row))) >= row.releases
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "scf.for %iN = %n to %n step %n : i32 {\n}",
+        "%rN:2 = scf.for %iN = %n to %m step %n iter_args(%aN = %m, %bN = %f) -> (i32, f32) : i32 {\n"
+        "scf.yield %iN, %bN : i32, f32\n}",
+    ],
+)
+def test_loops_with_like_first_lines_keep_their_own_names_attributes_and_locations(loop):
+    endings = [' {tt.flatten} loc("a")', "", ' {tt.num_stages = 2 : i32} loc("b")']
+    body = "\n".join(loop.replace("N", str(number)) + ending for number, ending in enumerate(endings))
+    text = f"tt.func @f(%n: i32, %m: i32, %f: f32) {{\n{body}\ntt.return\n}}"
+    module = wb.parse(text)
+    assert [list(op.attrs) for op in module.graph.ops("scf.for")] == [["tt.flatten"], [], ["tt.num_stages"]]
+    assert str(module) == str(wb.parse(text.replace("\n", " ")))

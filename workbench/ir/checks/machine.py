@@ -23,11 +23,11 @@ class Machine(NamedTuple):
     ctas: int | None = None
 
     def inside(self, op: Op, region: int) -> Machine:
-        if op.name == "ttg.warp_specialize.partitions" and op.parent:
+        if op._name == "ttg.warp_specialize.partitions" and op.parent:
             counts = op.parent.attr("partitionNumWarps")
             is_listed = isinstance(counts, tuple) and region < len(counts)
             return self._replace(warps=counts[region]) if is_listed else self
-        if op.name not in ("builtin.module", "tt.func"):
+        if op._name not in ("builtin.module", "tt.func"):
             return self
         settings = [op.attr(name, outer) for name, outer in zip(_SETTINGS, self, strict=True)]
         for name, count in zip(_SETTINGS, settings, strict=True):

@@ -48,25 +48,24 @@ def _types(values: Iterable[Value]) -> list[Type]:
 
 
 def _body(op: Op, index: int, arguments: Sequence[Type], source: str, single: bool = True) -> Block:
-    region = op.regions[index]
-    demand(
-        op,
-        region and not (single and len(region) > 1),
-        f"needs {'one' if single else 'a'} block in each region",
-    )
-    demand_types(op, _types(region[0].arguments), arguments, "block arguments", source)
+    region = op._regions[index]
+    if not region or (single and len(region) > 1):
+        raise op.error(f"needs {'one' if single else 'a'} block in each region")
+    demand_types(op, _types(region[0]._arguments), arguments, "block arguments", source)
     return region[0]
 
 
 def _yields(block: Block, name: str, wanted: Sequence[Type], source: str, skipped: int = 0) -> None:
     end = block.terminator
-    demand(end, end.name == name, f"ends a region of '{block.parent.name}', which must end in {name}")
-    demand_types(end, _types(end.operands[skipped:]), wanted, "operands", source)
+    if end._name != name:
+        raise end.error(f"ends a region of '{block.parent.name}', which must end in {name}")
+    demand_types(end, _types(end._operands[skipped:]), wanted, "operands", source)
 
 
 def _for(op: Op) -> None:
-    body = _body(op, 0, _types([op.operands[0], *op.results]), "counter and carried values")
-    _yields(body, "scf.yield", _types(op.results), "results of the loop")
+    carried = _types(op._results)
+    body = _body(op, 0, [op._operands[0]._type, *carried], "counter and carried values")
+    _yields(body, "scf.yield", carried, "results of the loop")
 
 
 def _if(op: Op) -> None:

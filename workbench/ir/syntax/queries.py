@@ -15,7 +15,7 @@ from workbench.ir.types import Type
 
 def row_of(op: Op) -> Row:
     """An op without a row gets one that is not `known`, and promises nothing."""
-    return ROWS.get(op.name, UNKNOWN)
+    return ROWS.get(op._name, UNKNOWN)
 
 
 def operand_group(op: Op, name: str) -> tuple[Value, ...]:

@@ -38,6 +38,7 @@ _END_OF_LINE = re.compile(rf'(?: loc\(({FLAT})\))?[^\S\n]*+\n\s*+(?=[%}}^"a-km-z
 _PLAIN_CONSTANT = re.compile(
     rf"\n = arith\.constant (?P<dense>dense<)?(?P<number>{literals.NUMBER})(?(dense)>) : (?P<type>.*)"
 )
+_LOOP_HEAD = re.compile(rf'(?:%{SUFFIX_ID}(?::\d+)? = )?scf\.for %[^\n{{}}"]*+\{{(?=\n)')
 _LONGEST_LINE = 4000
 
 _known_lines: Memo[Template] = Memo()
@@ -56,6 +57,7 @@ class Reader(TermReader):
         #: The ops and arguments whose location is still as written.
         self.located: list[Op | Value] = []
         self._templates: dict[str, Template] = {}
+        self._loops: dict[str, Template] = {}
         self._nesting, self._max_nesting = 0, MAX_NESTING
         self._line, self._line_start, self._counted = section.line, -1, 0
 
@@ -103,15 +105,15 @@ class Reader(TermReader):
         blocks = []
         if arguments or not (self.at("^") or (arguments is None and self.at("}"))):
             blocks.append(Block(self.graph, self.graph.new_id(), self._define(arguments or ())))
-        while not self.at("}"):
-            if self.at("^"):
+        while (ahead := self.text[self.pos : self.pos + 1]) != "}":
+            if ahead == "^":
                 blocks.append(self._labelled_block())
             else:
                 self._repeat_lines(blocks[-1])
                 if not self.at(("}", "^")):
-                    blocks[-1].append((yield from self._op()))
+                    blocks[-1].append((yield from self._repeat_loop() or self._op()))
         last = blocks[-1]._last if ends_with else None
-        if ends_with and not (last and ROWS.get(last.name, UNKNOWN).terminator):
+        if ends_with and not (last and ROWS.get(last._name, UNKNOWN).terminator):
             blocks[-1].append(Op(self.graph, self.graph.new_id(), ends_with, place=self.place(self.pos)))
         self.expect("}")
 
@@ -211,6 +213,37 @@ class Reader(TermReader):
             block.append(op)
             self.pos = ending.end()
 
+    def _repeat_loop(self) -> Reading | None:
+        """The reading of an `scf.for` whose first line is like one read before, but for its names."""
+        head = self._loops and _LOOP_HEAD.match(self.text, self.pos)
+        pieces = VALUE.split(head[0]) if head else []
+        template = self._loops.get("\n".join(pieces[::2]))
+        if not head or template is None:
+            return None
+        names = pieces[1::2]
+        result = names.pop(0) if template.result_types else ""
+        arguments, uses = [names[0], *names[4::2]], [*names[1:4], *names[5::2]]
+        if "#" in result + "".join(arguments):
+            return None
+        return self._loop(template, result, arguments, uses, head)
+
+    def _loop(
+        self, template: Template, result: str, names: list[str], uses: list[str], head: re.Match[str]
+    ) -> Reading:
+        start, statement = head.start(), Statement(template.name, ROWS[template.name])
+        place, types = self.place(start), [template.operands[0][1], *template.result_types]
+        self.pos, statement.uses = head.end() - 1, uses
+        arguments = [
+            Argument(name, type_, "", start) for name, type_ in zip(names, types, strict=True) if type_
+        ]
+        statement.regions.append((yield self.region(arguments, ends_with="scf.yield")))
+        attrs = MappingProxyType(self.dictionary() if self.at("{") else {})
+        results = _result_names(result, len(template.result_types))
+        op = self._build(template, statement, results, place, start)
+        op._attrs, op._location = attrs, self.location()
+        self.located.append(op)
+        return op
+
     def _recall(self, shape: str) -> Template | None:
         """A line that was read in another file, or in another snapshot of this one."""
         template = self._constant(shape) or _known_lines.get(self.meaning(shape))
@@ -273,6 +306,8 @@ class Reader(TermReader):
         self.located.append(op)
         if not statement.regions and not statement.successors:
             self._remember(template, self.text[start:end].rstrip(), results, statement.uses)
+        elif len(results) == len(template.result_types) and (head := _LOOP_HEAD.match(self.text, start)):
+            self._loops["\n".join(VALUE.split(head[0])[::2])] = template
         return op
 
     def _results(self) -> list[str]:
@@ -282,7 +317,7 @@ class Reader(TermReader):
             count = int(result[2] or 1)
             if not 0 < count <= len(self.text):
                 raise self.error(f"an op cannot have {count} results", result.start(2))
-            names += [f"{result[1]}#{index}" for index in range(count)] if count > 1 else [result[1]]
+            names += _result_names(result[1], count)
             if result[3] == "=":
                 return names
             if not result[3]:
@@ -373,3 +408,7 @@ class Reader(TermReader):
         self.hints += template.hints
         self.op_names.add(template.name)
         return op
+
+
+def _result_names(name: str, count: int) -> list[str]:
+    return [name] if count == 1 else [f"{name}#{index}" for index in range(count)]

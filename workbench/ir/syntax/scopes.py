@@ -27,7 +27,7 @@ class Values:
 
     def use(self, name: str, expected: Type | None, offset: int) -> Value:
         """The value with this name. `offset` is that of the op that uses it."""
-        value = self.find(name)
+        value = self.visible.get(name) or self.find(name)
         if value is None:
             key = name.removesuffix("#0")
             if key not in self.awaited:
@@ -40,9 +40,10 @@ class Values:
         return value
 
     def define(self, name: str, type_: Type, offset: int, location: str = "") -> Value:
-        if self.find(name):
+        key = name.removesuffix("#0")
+        if key in self.visible or key + "#0" in self.visible:
             raise self._reader.error(f"%{name.partition('#')[0]} is defined twice", offset)
-        value, used_at = self.awaited.pop(name.removesuffix("#0"), (None, 0))
+        value, used_at = self.awaited.pop(key, (None, 0))
         if value is None:
             value = Value(self._graph.new_id(), name, type_, location)
         elif value._type in (type_, _UNKNOWN):
