@@ -108,6 +108,22 @@ def test_python_and_the_view_share_position_and_selection(notebook):
     assert notebook.page.locator(".jp-Cell").count() == 1
 
 
+def test_running_a_cell_again_frees_its_view_unless_it_is_held(notebook):
+    notebook.show(
+        "import gc, weakref, workbench as wb\n"
+        "dropped, held = wb.example('add').run('cse').show(), wb.example('gluon').show()\n"
+        "trace = weakref.ref(dropped.subject.trace)\n"
+        "display(dropped, held)\n"
+        "del dropped"
+    )
+    notebook.show("wb.example('softmax')")
+    notebook.wait_until("gc.collect() >= 0 and trace() is None")
+    for _ in range(2):
+        view = notebook.show("held")
+        open_tab(view, "Encodings")
+        expect(view.locator(".node").first).to_be_attached()
+
+
 def test_the_view_follows_the_theme(notebook):
     view = notebook.show(LAYOUT + "layout")
     expect(view).to_have_css("background-color", "rgb(255, 255, 255)")

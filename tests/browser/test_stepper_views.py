@@ -11,6 +11,20 @@ from tests.needs import CASES
 
 GLUON = 'wb.example("gluon").run("resolve-auto-encodings", "cse", "dce", "allocate-shared-memory")'
 DUMP = 'wb.load_dump(wb.example_path("matmul_dump"))'
+CALLER_AND_CALLEE = """
+#shared = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>
+module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "cuda:90"} {
+  tt.func private @"<img src=x>"() {
+    %small = ttg.local_alloc : () -> !ttg.memdesc<256xf32, #shared, #ttg.shared_memory, mutable>
+    tt.return
+  }
+  tt.func public @kernel() {
+    %large = ttg.local_alloc : () -> !ttg.memdesc<1024xf32, #shared, #ttg.shared_memory, mutable>
+    tt.call @"<img src=x>"() : () -> ()
+    ttg.local_dealloc %large : !ttg.memdesc<1024xf32, #shared, #ttg.shared_memory, mutable>
+    tt.return
+  }
+}"""
 
 
 def failing(case, pass_name):
@@ -121,6 +135,32 @@ def test_a_conflict_shows_both_paths_and_the_error_at_its_line(show):
     expect(view.locator(".edge.alarm")).to_have_count(2)
     expect(view.locator(".row.faulty + .row.fault").first).to_contain_text("conflicting encodings")
     expect(view.locator(".row.faulty").first).to_contain_text("tt.make_range")
+    expect(view.locator(".reason .problem")).to_have_text(re.compile("^auto_layout_conflict.mlir:10:5"))
+
+
+def test_regions_are_joined_through_shared_memory_and_list_their_conversions(show):
+    conversion = wb.example("matmul_sm80").graph.ops("ttg.convert_layout")[0]
+    view = show('wb.example("matmul_sm80")')
+    open_tab(view, "Encodings")
+    expect(view.locator(".edge", has_text="local_load")).to_have_count(2)
+    expect(view.locator(".node.costly")).to_be_in_viewport()
+    view.locator(".legend button", has_text=f"line {conversion.place.line}").click()
+    expect(view.locator(".status")).to_contain_text(str(conversion.result))
+
+
+def test_a_dot_wait_hands_each_operand_to_one_result(show):
+    (wait, *_) = wb.example("matmul_sm90").graph.ops("ttng.warp_group_dot_wait")
+    view = show('wb.example("matmul_sm90")')
+    select(view, "ttng.warp_group_dot ")
+    expect(view.locator(f'.node[data-id="{wait.results[0].id}"]')).to_be_attached()
+    expect(view.locator(f'.node[data-id="{wait.results[1].id}"]')).to_have_count(0)
+
+
+def test_the_search_prompt_can_be_read_in_the_dark(show):
+    view = show('wb.example("add")')
+    press(view, "Light or dark")
+    colour = "(input) => getComputedStyle(input, '::placeholder').color"
+    assert view.get_by_label("Search the IR").evaluate(colour) == "rgb(155, 165, 181)"
 
 
 def test_a_wait_shows_its_paths_and_their_minimum(show):
@@ -154,6 +194,19 @@ def test_the_memory_map_shows_the_limit_and_both_schemes(show):
     expect(view.locator(".schemes")).to_contain_text(re.compile("swizzled.*bytes.*padded.*bytes"))
     open_tab(view, "Layout")
     expect(view.locator(".conversion .chip")).to_have_text("through shared memory")
+
+
+def test_the_memory_map_has_each_function(show):
+    view = show(f"wb.parse({CALLER_AND_CALLEE!r})")
+    open_tab(view, "Memory")
+    expect(view.locator(".memory .chip")).to_contain_text("5,120 bytes")
+    view.get_by_label("Function").select_option("@<img src=x>")
+    expect(view.locator(".memory .chip")).to_contain_text("1,024 bytes")
+    expect(view.locator(".buffer")).to_contain_text("%small")
+    select(view, "%large = ")
+    expect(view.get_by_label("Function")).to_have_value("@kernel")
+    expect(view.locator(".buffer.selected")).to_contain_text("%large")
+    expect(view.locator("img")).to_have_count(0)
 
 
 def test_a_shared_load_shows_its_banks(show):
@@ -191,6 +244,11 @@ def test_two_traces_open_where_they_first_differ(show):
     press(view, "Changes only")
     expect(view.locator(".split:has(.removed) .removed").last).to_contain_text("allocation.offset")
     expect(view.locator(".split:has(.removed) .added").last).not_to_contain_text("allocation.offset")
+
+
+def test_two_sides_say_how_their_targets_differ(show):
+    view = show('wb.compare(wb.example("histogram"), wb.example("histogram_gfx942"))')
+    expect(view.locator(".sides b")).to_contain_text(["cuda:", "hip:gfx942"])
 
 
 def test_markup_stays_text(show):

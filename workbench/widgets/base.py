@@ -11,6 +11,7 @@ import traitlets
 from IPython.display import display
 
 from workbench.errors import Error
+from workbench.widgets.cells import note_shown
 from workbench.widgets.fallback import Picture
 from workbench.widgets.questions import Json, Question, answer, to_json
 
@@ -34,6 +35,12 @@ class View(anywidget.AnyWidget):
         """The objects whose topics the front end may ask about."""
         raise NotImplementedError
 
+    def close(self) -> None:
+        """Jupyter lets go of the view. Whoever still holds it can show it again, under a new id."""
+        super().close()
+        self._model_id = None
+        vars(self).pop("_repr_mimebundle_", None)
+
     def _on_message(self, _widget: object, message: dict[str, Any], buffers: list[memoryview]) -> None:
         self._respond(message["id"], [*message["question"], *buffers])
 
@@ -50,6 +57,7 @@ class View(anywidget.AnyWidget):
             raise
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
+        self.open()
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
         return data | self.picture().bundle(self.picture_id), metadata
 
@@ -61,3 +69,4 @@ class View(anywidget.AnyWidget):
         data, metadata = self._repr_mimebundle_()
         display({WIDGET_VIEW: data.pop(WIDGET_VIEW), "text/plain": ""}, metadata=metadata, raw=True)
         display(data, raw=True)
+        note_shown(self)

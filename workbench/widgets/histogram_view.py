@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from workbench.arguments import expect
 from workbench.widgets import assets, fallback
 from workbench.widgets.base import View
 from workbench.widgets.histogram_data import Histograms, form
@@ -25,6 +26,7 @@ class Histogram(View):
         warps: int = 2,
         height: int = 560,
     ) -> None:
+        expect(values, Iterable | None, "a list of integers")
         typed = values if isinstance(values, str | None) else " ".join(map(str, values))
         fields = form(typed, bins, lanes, warps)
         self._histograms = Histograms()

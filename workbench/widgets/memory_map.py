@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
+from workbench.ir.graph import Graph
 from workbench.passes.step import Step
 from workbench.passes.trace import PassRecord
 from workbench.widgets.questions import Json
@@ -12,20 +15,29 @@ TICKS = 8
 
 
 def memory_map(record: PassRecord) -> Json:
-    """The map of the function that needs most; a call's buffer stands for all that its callee needs."""
-    totals = [step for step in record.steps if step.rule == "function-total"]
-    if not totals:
-        return {"buffers": []}
-    frame = max(totals, key=lambda step: step.facts["total"]).facts
+    """A map for each function that has buffers, the largest first."""
     placed_at = {
         step.ops[0].id: at
         for at, step in reversed(list(enumerate(record.steps, 1)))
         if "offset" in step.facts
     }
-    steps = [
-        step for step in record.steps if step.rule == "buffer" and step.facts["function"] == frame["function"]
-    ]
-    graph = record.before.graph
+    buffers: dict[str, list[Step]] = defaultdict(list)
+    for step in record.steps:
+        if step.rule == "buffer":
+            buffers[step.facts["function"]].append(step)
+    # A caller is placed after its callees, and goes before one that needs as much.
+    frames = [step.facts for step in reversed(record.steps) if step.rule == "function-total"]
+    return {
+        "functions": [
+            _function_map(frame, buffers[frame["function"]], placed_at, record.before.graph)
+            for frame in sorted(frames, key=lambda frame: -frame["total"])
+            if frame["function"] in buffers
+        ]
+    }
+
+
+def _function_map(frame: Json, steps: list[Step], placed_at: dict[int, int], graph: Graph) -> Json:
+    """A call's buffer stands for all that its callee needs."""
     lines: dict[int, int] = {}
     for step in steps:
         start, end = step.facts["lifetime"]
@@ -42,6 +54,7 @@ def memory_map(record: PassRecord) -> Json:
     fits = limit is None or total <= limit
     verdict = "" if limit is None else f" of {limit:,}" if fits else f", {total - limit:,} over the limit"
     return {
+        "name": frame["function"],
         "buffers": [_buffer(step) | {"step": placed_at[step.ops[0].id]} for step in steps],
         "total": total,
         "limit": limit,

@@ -39,11 +39,18 @@ body {{ margin: 0; }}
 """
 
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
-#: The folders of an absolute path. Between quotes they may hold spaces, and MLIR writes a backslash as `\5C`.
-_QUOTED_FOLDERS = re.compile(
-    r"""(?<=["'])(?:~?/|[A-Za-z]:[/\\](?:5C)?)(?:[^"'/\\\n]*+[/\\](?:5C)?)*+(?=[\w.])"""
+#: The ways to write the folders of a path. Between quotes they may hold anything but the quote.
+_FOLDERS = re.compile(
+    r"""
+      (?: (?<=\ in\ ") | (?<=directory:\ ") ) (?:/|[A-Za-z]:) [^"\n]*+   # debug information's folder
+    | (?<=") / [^"\n]*+ (?="\ "[^"\n]+\.py")                             # and the assembler's
+    | (?<=") (?:~|\.\.|file:|[A-Za-z]:)? / (?:[^"/\n]*+/)*+ (?=[^"\s])
+    | (?<=") (?:[A-Za-z]:|\\5C|\\\\) (?:[^"\n]*?(?:\\5C|\\\\))++ (?=[^"\s])  # Windows, as MLIR escapes it
+    | (?<=["']) (?:~?/|[A-Za-z]:[/\\]) (?:[^"'/\\\n]*+[/\\])*+ (?=[\w.])
+    | (?<![^\s(=\[`]) (?:~?/|[A-Za-z]:[/\\]) (?:[\w.@+~-]++[/\\])++ (?=[\w.])
+    """,
+    re.VERBOSE,
 )
-_BARE_FOLDERS = re.compile(r"(?<![^\s(=\[`])(?:~?/|[A-Za-z]:[/\\])(?:[\w.@+~-]++[/\\])++(?=[\w.])")
 
 
 def save_html(shown: object, path: str | os.PathLike[str]) -> None:
@@ -93,6 +100,6 @@ def without_paths(data: str, files: set[str]) -> str:
         text = json.loads(found[0])
         for file in longest_first:
             text = text.replace(file, file_name(file))
-        return json.dumps(_BARE_FOLDERS.sub("", _QUOTED_FOLDERS.sub("", text)))
+        return json.dumps(_FOLDERS.sub("", text))
 
     return _JSON_STRING.sub(cut, data)

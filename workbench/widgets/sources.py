@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
 from workbench import catalog
-from workbench.errors import Place
+from workbench.errors import Error, Place
 from workbench.ir.graph import Graph
 from workbench.widgets.questions import Json
 
@@ -21,6 +21,16 @@ EXCERPT_ABOVE, EXCERPT_BELOW = 14, 8
 def file_name(path: str) -> str:
     """The last part of a path, whichever system wrote it."""
     return PureWindowsPath(path).name or path
+
+
+def by_file_name(error: Error) -> str:
+    """An error's text with no folders in its places, where they would crowd out the cause."""
+
+    def short(place: Place | None) -> Place | None:
+        return place and place._replace(file=file_name(place.file))
+
+    notes = [note._replace(place=short(note.place)) for note in error.notes]
+    return str(Error(error.cause, short(error.place), notes))
 
 
 def pass_excerpt(place: Place) -> Json:

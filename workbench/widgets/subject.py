@@ -23,7 +23,7 @@ from workbench.widgets.memory_map import ALLOCATE, memory_map
 from workbench.widgets.propagation import propagation
 from workbench.widgets.questions import Json, Question, topic
 from workbench.widgets.regions import regions
-from workbench.widgets.sources import file_name, kernel_sources
+from workbench.widgets.sources import by_file_name, file_name, kernel_sources
 from workbench.widgets.steps import describe_steps
 from workbench.widgets.tables import defined_by
 from workbench.widgets.weave import Weave
@@ -95,7 +95,7 @@ class Subject:
             entry["state"] = number if record.changed else found[-1]["state"]
             entry["summary"] = self._summary(record)
             if record.error:
-                entry["error"] = str(record.error)
+                entry["error"] = by_file_name(record.error)
             elif not record.changed and not record.steps:
                 entry["same"] = entry["state"]
             found.append(entry)
@@ -228,7 +228,7 @@ class Subject:
                 return memory_map(record)
         graph = self.graph(number)
         if not graph or "ttg.num-warps" not in graph.root.attrs:
-            return {"buffers": []}
+            return {"functions": []}
         return memory_map(Module(graph).run(ALLOCATE).passes[0]) | {"supposed": True}
 
     @topic

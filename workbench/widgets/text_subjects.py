@@ -169,7 +169,12 @@ class Comparison(Subject, Shown):
         return found
 
     def overview(self) -> Json:
-        sides = [f"{mark}: {side.title}" for mark, side in zip("AB", self._sides, strict=True)]
+        left, right = (side.facts() for side in self._sides)
+        # Two files often share a name, so each side also says what the other does not.
+        sides = [
+            ", ".join([f"{mark}: {side.title}", *(fact for fact in own if fact not in other)])
+            for mark, side, own, other in zip("AB", self._sides, (left, right), (right, left), strict=True)
+        ]
         return super().overview() | {"sides": sides, "plain": True}
 
     def questions(self) -> Iterator[Question]:

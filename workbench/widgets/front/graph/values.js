@@ -8,8 +8,11 @@ function consumed(row) {
   return row.operands.filter((id) => !row.flows.some((flow) => flow.from === id));
 }
 
-/** The nodes that those operands feed. */
-function fed(row) {
+/** The nodes that one of those operands feeds. */
+function fed(row, operand) {
+  if (row.name === "ttng.warp_group_dot_wait") {
+    return row.results.filter((_, at) => row.operands[at] === operand).map((value) => value.id);
+  }
   if (row.name === "scf.for") return row.parameters.slice(0, 1).map((value) => value.id);
   return row.results.length ? row.results.map((value) => value.id) : [row.op];
 }
@@ -22,7 +25,7 @@ function flowEdge({ from, to, carried, row }) {
 
 export function edgesInto(snapshot, id) {
   const row = snapshot.resolve(id).op;
-  const operands = fed(row).includes(id) ? [...new Set(consumed(row))] : [];
+  const operands = [...new Set(consumed(row))].filter((operand) => fed(row, operand).includes(id));
   const edges = [...operands.map((from) => ({ from, to: id })), ...snapshot.flowsInto(id).map(flowEdge)];
   return edges.filter((edge) => snapshot.value(edge.from));
 }
@@ -30,7 +33,7 @@ export function edgesInto(snapshot, id) {
 export function edgesOutOf(snapshot, id) {
   const users = snapshot.users(id).filter((row) => consumed(row).includes(id));
   const edges = [
-    ...users.flatMap(fed).map((to) => ({ from: id, to })),
+    ...users.flatMap((row) => fed(row, id)).map((to) => ({ from: id, to })),
     ...snapshot.flowsOutOf(id).map(flowEdge),
   ];
   return edges.filter((edge) => snapshot.resolve(edge.to));

@@ -1,13 +1,15 @@
 // Encodings over the def-use graph: their propagation step by step, or the regions that they settle into.
 
 import { category } from "../colours.js";
-import { addTo, count, h, hint, replace } from "../dom.js";
+import { addTo, count, h, hint, replace, shorten } from "../dom.js";
 import { boxesRound, edgesInto, neighboursOf, nodeOf, reach } from "../graph/values.js";
 import { GraphView } from "../graph/view.js";
 import { foldEncoding } from "../stepper/tokens.js";
 
 const NODES_SHOWN = 48;
 const WORKLIST_SHOWN = 30;
+const CONVERSIONS_LISTED = 8;
+const LONGEST_LABEL = 14;
 
 export class EncodingsPanel {
   static title = "Encodings";
@@ -41,7 +43,21 @@ export class EncodingsPanel {
       h("span.key", { title: text }, h("i", { style: `background: ${category(hue)}` }), name);
     const used = found ? [] : [...new Set(near.nodes.map((node) => node.encoding))].filter(Boolean);
     const extent = near.nodes.length < total && `The ${near.nodes.length} nearest of ${count(total, "node")}`;
-    replace(this.legend, h(".legend", null, used.map(key)), extent && h("span", null, extent));
+    const keys = h(".legend", null, used.map(key), found && this.#conversionList(found));
+    replace(this.legend, keys, extent && h("span", null, extent));
+  }
+
+  /** The graph may be larger than its frame, so the conversions can also be reached from here. */
+  #conversionList({ conversions }) {
+    const { session } = this;
+    const link = ({ op }) =>
+      h("button.link", { onclick: () => session.select(op) }, `line ${session.snapshot.op(op)?.line}`);
+    const dearestFirst = conversions.toSorted((a, b) => b.costly - a.costly);
+    const costly = conversions.filter((conversion) => conversion.costly).length;
+    return [
+      h("span", null, `${count(conversions.length, "conversion")}, ${costly} through shared memory`),
+      dearestFirst.slice(0, CONVERSIONS_LISTED).map(link),
+    ];
   }
 
   #propagation({ values, moves, conflict }) {
@@ -143,7 +159,7 @@ export class EncodingsPanel {
     );
   }
 
-  #regions({ regions, conversions }) {
+  #regions({ regions, conversions, links }) {
     const { focus, snapshot } = this.session;
     const regionId = (at) => -1 - at;
     const nodes = regions.map(({ encoding, values, anchors, order }, at) => {
@@ -179,7 +195,16 @@ export class EncodingsPanel {
       { from: regionId(from), to: op },
       { from: op, to: regionId(to) },
     ]);
-    return { ...trim({ nodes, edges }, centre), focus: centre, total: nodes.length };
+    const labelled = new Set();
+    for (const [from, to, name] of links) {
+      // Labels stand at the arrow's head, where there is room for one.
+      const label = !labelled.has(to) && shorten(name, LONGEST_LABEL);
+      edges.push({ from: regionId(from), to: regionId(to), label });
+      labelled.add(to);
+    }
+    const dearest = conversions.find(({ costly }) => costly) ?? conversions[0];
+    const start = nodes.some(({ id }) => id === centre) ? centre : dearest?.op;
+    return { ...trim({ nodes, edges }, start), focus: start, total: nodes.length };
   }
 }
 

@@ -22,15 +22,29 @@ export class MemoryPanel {
   async update(isStale) {
     const memory = this.session.snapshot.listing.memory ?? (await this.session.askAboutPass("memory"));
     if (isStale()) return;
+    const holdsFocus = ({ buffers }) => buffers.some((buffer) => buffer.op === this.session.focus?.op.op);
+    const shownBefore = ({ name }) => name === this.map?.name;
     this.memory = memory;
+    this.map = memory.functions.find(holdsFocus) ?? memory.functions.find(shownBefore) ?? memory.functions[0];
     this.#draw();
   }
 
+  #picker() {
+    const { functions } = this.memory;
+    const onchange = (event) => {
+      this.map = functions[event.target.selectedIndex];
+      this.#draw();
+      this.element.querySelector("select").focus();
+    };
+    const option = (map) => h("option", { selected: map === this.map }, `@${map.name}`);
+    return functions.length > 1 && h("select", { "aria-label": "Function", onchange }, functions.map(option));
+  }
+
   #draw() {
-    const { session, memory } = this;
-    if (!memory.buffers.length) return replace(this.element, hint("Nothing here uses shared memory."));
+    const { session, memory, map } = this;
+    if (!map) return replace(this.element, hint("Nothing here uses shared memory."));
     const stepping = session.snapshot.listing.memory && session.step !== null;
-    const buffers = memory.buffers.map((buffer, at) => ({
+    const buffers = map.buffers.map((buffer, at) => ({
       ...buffer,
       colour: category(at),
       placed: !stepping || buffer.step <= session.step,
@@ -60,19 +74,20 @@ export class MemoryPanel {
       h(
         ".bar",
         null,
-        h(`span.chip.${memory.fits ? "good" : "bad"}`, null, memory.summary),
+        this.#picker(),
+        h(`span.chip.${map.fits ? "good" : "bad"}`, null, map.summary),
         h(".spacer"),
         saveButton("shared-memory", () => standalone(chart, width, HEIGHT)),
       ),
       chart,
-      h("p.caption", null, memory.supposed && "As allocate-shared-memory would place it. ", memory.note),
+      h("p.caption", null, memory.supposed && "As allocate-shared-memory would place it. ", map.note),
       schemeCosts(buffers.find((buffer) => buffer.selected)?.schemes ?? []),
       table(["Buffer", "Op", "Bytes", "Offset", "Source"], buffers.slice(0, BUFFERS_LISTED).map(row)),
     );
   }
 
   #chart(buffers, width) {
-    const { limit, total, length, lines } = this.memory;
+    const { limit, total, length, lines } = this.map;
     // A limit far above the buffers would squash them, so it is then drawn at the top, past a break.
     const broken = limit > 4 * total;
     const top = 1.06 * (broken ? 1.12 * total : Math.max(total, limit ?? 0));
