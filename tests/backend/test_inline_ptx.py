@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from tests.machines import BOTH
+from tests.machines import BOTH, Cpu
 from tests.numerics.elementwise import apply, assert_same
 from tests.numerics.test_debugging_ops import assembly
 
@@ -63,3 +63,17 @@ def test_floats(machine):
     for (text, expected), result in zip(exact.items(), results, strict=False):
         assert_same(result, expected, x, y, what=text)
     np.testing.assert_allclose(results[len(exact) :], list(close.values()), rtol=1e-3)
+
+
+def test_blackwells_pairs_of_fp4_and_f32():
+    x, y = 3 * np.random.default_rng(0).standard_normal((2, 512), np.float32)
+    through_fp4 = (
+        "{ .reg .b8 q; .reg .b32 p; .reg .b16 low, high; cvt.rn.satfinite.e2m1x2.f32 q, $1, $2; "
+        "cvt.rn.f16x2.e2m1x2 p, q; mov.b32 {low, high}, p; cvt.f32.f16 $0, %s; }"
+    )
+    squares = "{ .reg .b64 p; .reg .b32 low; mov.b64 p, {$1, $2}; mul.f32x2 p, p, p; mov.b64 {low, $0}, p; }"
+    texts = through_fp4 % "high", through_fp4 % "low", squares
+    results = apply(Cpu(), [assembly(text, "=f,f,f", ["f32"] * 2, "f32") for text in texts], x, y)
+    rounded = [np.clip(each, -6, 6).astype(ml_dtypes.float4_e2m1fn) for each in (x, y)]
+    for result, expected in zip(results, [*rounded, y * y], strict=True):
+        assert_same(result, expected, x, y)

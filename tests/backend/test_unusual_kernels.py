@@ -95,3 +95,11 @@ def test_assembly_for_a_whole_thread(machine):
     x = np.arange(256, dtype=np.int32)
     machine.run(ir_of("swap_pairs", "3.9", x="*i32:16", bias="i32"), 1, x, 5)
     np.testing.assert_array_equal(x, (np.arange(256) ^ 1) + 5)
+
+
+@BOTH
+@pytest.mark.parametrize("release", ["3.5", "3.9"])
+def test_dependent_launch(machine, release):
+    x = np.zeros(1, np.int32)
+    machine.run(ir_of("after_the_last_launch", release, x="*i32"), 3, x)
+    assert x[0] == 3

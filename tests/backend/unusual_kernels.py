@@ -4,6 +4,7 @@ import triton
 import triton.language as tl
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
+from triton.language.extra import cuda
 
 
 @triton.jit
@@ -57,6 +58,13 @@ def hand_over(x, flag, out):
         tl.atomic_xchg(flag, 1)
     else:
         tl.store(out + at, tl.load(x + 63 - at, tl.atomic_poll(flag, 1)))
+
+
+@triton.jit
+def after_the_last_launch(x):
+    cuda.gdc_wait()
+    tl.atomic_add(x, 1)
+    cuda.gdc_launch_dependents()
 
 
 @gluon.jit

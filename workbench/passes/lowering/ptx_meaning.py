@@ -12,10 +12,11 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from workbench.errors import Error
-from workbench.ir.types import F32, F64, Type, bit_width, named
+from workbench.ir.types import F16, F32, F64, Type, bit_width, named
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.float_arithmetic import fma_to_odd
+from workbench.passes.lowering.float_formats import E2M1, decode, encode
 from workbench.passes.lowering.floats import convert
 from workbench.passes.lowering.maths.rules import evaluate
 from workbench.passes.lowering.maths.tools import FUNCTIONS
@@ -50,6 +51,8 @@ _INTEGER_CONVERSION = re.compile(rf"cvt\.(?:({_INTEGER})|rn\.f32)\.({_INTEGER})"
 _BITS = re.compile(rf"(\w+|m(?:ul|ad)\.lo|shf\.[lr]\.wrap)\.({_INTEGER})")
 _STATEMENT = re.compile(r"([\w.]+)\s+(.+)", re.DOTALL)
 _LITERAL = re.compile(r"(?:0[fF]([\da-fA-F]{8})|(-?(?:0[xX][\da-fA-F]+|0[bB][01]+|[1-9]\d*|0))U?)")
+#: Launches do not overlap, so there is no earlier one to wait for.
+_NO_CODE = (".reg", "griddepcontrol.", "nanosleep.")
 _SMALLEST_NORMAL = 2.0**-126
 _TF32_DROPS = 13
 
@@ -58,7 +61,7 @@ def run_ptx(cx: Lowering, text: str, registers: dict[str, Reg]) -> None:
     """Emit what the text does to `registers`, which are named `$0`, `$1`... as it names them."""
     for statement in re.sub(r"//.*", "", text).split(";"):
         statement = re.sub(r"^[\s{}]+", "", statement).strip()
-        if statement and not statement.startswith(".reg"):
+        if statement and not statement.startswith(_NO_CODE):
             _Statement(cx, statement, registers).run()
 
 
@@ -78,10 +81,16 @@ class _Statement:
     def run(self) -> None:
         if match := _CONVERSION.fullmatch(self.instruction):
             result = self._convert_floats(match[1].rpartition(".")[2], match[2], match[3], match[4])
+        elif self.instruction == "cvt.rn.satfinite.e2m1x2.f32" and len(self.sources) == 2:
+            high, low = (encode(self._read(each, 32).as_float(), E2M1, "rtne") for each in self.sources)
+            result = (high << 4 | low).reg
         elif len(self.sources) != _OPERAND_COUNTS.get(self.name, 2):
             raise self.unknown()
         elif self.instruction == "cvt.rna.tf32.f32":
             result = _nearest_tf32(self._read(self.sources[0], 32)).reg
+        elif self.instruction == "cvt.rn.f16x2.e2m1x2":
+            both = self._read(self.sources[0], 32)
+            result = self._packed([decode(both >> shift, E2M1).reg for shift in (0, 4)], F16)
         elif match := _INTEGER_CONVERSION.fullmatch(self.instruction):
             x = self._read(self.sources[0], int(match[2][1:]))
             x = x.to(f"i{match[1][1:]}" if match[1] else "f32", is_signed=match[2][0] == "s")
