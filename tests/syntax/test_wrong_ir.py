@@ -101,3 +101,16 @@ def test_the_same_line_is_judged_by_its_own_aliases_and_module():
 def test_a_tensor_needs_an_encoding_to_run():
     with pytest.raises(wb.Error, match="%0 has no encoding"):
         check_runnable(wb.parse(in_function("%0 = tt.splat %a : i32 -> tensor<256xi32>")).graph)
+
+
+def test_a_subslice_starts_at_a_multiple_of_its_size_but_may_take_any_stages():
+    def sliced(whole, part, offsets):
+        shared = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>"
+        rest = f"xf32, {shared}, #ttg.shared_memory"
+        source, result = f"!ttg.memdesc<{whole}{rest}>", f"!ttg.memdesc<{part}{rest}, {whole}>"
+        body = f"%b = ttg.memdesc_subslice %a[{offsets}] : {source} -> {result}"
+        return wb.parse(f"tt.func @f(%a: {source}) {{ {body} tt.return }}")
+
+    assert sliced("4x8x16", "2x8x16", "1, 0, 0").graph.ops("ttg.memdesc_subslice")
+    with pytest.raises(wb.Error, match="starts at 2, which is not a multiple of its size 4"):
+        sliced("8x16", "4x16", "2, 0")

@@ -9,7 +9,7 @@ from workbench.ir.checks.demands import checks, demand, demand_element, demand_s
 from workbench.ir.graph import Op
 from workbench.ir.syntax import row_of
 from workbench.ir.types import TensorDescType
-from workbench.layouts import DotOperand
+from workbench.layouts import DotOperand, rank_of
 
 
 def _demand_same_contents(op: Op, registers: Any, buffer: Any) -> None:
@@ -82,7 +82,8 @@ def _subslice(op: Op) -> None:
     demand(op, len(offsets) == source.rank == result.rank, f"needs {source.rank} offsets and dimensions")
     for offset, size, whole in zip(offsets, result.shape, source.shape, strict=True):
         demand(op, 0 <= offset <= whole - size, f"cannot take {size} elements at {offset} out of {whole}")
-    laid_out = getattr(source.encoding, "rank", source.rank)  # The dimensions before these count stages.
+    # The dimensions that the encoding does not describe count stages, and any run of those will do.
+    laid_out = (source.encoding and rank_of(source.encoding)) or 1
     for offset, size in list(zip(offsets, result.shape, strict=True))[-laid_out:]:
         demand(
             op,
