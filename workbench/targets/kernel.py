@@ -74,7 +74,7 @@ class Kernel(Shown):
         return watching.watch(self, value, program, visit)
 
     def working(self, program: int | tuple[int, ...] = 0) -> dict[str, list[np.ndarray]]:
-        """The same for what lowering shows of its working, such as a histogram's ballots: by name and visit."""
+        """The same for what lowering shows of its working, such as ballots: by name and visit."""
         from workbench.targets.cpu import watching
 
         return watching.working(self, program)
