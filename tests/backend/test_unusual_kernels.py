@@ -9,6 +9,7 @@ import workbench as wb
 from tests import needs
 from tests.machines import BOTH, Cpu
 from workbench.dumps.jobs import Job, run_jobs
+from workbench.passes.shared_accesses import is_barrier
 
 SOURCE = str(Path(__file__).with_name("unusual_kernels.py"))
 
@@ -103,3 +104,46 @@ def test_dependent_launch(machine, release):
     x = np.zeros(1, np.int32)
     machine.run(ir_of("after_the_last_launch", release, x="*i32"), 3, x)
     assert x[0] == 3
+
+
+@BOTH
+def test_async_copies_arrive_at_an_mbarrier(machine, rng):
+    x = rng.random((5, 128), np.float32)
+    expected = x[:, ::-1].copy()
+    machine.run(ir_of("reverse_rows", "3.9", x="*fp32:16", rows="i32"), 1, x, 5)
+    np.testing.assert_array_equal(x, expected)
+
+
+@BOTH
+def test_block_pointers_that_are_selected_or_go_round_a_while(machine):
+    block = "!tt.ptr<tensor<8xi32>>"
+    text = f"""tt.func public @last_block(%x: !tt.ptr<i32>, %size: i64, %blocks: i32, %moves: i1) {{
+      %c0 = arith.constant 0 : i32
+      %c1 = arith.constant 1 : i32
+      %c8 = arith.constant 8 : i32
+      %stride = arith.constant 1 : i64
+      %unset = ub.poison : {block}
+      %first = tt.make_tensor_ptr %x, [%size], [%stride], [%c0] {{order = array<i32: 0>}} : {block}
+      %end:2 = scf.while (%p = %first, %i = %c0) : ({block}, i32) -> (i32, {block}) {{
+        %more = arith.cmpi slt, %i, %blocks : i32
+        scf.condition(%more) %i, %p : i32, {block}
+      }} do {{
+      ^bb0(%j: i32, %q: {block}):
+        %next = tt.advance %q, [%c8] : {block}
+        %k = arith.addi %j, %c1 : i32
+        scf.yield %next, %k : {block}, i32
+      }}
+      %chosen = arith.select %moves, %end#1, %unset : {block}
+      %values = tt.load %chosen {{boundaryCheck = array<i32: 0>}} : {block}
+      tt.store %first, %values : {block}
+      tt.return
+    }}"""
+    x = np.arange(20, dtype=np.int32)
+    machine.run(text, 1, x, 20, 2, True)
+    assert x[:8].tolist() == [16, 17, 18, 19, 0, 0, 0, 0]
+
+
+def test_every_thread_adds_its_copies_to_the_phase_before_one_arrives():
+    kernel = wb.compile(wb.parse(ir_of("reverse_rows", "3.9", x="*fp32:16", rows="i32")()))
+    (adding,) = kernel.module.graph.ops("ttng.async_copy_mbarrier_arrive")
+    assert is_barrier(adding.next) and adding.next.next.name == "ttng.arrive_barrier"

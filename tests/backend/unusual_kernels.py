@@ -4,6 +4,7 @@ import triton
 import triton.language as tl
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia import ampere, hopper
 from triton.language.extra import cuda
 
 
@@ -84,3 +85,18 @@ def swap_pairs(x, bias):
     pairs = gl.load(x + at)
     text: gl.constexpr = "add.s32 $0, $3, $4; add.s32 $1, $2, $4;"
     gl.store(x + at, gl.inline_asm(text, ("=&r", "r", "r"), [pairs, bias], pairs.type, is_pure=True))
+
+
+@gluon.jit
+def reverse_rows(x, rows):
+    at = gl.arange(0, 128, gl.BlockedLayout([1], [32], [4], [0]))
+    row = gl.allocate_shared_memory(gl.float32, [128], gl.SwizzledSharedLayout(1, 1, 1, [0]))
+    landed = ampere.mbarrier.allocate_mbarrier()
+    ampere.mbarrier.init(landed, count=3)
+    for number in range(rows):
+        ampere.async_copy.async_load(row, x + 128 * number + at)
+        ampere.async_copy.mbarrier_arrive(landed)
+        hopper.mbarrier.arrive(landed, count=3)
+        ampere.mbarrier.wait(landed, number & 1)
+        gl.store(x + 128 * number + at, row.gather(127 - at, 0))
+    ampere.mbarrier.invalidate(landed)

@@ -145,7 +145,7 @@ def _effect_of(op: Op, footprints: Footprints) -> Effect | None:
 
     if not row.known:
         touched = Accesses(writes=covered(op.operands), op=op)
-    elif op.name in _MBARRIER_WAITS:
+    elif op.name in _MBARRIER_WAITS or _holds_the_phase_open(op):
         touched = Accesses(reads=covered(op.operands[:1]), op=op)
     elif op.name in _ARRIVALS:
         touched = Accesses(signals=covered(op.operands[:1]), op=op)
@@ -162,6 +162,11 @@ def _effect_of(op: Op, footprints: Footprints) -> Effect | None:
         return BARRIER._replace(last=touched)
     is_async = touched.signals or "is_async" in op.attrs or _queue_of(op)
     return Effect(touched, Accesses(signals=touched.signals, op=op) if is_async else touched)
+
+
+def _holds_the_phase_open(op: Op) -> bool:
+    """Each thread adds an arrival for its copies, and all must have done so before one arrives for them."""
+    return op.name == "ttng.async_copy_mbarrier_arrive" and not op.attr("noIncrement")
 
 
 def _queue_of(op: Op) -> str | None:

@@ -14,7 +14,7 @@ from workbench.passes.lowering.target import Hints, Ordering, Target, size_of, w
 from workbench.runtime.cuda import CudaKernel
 from workbench.runtime.signature import Signature
 from workbench.targets import codegen
-from workbench.targets.cuda import floats, warp_group
+from workbench.targets.cuda import floats, mbarriers, warp_group
 from workbench.targets.cuda.instructions import instructions_for
 from workbench.targets.cuda.ptx import SHARED, Statement
 
@@ -45,7 +45,7 @@ class Cuda(Target):
         self.name = self.layouts_for = f"cuda:{capability}"
         self.shared_limit = shared_memory_limit(self.name)
         self.stores_matrices = capability >= 90
-        self.rules = warp_group.FENCES | (warp_group.RULES if capability == 90 else {})
+        self.rules = mbarriers.RULES | warp_group.FENCES | (warp_group.RULES if capability == 90 else {})
         self._symbol = ""
 
     def define_kernel(
