@@ -188,12 +188,16 @@ def test_the_memory_map_shows_the_limit_and_both_schemes(show):
     view.press("Shift+ArrowRight")
     expect(view.locator(".memory .chip")).to_have_text("✕ 131,072 bytes, 65,536 over the limit")
     expect(view.locator(".limit-label")).to_have_text("limit: 65,536 bytes")
+    view.locator(".buffer").click()  # the limit's line crosses its middle
+    expect(view.locator(".buffer.selected")).to_be_attached()
     view = show('wb.example("transpose")')
     open_tab(view, "Memory")
     view.locator(".buffer").click()
     expect(view.locator(".schemes")).to_contain_text(re.compile("swizzled.*bytes.*padded.*bytes"))
     open_tab(view, "Layout")
     expect(view.locator(".conversion .chip")).to_have_text("through shared memory")
+    buttons, cells = (view.locator(f".side {part}").first.bounding_box() for part in (".corner", ".viewport"))
+    assert buttons["y"] + buttons["height"] <= cells["y"] + 1
 
 
 def test_the_memory_map_has_each_function(show):

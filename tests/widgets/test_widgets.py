@@ -36,6 +36,7 @@ def test_everything_that_is_shown_has_a_picture(trace):
     assert "step 1 of" in picture_text(trace)
     assert "inline" in picture_text(wb.load_dump(wb.example_path("matmul_dump")))
     assert "4 warps" in picture_text(layout)
+    assert "warp 3" in picture_text(layout)
     assert "BankConflicts" in picture_text(wb.bank_conflicts(layout, SHARED, "f32"))
     assert "Conversion" in picture_text(layout.convert_to(layout, "f32"))
     assert "differ" in picture_text(wb.compare(trace, wb.example("gluon").run()))

@@ -39,7 +39,7 @@ class View(anywidget.AnyWidget):
         """Jupyter lets go of the view. Whoever still holds it can show it again, under a new id."""
         super().close()
         self._model_id = None
-        vars(self).pop("_repr_mimebundle_", None)
+        self.__dict__.pop("_repr_mimebundle_", None)
 
     def _on_message(self, _widget: object, message: dict[str, Any], buffers: list[memoryview]) -> None:
         self._respond(message["id"], [*message["question"], *buffers])

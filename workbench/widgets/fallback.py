@@ -21,6 +21,7 @@ Cell = tuple[int, str]
 
 WIDTH, LINE, COLUMNS = 920, 17, 122
 ROWS_SHOWN, CELLS_ACROSS = 22, 64
+KEYS_ACROSS, KEY_WIDTH = 8, 90
 WASHES = {"+": "#e2f6ef", "-": "#fdeee6"}
 _DEAD_WIDGET = ".jp-OutputArea-child:has(+ .jp-OutputArea-child .wb-picture):not(:has(.wb))"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -82,17 +83,14 @@ def of_listing(title: str, words: str, listing: Json, step: int | None) -> Pictu
 
 def of_layouts(title: str, words: str, layouts: Sequence[Json]) -> Picture:
     """Layouts side by side."""
-    key = (
-        "Colours are warps."
-        if "lane" in str(layouts[0]["inputs"])
-        else "Colours are 16-byte parts of 128 bytes, before padding."
-    )
+    by_warp = "lane" in str(layouts[0]["inputs"])
+    key = "Colours are warps." if by_warp else "Colours are 16-byte parts of 128 bytes, before padding."
     corner = max(layouts[0]["shape"], default=1) > CELLS_ACROSS and len(layouts[0]["shape"]) > 1
     heading = of_text(title, f"{words}\n{key}{' This is the top left corner.' * corner}")
     room = (WIDTH - 12) // len(layouts)
     shapes, height = list(heading.shapes), 0
-    for at, layout in enumerate(layouts):
-        grid = _categories(layout)
+    grids = [_categories(layout) for layout in layouts]
+    for at, grid in enumerate(grids):
         size = max(4, min(24, (room - 12) // len(grid[0]), 384 // len(grid)))
         shapes += [
             f'<g transform="translate({12 + at * room} {heading.height + 8})">',
@@ -100,7 +98,12 @@ def of_layouts(title: str, words: str, layouts: Sequence[Json]) -> Picture:
             "</g>",
         ]
         height = max(height, size * len(grid))
-    return heading._replace(shapes=shapes, height=heading.height + height + 12)
+    bottom = heading.height + height + 16
+    for at, colour in enumerate(sorted({colour for grid in grids for row in grid for colour, _ in row})):
+        x, y = 12 + at % KEYS_ACROSS * KEY_WIDTH, bottom + at // KEYS_ACROSS * LINE
+        name = f"{'warp' if by_warp else 'part'} {colour}"
+        shapes += [_box(x, y, 11, 11, palette()[colour % len(palette())]), _text(x + 16, y + 10, name)]
+    return heading._replace(shapes=shapes, height=y + LINE)
 
 
 def _categories(layout: Json) -> list[list[Cell]]:
