@@ -1,6 +1,6 @@
 """Our code beside Triton's on a Hopper GPU, both compiled from the same TTGIR.
 
-The GPU's machine needs torch and CuPy, but no MLIR and no Triton. Run this topic where those are, which
+The GPU's machine needs torch and CuPy, but no MLIR and no wheels. Run this topic where those are, which
 compiles both sides into build/gpu, and then with that folder on the GPU's machine. BENCHMARKS_ONLY is a
 regular expression that picks rows.
 """
@@ -9,6 +9,7 @@ import importlib.util
 import json
 import os
 import re
+import runpy
 import statistics
 import tempfile
 from collections.abc import Callable, Iterator
@@ -19,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import ROOT, Row, Unavailable, in_child
+from benchmarks.harness import ROOT, Row, Unavailable, in_child, seconds
 from benchmarks.kernels import CASES, Case, Launch, ir_texts
 from tests.machines import from_gpu, has_gpu, to_gpu
 from workbench import runtime
@@ -170,8 +171,24 @@ def measure(trial: Trial) -> Iterator[Row]:
         + f", {trial.programs} programs" * bool(trial.programs)
         + ", one value" * trial.one_value
     )
-    for (release, target), seconds in zip(trial.peers.items(), others, strict=True):
-        yield Row(trial.name, size, own, seconds, f"Triton {release}", target)
+    for (release, target), peer in zip(trial.peers.items(), others, strict=True):
+        yield Row(trial.name, size, own, peer, f"Triton {release}", target)
+
+
+def launch_overhead() -> Row:
+    """Python's time for one launch, beside the Triton that came with torch."""
+    import torch
+    import triton
+
+    theirs, ours = runpy.run_path(str(CASES["add"].file))["add"], runtime.load(FOLDER / "add_sm90.ptx")
+    x, out = torch.ones(16, device="cuda"), torch.zeros(16, device="cuda")
+
+    def each(launch: Callable[[], object]) -> float:
+        out.zero_()
+        return seconds(lambda: [launch() for _ in range(500)], lambda _: bool(out.eq(2).all())) / 500
+
+    times = each(lambda: ours[1](x, x, out, 16)), each(lambda: theirs[(1,)](x, x, out, 16, BLOCK=1024))
+    return Row("launch from Python", "add", *times, f"Triton {triton.__version__}")
 
 
 def rows() -> Iterator[Row]:
@@ -182,3 +199,5 @@ def rows() -> Iterator[Row]:
         raise Unavailable("there is no GPU with torch here; both sides are compiled in build/gpu")
     for trial in chosen:
         yield from measure(trial)
+    if any(trial.name == "add_sm90" for trial in chosen):
+        yield launch_overhead()

@@ -66,6 +66,20 @@ def test_runs_on_cupys_current_stream(add):
 
 
 @GPU_ONLY
+def test_mixed_libraries_and_a_given_stream(add):
+    import cupy
+    import torch
+
+    x, y = torch.arange(64.0, device="cuda", requires_grad=True), cupy.ones(64, cupy.float32)
+    stream = torch.cuda.Stream()
+    for arguments, options in [((x, y), {}), ((y, x), {}), ((x, y), {"stream": stream.cuda_stream})]:
+        out = torch.zeros(64, device="cuda")
+        add[1](*arguments, out, 64, **options)
+        torch.cuda.synchronize()
+        assert out.tolist() == list(range(1, 65))
+
+
+@GPU_ONLY
 def test_wrong_arguments_are_named(add):
     import torch
 

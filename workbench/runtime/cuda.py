@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import ctypes
+import array
 import json
 import os
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from workbench.errors import Error, Place
-from workbench.runtime import dlpack
+from workbench.runtime import libraries
 from workbench.runtime.signature import Parameter, Signature
 
 FORMAT_VERSION = 1
@@ -50,18 +49,22 @@ def _primary_context(device: int) -> Any:
     return _call("cuDevicePrimaryCtxRetain", _call("cuDeviceGet", device))
 
 
-@contextmanager
-def _on(device: int) -> Iterator[None]:
-    _call("cuCtxPushCurrent", _primary_context(device))
-    try:
-        yield
-    finally:
+class _On:
+    """Makes a GPU's context the current one for a `with`."""
+
+    def __init__(self, device: int) -> None:
+        _call("cuCtxPushCurrent", _primary_context(device))
+
+    def __enter__(self) -> None:
+        return
+
+    def __exit__(self, *exception: object) -> None:
         _driver().cuCtxPopCurrent()
 
 
 def _unload(device: int, module: Any) -> None:
     # A launch may still be running, and only the context knows of them all.
-    with _on(device):
+    with _On(device):
         _driver().cuCtxSynchronize()
         _driver().cuModuleUnload(module)
 
@@ -99,6 +102,8 @@ class CudaKernel:
         stream = options.pop("stream", None)
         if options:
             raise signature.error(f"a launch on {self.target} has no option '{next(iter(options))}'")
+        if not isinstance(stream, int | None):
+            raise signature.error("stream must be a handle, such as torch's .cuda_stream or CuPy's .ptr")
         if max(sizes[1:]) > _MOST_PROGRAMS_ON_Y_AND_Z:
             raise signature.error(
                 f"a GPU's grid has at most {_MOST_PROGRAMS_ON_Y_AND_Z:,} programs on axes 1 and 2"
@@ -107,28 +112,18 @@ class CudaKernel:
             _driver()
         except Error as error:
             raise signature.error(error.cause) from None
-        device = next((found for found in map(dlpack.device_of, arguments) if found is not None), 0)
-        if stream is None:
-            stream = dlpack.current_stream(arguments, device)
-        words = signature.bind(arguments, lambda argument: dlpack.describe(argument, device, stream)).words
+        device, stream, describe = libraries.destination(arguments, stream)
+        words = signature.bind(arguments, describe).words
         if not all(sizes):
             return
         # The GPU is little-endian, so a narrow parameter is the start of its word.
-        values = (ctypes.c_uint64 * len(words))(*words)
-        start = ctypes.addressof(values)
-        pointers = (ctypes.c_uint64 * len(words))(*range(start, start + ctypes.sizeof(values), 8))
+        values = array.array("Q", words)
+        start = values.buffer_info()[0]
+        pointers = array.array("Q", range(start, start + 8 * len(words), 8))
+        shape = (*sizes, signature.threads, 1, 1, signature.shared_bytes)
         try:
-            with _on(device):
-                block = (signature.threads, 1, 1, signature.shared_bytes)
-                _call(
-                    "cuLaunchKernel",
-                    self._function(device),
-                    *sizes,
-                    *block,
-                    stream,
-                    ctypes.addressof(pointers),
-                    0,
-                )
+            with _On(device):
+                _call("cuLaunchKernel", self._function(device), *shape, stream, pointers.buffer_info()[0], 0)
         except Error as error:
             raise signature.error(error.cause) from None
 

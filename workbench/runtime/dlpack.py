@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import math
-import sys
-from collections.abc import Sequence
 from typing import Any
 
 from workbench.errors import Error
@@ -41,17 +39,6 @@ def device_of(argument: Any) -> int | None:
     """The number of the NVIDIA GPU that holds it, or None if it is not an array on one."""
     kind, number = argument.__dlpack_device__() if hasattr(argument, "__dlpack_device__") else (0, 0)
     return number if kind in _ON_A_GPU else None
-
-
-def current_stream(arrays: Sequence[Any], device: int) -> int:
-    """The stream on which the library of the first torch or CuPy array is now working."""
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    for array in arrays:
-        if torch and isinstance(array, torch.Tensor):
-            return torch.cuda.current_stream(device).cuda_stream
-        if cupy and isinstance(array, cupy.ndarray):
-            return cupy.cuda.get_current_stream(device).ptr
-    return 0
 
 
 def describe(argument: Any, device: int, stream: int) -> Array:

@@ -7,6 +7,7 @@ import numbers
 import operator
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,7 +92,7 @@ class Signature(NamedTuple):
             sizes = [operator.index(size) for size in (grid if isinstance(grid, tuple | list) else [grid])]
         except TypeError:
             sizes = []
-        if not 1 <= len(sizes) <= 3 or not all(0 <= size <= _MOST_PROGRAMS for size in sizes):
+        if not 1 <= len(sizes) <= 3 or min(sizes) < 0 or max(sizes) > _MOST_PROGRAMS:
             raise self.error(
                 f"the grid must be one to three integers from 0 to {_MOST_PROGRAMS:,}, not {grid!r}"
             )
@@ -142,6 +143,7 @@ def float_bits(number: float, element: str) -> int:
         return int.from_bytes(np.array(number, dtype_named(FLOATS[element])).tobytes(), "little")
 
 
+@cache
 def _integer_width(element: str) -> int | None:
     match = re.fullmatch(r"[su]?i(\d+)|index", element)
     return int(match[1] or 64) if match else None
@@ -153,7 +155,7 @@ def _number(parameter: Parameter, argument: Any) -> int:
         if not isinstance(argument, numbers.Real) and type(argument).__name__ not in FLOATS.values():
             raise Error(f"must be a number, not {type(argument).__name__}")
         return float_bits(float(argument), parameter.element)
-    if not isinstance(argument, numbers.Integral | np.bool_):
+    if not isinstance(argument, (int, np.bool_, numbers.Integral)):
         raise Error(f"must be an integer ({parameter.element}), not {type(argument).__name__}")
     number = int(argument)
     if not -(1 << bits - 1) <= number < 1 << bits:
@@ -165,13 +167,17 @@ def _number(parameter: Parameter, argument: Any) -> int:
     return number % (1 << bits)
 
 
-def _check_array(parameter: Parameter, array: Array) -> None:
-    bits = _integer_width(parameter.element)
+@cache
+def _dtypes_for(element: str) -> list[str]:
+    bits = _integer_width(element)
     if bits is None:
-        allowed = [FLOATS[parameter.element]] if parameter.element in FLOATS else []
-    else:
-        # The IR's integers have no sign, and an i1 takes a byte.
-        allowed = [f"int{max(bits, 8)}", f"uint{max(bits, 8)}", *["bool"] * (bits <= 8)]
+        return [FLOATS[element]] if element in FLOATS else []
+    # The IR's integers have no sign, and an i1 takes a byte.
+    return [f"int{max(bits, 8)}", f"uint{max(bits, 8)}", *["bool"] * (bits <= 8)]
+
+
+def _check_array(parameter: Parameter, array: Array) -> None:
+    allowed = _dtypes_for(parameter.element)
     if array.dtype not in allowed:
         raise Error(f"must be an array of {' or '.join(allowed) or parameter.element}, not of {array.dtype}")
     if parameter.kind == "tensor":
