@@ -11,10 +11,14 @@ ROOT = Path(__file__).parents[2]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 NEEDS_TRITON = "11_your_kernel"
 MOST_BYTES = 700 * 10**6
-# The kernel's own peak, which Linux gives in KiB and macOS in bytes, and the process that generates its code.
+# The kernel's own peak, and the process that generates its code. On Linux `ru_maxrss` will not do: it starts
+# at the peak of the process that launched the kernel.
 MEMORY = """
-import psutil, resource, sys
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+import pathlib, psutil, resource, sys
+if sys.platform == "linux":
+    peak = 1024 * int(pathlib.Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+else:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 print(peak + sum(child.memory_info().rss for child in psutil.Process().children(recursive=True)))
 """
 
