@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from benchmarks.kernels import CASES, ir_text
 from tests import needs
 from tests.machines import BOTH
 from workbench.passes.trace import Replay
@@ -202,3 +203,25 @@ def test_atomic_loads_and_stores(machine):
     x, out = np.arange(40, dtype=np.float16), np.zeros(64, np.float16)
     machine.run(FLAGS, 1, np.array([40], np.int32), x, out)
     np.testing.assert_array_equal(out, np.pad(x, (0, 24)))
+
+
+@pytest.mark.parametrize("name", ["add", "histogram", "gluon", "softmax", "transpose"])
+def test_ir_for_nvidia_is_laid_out_anew_for_amd(name):
+    kernel = wb.compile(wb.example(name), "hip:gfx942")
+    assert kernel.signature.warp_size == 64 and "s_endpgm" in kernel.asm
+
+
+@pytest.mark.parametrize("name", ["histogram", "transpose", "argmax", "scan", "sort", "collatz", "gather"])
+def test_laying_out_anew_keeps_the_answer(name):
+    needs.triton_wheel("3.9")
+    module = (
+        wb.parse(ir_text(name, "3.9", "sm90")).run("drop-layouts", "assign-layouts=target=hip:gfx942").module
+    )
+    run = CASES[name].launch()
+    wb.compile(module, "cpu")[run.grid](*run.args, races=True)
+    run.check()
+
+
+def test_a_pipelined_kernel_is_tied_to_its_warps():
+    with pytest.raises(wb.Error, match=r"'ttg.local_alloc' is tied to layouts for warps of 32 lanes"):
+        wb.compile(wb.example("matmul_sm80"), "hip:gfx942")

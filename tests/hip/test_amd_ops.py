@@ -123,7 +123,7 @@ def test_what_cannot_be_done_is_refused_by_name(tmp_path):
     with pytest.raises(wb.Error, match=r"unknown target 'hip:gfx9000'.*hip:gfx950"):
         wb.compile(module, "hip:gfx9000")
     with pytest.raises(wb.Error, match="warps of 64 lanes"):
-        wb.compile(module, "hip:gfx1100")
+        wb.compile(wb.example("matmul_gfx950"), "hip:gfx1100")
 
 
 @pytest.mark.parametrize("chip", ["gfx90a", "gfx942", "gfx950", "gfx1100"])

@@ -163,7 +163,7 @@ def shape_of(value: Value) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=4096)
-def encoded(type_: Type, encoding: Encoding) -> TensorType:
+def encoded(type_: Type, encoding: Encoding | None) -> TensorType:
     assert isinstance(type_, TensorType)
     return type_.with_encoding(encoding)
 
@@ -176,7 +176,7 @@ def attrs_for(op: Op, type_: Type) -> dict[str, Attribute]:
     return attrs
 
 
-def set_encoding(value: Value, encoding: Encoding) -> None:
+def set_encoding(value: Value, encoding: Encoding | None) -> None:
     type_, op = encoded(value.type, encoding), value.owner
     value.set_type(type_)
     if op.name == "arith.constant" and isinstance(op, Op):

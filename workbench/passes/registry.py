@@ -23,6 +23,7 @@ BUILT_IN = {
     "assign-layouts": "workbench.passes.assign_layouts",
     "assign-latencies": "workbench.passes.assign_latencies",
     "cse": "workbench.passes.cse",
+    "drop-layouts": "workbench.passes.drop_layouts",
     "dce": "workbench.passes.dce",
     "decompose-scaled": "workbench.passes.decompose_scaled",
     "fold-convert-layout": "workbench.passes.fold_convert_layout",

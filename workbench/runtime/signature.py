@@ -6,6 +6,7 @@ import math
 import numbers
 import operator
 import re
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -154,6 +155,8 @@ def _number(parameter: Parameter, argument: Any) -> int:
     if bits is None:
         if not isinstance(argument, numbers.Real) and type(argument).__name__ not in FLOATS.values():
             raise Error(f"must be a number, not {type(argument).__name__}")
+        if isinstance(argument, int) and abs(argument) > sys.float_info.max:
+            raise Error("is too large for a float")
         return float_bits(float(argument), parameter.element)
     if not isinstance(argument, (int, np.bool_, numbers.Integral)):
         raise Error(f"must be an integer ({parameter.element}), not {type(argument).__name__}")

@@ -123,7 +123,7 @@ def compile(
             trace.passes += trace.module.run(chosen).passes
 
     try:
-        for name in _passes_that_give_layouts(module.graph):
+        for name in _passes_that_give_layouts(module.graph, machine):
             run(name, **({"target": machine.layouts_for} if "target" in find_pass(name).defaults else {}))
         for each in own:
             run(each)
@@ -144,14 +144,17 @@ def compile(
         raise
 
 
-def _passes_that_give_layouts(graph: Graph) -> list[str]:
+def _passes_that_give_layouts(graph: Graph, machine: Target) -> list[str]:
     ops = graph.ops()
     types = {value.type for op in ops for value in op.results if isinstance(value.type, TensorType)}
     needed = ["rewrite-block-pointers"] if graph.ops("tt.make_tensor_ptr") else []
     if any("#gluon.auto_encoding" in type_.text for type_ in types) or graph.ops("gluon.set_auto_layout"):
         needed.append("resolve-auto-encodings")
+    bare = any(type_.encoding is None for type_ in types) or "ttg.num-warps" not in graph.root.attrs
+    if not bare and graph.warp_size not in machine.warp_sizes:
+        needed.append("drop-layouts")
     if any(op.name in SCALED_OPS for op in ops):
         needed.append("decompose-scaled")
-    if any(type_.encoding is None for type_ in types) or "ttg.num-warps" not in graph.root.attrs:
+    if bare or "drop-layouts" in needed:
         needed.append("assign-layouts")
     return needed

@@ -38,7 +38,9 @@ def entry_point(graph: Graph, name: str = "") -> Op:
         ]
     if len(found) == 1:
         return found[0]
-    names = ", ".join(function.attr("sym_name") for function in defined) or "none"
+    if not defined:
+        raise Error("the module has no tt.func with a body to compile", graph.root.place or Place(graph.file))
+    names = ", ".join(function.attr("sym_name") for function in defined)
     problem = f"no function '{name}'" if name else f"{len(found)} kernels, so name one with kernel="
     raise Error(f"the module has {problem} (its functions: {names})", graph.root.place or Place(graph.file))
 
