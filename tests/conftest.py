@@ -3,8 +3,19 @@ import os
 import pytest
 from hypothesis import settings
 
+from benchmarks.harness import Unavailable
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """The kernel set says so when it lacks a release of Triton."""
+    try:
+        return (yield)
+    except Unavailable as reason:
+        pytest.skip(str(reason))
 
 
 @pytest.hookimpl(wrapper=True)
