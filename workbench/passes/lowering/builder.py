@@ -103,8 +103,10 @@ class Builder(Emitter):
         return reg
 
     def split(self, value: Reg) -> tuple[Reg, int]:
-        """A value as a register plus a signed constant, for an address."""
-        return (value.root, signed(value.offset, value.type)) if value.root else (value, 0)
+        """A value as a register plus a constant that fits the 32 signed bits of an address's offset."""
+        if value.root and -(2**31) <= (offset := signed(value.offset, value.type)) < 2**31:
+            return value.root, offset
+        return value, 0
 
     def sub(self, a: Reg, b: Reg | int) -> Reg:
         b = self._like(a, b)

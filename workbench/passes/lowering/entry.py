@@ -26,15 +26,15 @@ from workbench.runtime.signature import Parameter, Signature
 def entry_point(graph: Graph, name: str = "") -> Op:
     """The function with this name, or else the module's only public one."""
     defined = [function for function in graph.functions if function.regions[0]]
-    called = {op.attrs["callee"].removeprefix("@").strip('"') for op in graph.ops("tt.call")}
+    by_name = {function.attr("sym_name"): function for function in defined}
+    called = {control_flow.callee_of(op, by_name) for op in graph.ops("tt.call")}
     if name:
         found = [function for function in defined if function.attr("sym_name") == name]
     else:
         found = [
             function
             for function in defined
-            if function.attr("sym_visibility", "public") == "public"
-            and function.attr("sym_name") not in called
+            if function.attr("sym_visibility", "public") == "public" and function not in called
         ]
     if len(found) == 1:
         return found[0]

@@ -153,8 +153,6 @@ class Target(ABC):
     def global_pointer(self, b: Builder, address: Reg, size: int, *, write: bool) -> Reg:
         """The same for global memory."""
         root, offset = b.split(address)
-        if not -(2**31) <= offset < 2**31:
-            root, offset = address, 0
         return b.advance(b.pointer(root, self.global_space), offset)
 
     def load_global(

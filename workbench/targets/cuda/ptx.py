@@ -54,8 +54,6 @@ class Statement:
     def address(self, address: Reg) -> str:
         """A constant part of the address goes into the instruction."""
         root, offset = self.b.split(address)
-        if not -(2**31) <= offset < 2**31:
-            root, offset = address, 0
         return f"[{self.input(root)} + {offset}]" if offset else f"[{self.input(root)}]"
 
     def shared_address(self, address: Reg) -> str:
