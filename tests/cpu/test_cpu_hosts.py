@@ -1,5 +1,7 @@
 """The code for other computers than this one. It is compiled here, not run."""
 
+import importlib
+import pkgutil
 import re
 
 import pytest
@@ -7,7 +9,7 @@ import pytest
 import workbench as wb
 from workbench.targets import codegen
 from workbench.targets.cpu import linking
-from workbench.targets.cpu.machine import copies, engines, mbarriers, memory, products, scheduler
+from workbench.targets.cpu import machine as package
 from workbench.targets.cpu.translate import translate
 
 HOSTS = [
@@ -15,13 +17,16 @@ HOSTS = [
     ("arm64-apple-darwin", "apple-m1"),
     ("x86_64-unknown-linux-gnu", "x86-64-v3"),
 ]
-IN_EVERY_C_LIBRARY = {"memset", "memcpy", "memmove", "bzero"}
+IN_EVERY_C_LIBRARY = {"memset", "memcpy", "memmove", "bzero", "calloc", "free", "sched_yield"}
 
 
 @pytest.mark.parametrize(("triple", "cpu"), HOSTS)
 def test_the_machine_and_a_kernel_call_nothing_that_a_host_may_lack(triple, cpu):
-    modules = copies, engines, mbarriers, memory, products, scheduler
-    machine = translate([function for module in modules for function in module.EXPORTED])
+    modules = [
+        importlib.import_module(f"{package.__name__}.{each.name}")
+        for each in pkgutil.iter_modules(package.__path__)
+    ]
+    machine = translate([function for module in modules for function in getattr(module, "EXPORTED", ())])
     kernel = wb.compile(wb.example("attention"), "cpu").llvm
     for llvm, settings in (machine, linking.for_machine()), (kernel, linking.for_kernels()):
         assembly = codegen.assembly(llvm, settings._replace(triple=triple, cpu=cpu, features=""))

@@ -16,7 +16,8 @@ from workbench.ir.graph import Graph, Op, Use, Value
 from workbench.ir.syntax import function_type
 from workbench.ir.types import PointerType, TensorType, Type
 from workbench.layouts import Blocked, Encoding, Linear, linear_layout
-from workbench.passes.axis_info import analyse
+from workbench.passes.axis_assumptions import LIKELY
+from workbench.passes.axis_info import read_hints, solve
 from workbench.passes.control_flow import FORWARDING_OPS, defined_by, flows_of
 from workbench.passes.layout_choices import DESCRIPTOR_OPS, Machine
 from workbench.passes.layout_links import (
@@ -53,7 +54,7 @@ def assign_layouts(graph: Graph, target: str = "", num_warps: int = 0) -> Iterat
     why = f"A program is {machine.num_warps} warps of {machine.warp_size} lanes, as on {machine.target}."
     yield Step("machine", why, [graph.root], decision=machine.target)
 
-    infos = analyse(graph)
+    infos = solve(graph, LIKELY, read_hints(graph))
     for op in ops:
         if "allow_reorder" in op.attrs:
             op.set_attr("allow_reorder", None)

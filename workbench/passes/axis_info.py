@@ -6,31 +6,28 @@ into (a loop's argument, a branch's result, a callee's parameter) starts as the 
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from workbench.ir.graph import Graph, Op, Value
-from workbench.ir.syntax import argument_attrs
-from workbench.ir.types import TensorType, Type, tensor
+from workbench.ir.types import TensorType, tensor
 from workbench.passes import control_flow
+from workbench.passes.axis_assumptions import AS_TRITON, PROVEN, Assumptions
+from workbench.passes.axis_hints import Hint, hints_in
 from workbench.passes.axis_rules import (
-    RULES,
     AxisInfo,
     either,
     elementwise,
+    largest_of,
     offset_by,
-    power_of_two_in,
     step_of,
     uniform,
     unknown,
+    unwrapped,
 )
 
-__all__ = ["AxisInfo", "AxisInfos", "VectorWidth", "analyse"]
-
-_HINTS = ("tt.contiguity", "tt.divisibility", "tt.constancy")
-_SIGNED_DIVISIONS = ("arith.divsi", "arith.remsi")
+__all__ = ["AxisInfo", "AxisInfos", "VectorWidth", "analyse", "read_hints", "solve"]
 
 
 class VectorWidth(NamedTuple):
@@ -51,7 +48,7 @@ class AxisInfos(dict[Value, AxisInfo]):
         if offsets is None or not isinstance(offsets.type, TensorType):
             return self[pointer]
         base = uniform(tensor(offsets.type.shape, pointer.type), self[pointer].divisibility[0])
-        return offset_by(base, self[offsets], step_of(pointer.type))
+        return offset_by(base, unwrapped(self[offsets], offsets.type), step_of(pointer.type))
 
     def vector_width(
         self, pointer: Value, dim: int, mask: Value | None = None, offsets: Value | None = None
@@ -79,13 +76,40 @@ class AxisInfos(dict[Value, AxisInfo]):
 
 
 def analyse(graph: Graph, *, assume_non_negative: bool = False) -> AxisInfos:
-    """With `assume_non_negative`, signed divisions are taken to have no negative dividend, as Triton does."""
-    return _Solver(graph, assume_non_negative).solve()
+    """What is proven of each value, if the hints are true.
+
+    With `assume_non_negative` it is Triton's view instead: no dividend is negative, and no run wraps round.
+    """
+    if assume_non_negative:
+        return solve(graph, AS_TRITON, hints_in(graph))
+    return solve(graph, PROVEN, read_hints(graph))
+
+
+def read_hints(graph: Graph) -> dict[Value, Hint]:
+    """`tl.multiple_of` speaks of the first element of each run that Triton sees, so those runs are added."""
+    hints = hints_in(graph)
+    if not any(hint.needs_runs and isinstance(value.type, TensorType) for value, hint in hints.items()):
+        return hints
+    seen = solve(graph, AS_TRITON, hints)
+    return {value: hint._replace(runs=seen[value].contiguity) for value, hint in hints.items()}
+
+
+def solve(graph: Graph, assumptions: Assumptions, hints: Mapping[Value, Hint]) -> AxisInfos:
+    return _Solver(graph, assumptions, hints).solve()
+
+
+def flows_with_calls(ops: list[Op]) -> list[control_flow.Flow]:
+    functions = {op.attr("sym_name"): op for op in ops if op.name == "tt.func"}
+    flows = control_flow.flows(ops)
+    for op in ops:
+        if op.name == "tt.call" and (callee := control_flow.callee_of(op, functions)):
+            flows += control_flow.call_flows(op, callee)
+    return flows
 
 
 class _Solver:
-    def __init__(self, graph: Graph, assume_non_negative: bool) -> None:
-        self.assume_non_negative = assume_non_negative
+    def __init__(self, graph: Graph, assumptions: Assumptions, hints: Mapping[Value, Hint]) -> None:
+        self.assumptions, self.hints = assumptions, hints
         self.ops = graph.ops()
         self.position = {op: position for position, op in enumerate(self.ops)}
         self.pending = bytearray(b"\1" * len(self.ops))
@@ -93,27 +117,17 @@ class _Solver:
         self.infos = AxisInfos()
         self.targets: dict[Value, list[Value]] = defaultdict(list)
         self.merges: set[Value] = set()
-        self.hints: dict[Value, Mapping[str, str]] = {}
         self.assumed: set[Value] = set()
         self.answers: dict[Hashable, AxisInfo] = {}
         self._connect()
 
     def _connect(self) -> None:
-        functions = {op.attr("sym_name"): op for op in self.ops if op.name == "tt.func"}
-        flows = control_flow.flows(self.ops)
         for op in self.ops:
-            if op.name == "tt.call" and (callee := control_flow.callee_of(op, functions)):
-                flows += control_flow.call_flows(op, callee)
-            elif op.name == "llvm.intr.assume":
+            if op.name == "llvm.intr.assume":
                 self._assume(op)
-            if op.attrs and len(op.results) == 1 and not op.attrs.keys().isdisjoint(_HINTS):
-                self.hints[op.result] = op.attrs
-        for flow in flows:
+        for flow in flows_with_calls(self.ops):
             self.targets[flow.source].append(flow.target)
             self.merges.add(flow.target)
-        for function in functions.values():
-            for argument in function.body.arguments if function.regions[0] else ():
-                self.hints[argument] = argument_attrs(function, argument.index)
 
     def _assume(self, op: Op) -> None:
         """`tl.assume(x >= 0)` holds of x itself if every execution that defines x reaches it."""
@@ -137,7 +151,9 @@ class _Solver:
 
     def _evaluate(self, op: Op) -> None:
         name = op.name
-        rule = RULES.get(name) or (elementwise if name.startswith(("arith.", "math.")) else None)
+        rule = self.assumptions.rules.get(name) or (
+            elementwise if name.startswith(("arith.", "math.")) else None
+        )
         if rule is None:
             for result in op.results:
                 self._set(result, unknown(result.type))
@@ -145,8 +161,6 @@ class _Solver:
         operands = [self.infos.get(value) for value in op.operands]
         if None in operands:
             return  # Not reached yet: the operand's arrival brings the op back.
-        if self.assume_non_negative and name in _SIGNED_DIVISIONS:
-            operands[0] = self.infos[op.operands[0]]._replace(non_negative=True)
         # Kernels repeat themselves, and a rule looks at no more than this.
         case = (name, op.results[0].type, *op.attrs.items(), *[each.type for each in op.operands], *operands)
         info = self.answers.get(case) or self.answers.setdefault(case, rule(op, *operands))
@@ -160,7 +174,9 @@ class _Solver:
             if lower and step:
                 counter = op.body.arguments[0]
                 divisor = min(lower.divisibility[0], step.divisibility[0])
-                self._set(counter, uniform(counter.type, divisor, None, lower.non_negative))
+                rises_from_zero = lower.non_negative and not op.attr("unsignedCmp")
+                maximum = self._largest(counter) if rises_from_zero else None
+                self._set(counter, uniform(counter.type, divisor, None, maximum))
             return
         launched = op.attr("sym_visibility") == "public"
         for block in (block for region in op.regions for block in region):
@@ -172,17 +188,23 @@ class _Solver:
                 if argument not in self.merges or (launched and block is op.body):
                     self._set(argument, unknown(argument.type))
 
+    def _largest(self, value: Value) -> int:
+        return min(largest_of(value.type), self.assumptions.largest_index)
+
     def _set(self, first: Value, first_info: AxisInfo) -> None:
         arrivals = [(first, first_info)]
         while arrivals:
             value, info = arrivals.pop()
             if value in self.hints:
-                info = _hinted(info, self.hints[value], value.type)
-            if value in self.assumed:
-                info = info._replace(non_negative=True)
+                info = self.hints[value].applied(info, value.type)
+            if value in self.assumed and not info.non_negative:
+                info = info._replace(maximum=self._largest(value))
             old = self.infos.get(value)
             if old is not None and value in self.merges:
                 info = either(old, info, step_of(value.type))
+                # A maximum that rose by one step in each round would take billions of rounds to settle.
+                if info.maximum is not None and old.maximum is not None and info.maximum > old.maximum:
+                    info = info._replace(maximum=max(old.maximum, self._largest(value)))
             if info == old:
                 continue
             self.infos[value] = info
@@ -193,25 +215,3 @@ class _Solver:
                     self.earliest = position
             if value in self.targets:
                 arrivals += [(target, info) for target in self.targets[value]]
-
-
-def _hinted(info: AxisInfo, attrs: Mapping[str, str], type_: Type) -> AxisInfo:
-    """Apply the promises of `tl.max_contiguous`, `tl.multiple_of` and `tl.max_constancy`."""
-    sizes = uniform(type_).constancy
-    contiguity, divisibility, constancy = (_figures(attrs.get(name, ""), len(sizes)) for name in _HINTS)
-    if contiguity:
-        contiguity = tuple(map(min, contiguity, sizes))
-        info = info._replace(contiguity=contiguity, divisibility=info.divisors(contiguity, step_of(type_)))
-    if divisibility:
-        info = info._replace(divisibility=tuple(map(max, divisibility, info.divisibility)))
-    if constancy:
-        info = info._replace(constancy=tuple(map(min, constancy, sizes)))
-    return info
-
-
-def _figures(text: str, rank: int) -> tuple[int, ...]:
-    """A hint gives one number for each dimension, or one for all."""
-    numbers = [int(number) for number in re.findall(r"-?\d+", text.partition(":")[0])]
-    if len(numbers) not in (1, rank) or min(numbers) < 1:
-        return ()
-    return tuple(map(power_of_two_in, numbers * (rank // len(numbers))))

@@ -27,14 +27,19 @@ class AxisInfo(NamedTuple):
     Cut a dimension into runs that start at multiples of their length. In runs of `contiguity` elements each
     is one more than the last (for pointers, one element further). `divisibility` divides the first of each
     such run (for pointers, in bytes). In runs of `constancy` elements all are equal. `constant` is the
-    integer that every element holds. So 8, 9, 10, 11, 4, 5, 6, 7 has contiguity 4 and divisibility 4.
+    integer that every element holds, and if there is a `maximum`, every element lies between 0 and it.
+    So 8, 9, 10, 11, 4, 5, 6, 7 has contiguity 4 and divisibility 4. "One more" wraps round, as integers do.
     """
 
     contiguity: tuple[int, ...]
     divisibility: tuple[int, ...]
     constancy: tuple[int, ...]
     constant: int | None = None
-    non_negative: bool = False
+    maximum: int | None = None
+
+    @property
+    def non_negative(self) -> bool:
+        return self.maximum is not None
 
     def divisor(self, dim: int, run: int = 1, step: int = 1) -> int:
         """What divides the first of each `run` elements, where contiguous ones are `step` apart."""
@@ -75,12 +80,12 @@ def step_of(type_: Type) -> int:
 
 @lru_cache(maxsize=1024)
 def uniform(
-    type_: Type, divisor: int = 1, constant: int | None = None, non_negative: bool = False
+    type_: Type, divisor: int = 1, constant: int | None = None, maximum: int | None = None
 ) -> AxisInfo:
     """A value whose elements are all the same."""
     sizes = tuple(map(power_of_two_in, type_.shape)) if isinstance(type_, TensorType) else ()
     rank = len(sizes) or 1
-    return AxisInfo((1,) * rank, (divisor,) * rank, sizes or (1,), constant, non_negative)
+    return AxisInfo((1,) * rank, (divisor,) * rank, sizes or (1,), constant, maximum)
 
 
 @lru_cache(maxsize=1024)
@@ -91,7 +96,24 @@ def unknown(type_: Type) -> AxisInfo:
 
 def exactly(type_: Type, number: int) -> AxisInfo:
     number = wrap(number, bit_width(type_))
-    return uniform(type_, power_of_two_in(number), number, number >= 0)
+    return uniform(type_, power_of_two_in(number), number, _fitting(type_, number))
+
+
+def largest_of(type_: Type) -> int:
+    return (1 << bit_width(type_) - 1) - 1
+
+
+def _fitting(type_: Type, maximum: int | None) -> int | None:
+    """A result that may be too large for its type may wrap round, and so be negative."""
+    return maximum if maximum is not None and 0 <= maximum <= largest_of(type_) else None
+
+
+def _of_both(combine: Callable[[int, int], int], a: AxisInfo, b: AxisInfo) -> int | None:
+    return None if a.maximum is None or b.maximum is None else combine(a.maximum, b.maximum)
+
+
+def _lower_maximum(a: AxisInfo, b: AxisInfo) -> int | None:
+    return min((info.maximum for info in (a, b) if info.maximum is not None), default=None)
 
 
 def _least(*figures: Sequence[int]) -> tuple[int, ...]:
@@ -117,7 +139,7 @@ def either(a: AxisInfo, b: AxisInfo, step: int = 1, within: Sequence[int] | None
     if within is not None and constant is None:
         contiguity, constancy = _least(contiguity, within), _least(constancy, within)
     divisibility = _least(a.divisors(contiguity, step), b.divisors(contiguity, step))
-    return AxisInfo(contiguity, divisibility, constancy, constant, a.non_negative and b.non_negative)
+    return AxisInfo(contiguity, divisibility, constancy, constant, _of_both(max, a, b))
 
 
 def _between_multiples(counter: AxisInfo, bound: AxisInfo) -> tuple[int, ...]:
@@ -125,9 +147,14 @@ def _between_multiples(counter: AxisInfo, bound: AxisInfo) -> tuple[int, ...]:
     return _least(counter.contiguity, counter.divisibility, bound.constancy, bound.divisors())
 
 
-def _stays_non_negative(op: Op, *operands: AxisInfo) -> bool:
-    """Index arithmetic of 32 bits or more is taken not to overflow; narrower integers often do."""
-    return all(info.non_negative for info in operands) and bit_width(op.result.type) >= 32
+def unwrapped(info: AxisInfo, type_: Type) -> AxisInfo:
+    """Only the runs that cannot wrap round in this type, be it signed or not: all, or the aligned ones."""
+    if max(info.contiguity) == 1 or _fitting(type_, info.maximum) is not None:
+        return info
+    contiguity = tuple(
+        [min(run, largest_of(type_) + 1) for run in _least(info.contiguity, info.divisibility)]
+    )
+    return info._replace(contiguity=contiguity, divisibility=info.divisors(contiguity))
 
 
 @rule("arith.constant")
@@ -142,18 +169,19 @@ def _constant(op: Op) -> AxisInfo:
 def _poison(op: Op) -> AxisInfo:
     """It is never read, so it takes nothing from the value with which a loop or a branch merges it."""
     sizes = uniform(op.result.type).constancy
-    return AxisInfo(sizes, (MAX_DIVISOR,) * len(sizes), sizes, None, True)
+    return AxisInfo(sizes, (MAX_DIVISOR,) * len(sizes), sizes, None, 0)
 
 
 @rule("tt.get_program_id", "tt.get_num_programs")
 def _program(op: Op) -> AxisInfo:
-    return uniform(op.result.type, non_negative=True)
+    return uniform(op.result.type, maximum=largest_of(op.result.type))
 
 
 @rule("tt.make_range")
 def _range(op: Op) -> AxisInfo:
     start, end = op.attr("start"), op.attr("end")
-    return AxisInfo((power_of_two_in(end - start),), (power_of_two_in(start),), (1,), None, start >= 0)
+    maximum = end - 1 if start >= 0 else None
+    return AxisInfo((power_of_two_in(end - start),), (power_of_two_in(start),), (1,), None, maximum)
 
 
 def offset_by(base: AxisInfo, offset: AxisInfo, step: int = 1) -> AxisInfo:
@@ -166,14 +194,18 @@ def offset_by(base: AxisInfo, offset: AxisInfo, step: int = 1) -> AxisInfo:
 
 @rule("tt.addptr")
 def _add_pointer(op: Op, base: AxisInfo, offset: AxisInfo) -> AxisInfo:
-    return offset_by(base, offset, step_of(op.result.type))
+    """An offset is extended to the 64 bits of an address, which breaks a run that wraps round."""
+    type_ = op.operands[1].type
+    return offset_by(
+        base, unwrapped(offset, type_) if bit_width(type_) < 64 else offset, step_of(op.result.type)
+    )
 
 
 @rule("arith.addi")
 def _add(op: Op, a: AxisInfo, b: AxisInfo) -> AxisInfo:
     if a.constant is not None and b.constant is not None:
         return exactly(op.result.type, a.constant + b.constant)
-    return AxisInfo(*offset_by(a, b)[:3], None, _stays_non_negative(op, a, b))
+    return AxisInfo(*offset_by(a, b)[:3], None, _fitting(op.result.type, _of_both(operator.add, a, b)))
 
 
 @rule("arith.subi")
@@ -195,7 +227,8 @@ def _multiply(op: Op, a: AxisInfo, b: AxisInfo) -> AxisInfo:
     if b.constant == 1 or a.constant == 0:
         return a
     divisibility, constancy = _times(a.divisors(), b.divisors()), _least(a.constancy, b.constancy)
-    return AxisInfo(_ones(a), divisibility, constancy, None, _stays_non_negative(op, a, b))
+    maximum = _fitting(op.result.type, _of_both(operator.mul, a, b))
+    return AxisInfo(_ones(a), divisibility, constancy, None, maximum)
 
 
 @rule("arith.shli")
@@ -215,8 +248,8 @@ def _quotient(a: AxisInfo, b: AxisInfo, rounds_down: bool) -> AxisInfo:
     divisibility = _ones(a)
     if b.constant is not None and b.constant == power_of_two_in(b.constant):
         divisibility = tuple([max(1, divisor // b.constant) for divisor in a.divisors()])
-    # A divisor that is only known at run time is taken to be positive: it is a size or a count.
-    return AxisInfo(_ones(a), divisibility, constancy, None, a.non_negative and (b.constant or 0) >= 0)
+    maximum = a.maximum // (b.constant or 1) if a.maximum is not None and b.non_negative else None
+    return AxisInfo(_ones(a), divisibility, constancy, None, maximum)
 
 
 @rule("arith.divsi", "arith.divui")
@@ -229,7 +262,7 @@ def _divide(op: Op, a: AxisInfo, b: AxisInfo) -> AxisInfo:
 @rule("arith.shrsi", "arith.shrui")
 def _shift_right(op: Op, a: AxisInfo, b: AxisInfo) -> AxisInfo:
     if b.constant is None or not 0 <= b.constant < bit_width(op.result.type) - 1:
-        return elementwise(op, a, b)._replace(non_negative=a.non_negative)
+        return elementwise(op, a, b)._replace(maximum=a.maximum)
     if a.constant is not None and a.constant >= 0:
         return exactly(op.result.type, a.constant >> b.constant)
     return _quotient(a, exactly(op.result.type, 1 << b.constant), rounds_down=True)
@@ -244,9 +277,8 @@ def _remainder(op: Op, a: AxisInfo, b: AxisInfo) -> AxisInfo:
     unsigned = op.name == "arith.remui"
     contiguity = _between_multiples(a, b) if a.non_negative or unsigned else _ones(a)
     divisibility, constancy = _least(a.divisors(contiguity), b.divisors()), _least(a.constancy, b.constancy)
-    return AxisInfo(
-        contiguity, divisibility, constancy, None, a.non_negative or (unsigned and b.non_negative)
-    )
+    maximum = _lower_maximum(a, b) if a.non_negative or unsigned else None
+    return AxisInfo(contiguity, divisibility, constancy, None, maximum)
 
 
 @rule("arith.andi")
@@ -261,7 +293,7 @@ def _and(op: Op, a: AxisInfo, b: AxisInfo) -> AxisInfo:
         contiguity = tuple([min(run, low_ones) for run in _least(a.contiguity, a.divisibility)])
     divisibility = _most(a.divisors(contiguity), b.divisors())
     constancy = _most(_least(a.constancy, b.constancy), _between_multiples(a, b))
-    return AxisInfo(contiguity, divisibility, constancy, None, a.non_negative or b.non_negative)
+    return AxisInfo(contiguity, divisibility, constancy, None, _lower_maximum(a, b))
 
 
 @rule("arith.ori", "arith.xori")
@@ -272,7 +304,8 @@ def _or(op: Op, a: AxisInfo, b: AxisInfo) -> AxisInfo:
     contiguity = _most(_between_multiples(a, b), _between_multiples(b, a))
     divisibility = _least(a.divisors(contiguity), b.divisors(contiguity))
     constancy = _least(a.constancy, b.constancy)
-    return AxisInfo(contiguity, divisibility, constancy, None, a.non_negative and b.non_negative)
+    maximum = _of_both(lambda x, y: (1 << (x | y).bit_length()) - 1, a, b)
+    return AxisInfo(contiguity, divisibility, constancy, None, maximum)
 
 
 #: `arith.cmpi`'s predicates by number: eq, ne, then lt, le, gt, ge signed, then the same unsigned.
@@ -286,24 +319,15 @@ def _compare(op: Op, a: AxisInfo, b: AxisInfo) -> AxisInfo:
         return exactly(op.result.type, compare(a.constant, b.constant))
     constancy = _least(a.constancy, b.constancy)
     if compare in (operator.lt, operator.ge):
-        constancy = _most(constancy, _between_multiples(_unwrapped(op, a), b))
+        constancy = _most(constancy, _between_multiples(unwrapped(a, op.operands[0].type), b))
     elif compare in (operator.gt, operator.le):
-        constancy = _most(constancy, _between_multiples(_unwrapped(op, b), a))
+        constancy = _most(constancy, _between_multiples(unwrapped(b, op.operands[0].type), a))
     return AxisInfo(_ones(a), _ones(a), constancy)
 
 
 def _stays_ordered(op: Op, a: int, b: int) -> bool:
     """Whether Python orders two constants as the op does, be it signed or not."""
     return min(a, b) >= 0 and bit_width(op.operands[0].type) > 1
-
-
-def _unwrapped(op: Op, info: AxisInfo) -> AxisInfo:
-    """Keep the runs of the op's narrowest integer in which it cannot wrap round, be it signed or not."""
-    bits = min(bit_width(op.operands[0].type), 64 if op.name == "arith.cmpi" else bit_width(op.result.type))
-    if bits >= 32:
-        return info
-    contiguity = tuple([min(run, 1 << (bits - 1)) for run in _least(info.contiguity, info.divisibility)])
-    return info._replace(contiguity=contiguity, divisibility=info.divisors(contiguity))
 
 
 @rule("arith.select")
@@ -318,9 +342,12 @@ def _select(op: Op, condition: AxisInfo, a: AxisInfo, b: AxisInfo) -> AxisInfo:
 def _extreme(op: Op, a: AxisInfo, b: AxisInfo) -> AxisInfo:
     if a.constant is not None and b.constant is not None and _stays_ordered(op, a.constant, b.constant):
         return exactly(op.result.type, (min if "min" in op.name else max)(a.constant, b.constant))
-    merged = either(_unwrapped(op, a), _unwrapped(op, b))
-    if op.name in ("arith.maxsi", "arith.minui"):
-        return merged._replace(non_negative=a.non_negative or b.non_negative)
+    type_ = op.result.type
+    merged = either(unwrapped(a, type_), unwrapped(b, type_))
+    if op.name == "arith.minui" or (op.name == "arith.minsi" and merged.non_negative):
+        return merged._replace(maximum=_lower_maximum(a, b))
+    if op.name == "arith.maxsi" and a.non_negative != b.non_negative:
+        return merged._replace(maximum=largest_of(type_))
     return merged
 
 
@@ -331,8 +358,9 @@ def _resize(op: Op, a: AxisInfo) -> AxisInfo:
     if a.constant is not None:
         signed = -a.constant if old == 1 else a.constant
         return exactly(op.result.type, a.constant % (1 << old) if unsigned else signed)
-    non_negative = (unsigned and new > old) or (a.non_negative and old > 1 and new >= min(old, 32))
-    return _unwrapped(op, a)._replace(non_negative=non_negative)
+    maximum = (1 << old) - 1 if unsigned and not a.non_negative else a.maximum
+    runs = a if old >= new > 1 else unwrapped(a, op.operands[0].type if old < new else op.result.type)
+    return runs._replace(maximum=_fitting(op.result.type, maximum))
 
 
 @rule("tt.bitcast", "tt.int_to_ptr", "tt.ptr_to_int")
@@ -352,7 +380,7 @@ def _same(op: Op, a: AxisInfo) -> AxisInfo:
 
 @rule("tt.splat")
 def _splat(op: Op, a: AxisInfo) -> AxisInfo:
-    return uniform(op.result.type, a.divisibility[0], a.constant, a.non_negative)
+    return uniform(op.result.type, a.divisibility[0], a.constant, a.maximum)
 
 
 def _rearranged(op: Op, a: AxisInfo, sources: Sequence[int | None]) -> AxisInfo:
@@ -361,7 +389,7 @@ def _rearranged(op: Op, a: AxisInfo, sources: Sequence[int | None]) -> AxisInfo:
     step, sizes = step_of(type_), uniform(type_).constancy
     everywhere = min(a.divisors(step=step))
     if a.constancy == uniform(op.operands[0].type).constancy and len(op.operands) == 1:
-        return uniform(type_, everywhere, a.constant, a.non_negative)
+        return uniform(type_, everywhere, a.constant, a.maximum)
     figures = []
     for dim, size in zip(sources, sizes, strict=True):
         if dim is None:
@@ -370,7 +398,7 @@ def _rearranged(op: Op, a: AxisInfo, sources: Sequence[int | None]) -> AxisInfo:
             run = min(a.contiguity[dim], size)
             figures.append((run, a.divisor(dim, run, step), min(a.constancy[dim], size)))
     contiguity, divisibility, constancy = zip(*figures, strict=True)
-    return AxisInfo(contiguity, divisibility, constancy, a.constant, a.non_negative)
+    return AxisInfo(contiguity, divisibility, constancy, a.constant, a.maximum)
 
 
 def _shape(type_: Type) -> tuple[int, ...]:

@@ -32,6 +32,7 @@ BUILT_IN = {
     "rewrite-block-pointers": "workbench.passes.rewrite_block_pointers",
     "update-async-wait-count": "workbench.passes.update_async_wait_count",
     "allocate-shared-memory": "workbench.passes.allocation.allocate_shared_memory",
+    "insert-proxy-fences": "workbench.passes.insert_proxy_fences",
     "insert-barriers": "workbench.passes.insert_barriers",
     "lower-to-llvm": "workbench.passes.lowering.lower_to_llvm",
     "choose-lowerings": "workbench.passes.choose_lowerings",

@@ -34,7 +34,7 @@ class Kernel(Shown):
 
         #: How it was lowered: every pass, with its steps.
         self.trace = trace
-        self.target = target.name
+        self.target, self.fuses = target.name, target.fuses
         #: The module that `lower-to-llvm` was given.
         self.module = trace.passes[-1].before
         self.signature = signature_of(self.module.graph, entry_point(self.module.graph, name))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from workbench.ir.graph import Op, Value
 from workbench.ir.syntax import enum_name
-from workbench.ir.types import BF16, TensorType, element_of
+from workbench.ir.types import ScalarType, Type, element_of
 from workbench.passes.lowering.buffer import Buffer
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering, lowers
@@ -16,7 +16,7 @@ from workbench.passes.lowering.shared import element_addresses
 from workbench.passes.lowering.spread import bytes_of, register_type
 from workbench.passes.lowering.target import Ordering
 
-_KINDS = {"and": "_and", "or": "_or", "xor": "_xor", "exch": "xchg"}
+_KINDS = {"and": "_and", "or": "_or", "xor": "_xor", "exch": "xchg", "inc": "uinc_wrap", "dec": "udec_wrap"}
 
 
 def _each_element(
@@ -26,10 +26,8 @@ def _each_element(
     data = op.result if op.results else op.operand("value")
     b, spread, type_ = cx.b, cx.spread(data), register_type(data.type)
     ordering = Ordering(str(enum_name(op, "sem")), str(enum_name(op, "scope")))
-    if not isinstance(data.type, TensorType) and ordering.semantics in ("release", "acq_rel"):
-        cx.explain(
-            "release", "One thread releases for the whole program, so it first waits for the others' writes."
-        )
+    if ordering.releases:
+        cx.explain("release", "It releases for the whole program, so the threads first wait for each other.")
         cx.target.barrier(b)
     old: dict[int, Reg] = {}
     for (register,), address, enabled in accesses(cx, op.operand("ptr"), mask, offsets, steps=()):
@@ -41,9 +39,13 @@ def _each_element(
         (old[register],) = b.choose(enabled, perform, lambda: [b.const(0, type_)]) if enabled else perform()
     values = spread.with_copies(old)
     cx.explain("atomic", f"Each element's first holder makes one {ordering.semantics} atomic access.")
+    is_shared = spread.copy_bits and op.results and op.result.users
+    if ordering.acquires and not is_shared:
+        cx.explain("acquire", "It acquires for the whole program, so the threads then wait for each other.")
+        cx.target.barrier(b)
     if not op.results:
         return
-    if spread.copy_bits and op.result.users:
+    if is_shared:
         cx.explain(
             "share-result", "The other holders need the old value too, and get it through shared memory."
         )
@@ -54,15 +56,20 @@ def _each_element(
     cx[op.result] = values
 
 
+def operation_on(op: Op, name: str, element: Type) -> tuple[str, str]:
+    """The operation of `llvm.atomicrmw` for one of Triton's, and the LLVM type in which it is done."""
+    is_float = isinstance(element, ScalarType) and element.is_float
+    bits = WIDTHS[register_type(element)]
+    if is_float and name in ("fadd", "max", "min"):
+        if bits >= 16:
+            return f"f{name.removeprefix('f')}", element.text
+    elif bits > 1 and name != "fadd":
+        return _KINDS.get(name, name), f"i{bits}"
+    raise op.error(f"cannot be done on {element}")
+
+
 def read_modify_write(cx: Lowering, op: Op, value: Value, offsets: Value | None = None) -> None:
-    name = str(enum_name(op, "atomic_rmw_op"))
-    kind, type_ = _KINDS.get(name, name), register_type(value.type)
-    if name != "fadd":
-        type_ = f"i{WIDTHS[type_]}"
-    elif element_of(value.type) is BF16:
-        type_ = "bf16"
-    if type_ == "i1" or (name == "fadd" and type_ == "i8"):
-        raise op.error(f"cannot be done on {element_of(value.type)}")
+    kind, type_ = operation_on(op, str(enum_name(op, "atomic_rmw_op")), element_of(value.type))
 
     def act(register: int, address: Reg, ordering: Ordering) -> Reg:
         return cx.target.atomic(cx.b, kind, address, cx.b.bitcast(cx[value][register], type_), ordering)
@@ -125,13 +132,17 @@ def atomic_poll(cx: Lowering, op: Op) -> None:
     for (register,), address, _ in accesses(cx, op.operand("ptr"), None, steps=()):
 
         def attempt(
-            _: list[Reg], wanted: Reg = expected[register], at: Reg = address
+            waiting: list[Reg], wanted: Reg = expected[register], at: Reg = address
         ) -> tuple[Reg, list[Reg]]:
-            found = cx.target.atomic_load(b, at, wanted.type, ordering)
-            cx.target.before_repeating(b)
-            return b.compare("ne", found, wanted), []
+            def load() -> list[Reg]:
+                return [b.compare("ne", cx.target.atomic_load(b, at, wanted.type, ordering), wanted)]
 
-        b.repeat([], attempt, enter=cx.owns(spread))
+            (differs,) = b.choose(waiting[0], load, lambda: waiting)
+            again = b.compare("ne", cx.target.ballot(b, differs), 0)
+            cx.target.before_repeating(b)
+            return again, [differs]
+
+        b.repeat([cx.owns(spread) or b.const(1, "i1")], attempt)
     cx.target.barrier(b)
     cx[op.result] = [b.const(1, "i1")] * spread.count
 
@@ -145,15 +156,14 @@ def scatter_atomically(cx: Lowering, op: Op) -> None:
         raise op.error(f"cannot be done on {element_of(values.type)}: it takes 32 or 64 bits")
     if spread.copy_bits and op.result.is_used:
         raise op.error("gives old values in a layout where threads share elements: use one without copies")
+    kind, computed_in = operation_on(op, name, element_of(values.type))
     addresses = element_addresses(cx, op.operand("dst"), op.operand("indices"), op.attr("axis"))
     old: dict[int, Reg] = {}
     for register in spread.distinct:
 
         def perform(at: int = register) -> list[Reg]:
-            value = b.bitcast(cx[values][at], type_ if name == "fadd" else f"i{WIDTHS[type_]}")
-            return [
-                b.bitcast(cx.target.atomic_shared(b, _KINDS.get(name, name), addresses[at], value), type_)
-            ]
+            value = b.bitcast(cx[values][at], computed_in)
+            return [b.bitcast(cx.target.atomic_shared(b, kind, addresses[at], value), type_)]
 
         enabled = b.all_of(cx[mask][register] if mask else None, cx.owns(spread))
         (old[register],) = b.choose(enabled, perform, lambda: [b.const(0, type_)]) if enabled else perform()

@@ -11,10 +11,11 @@ from typing import Any
 
 from workbench.errors import Error, Place
 from workbench.ir.graph import Block, Graph, Op, Value
+from workbench.passes.access_widths import Axes
 from workbench.passes.allocation import scratch_of
-from workbench.passes.axis_info import AxisInfos
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Reg
+from workbench.passes.lowering.guards import guard
 from workbench.passes.lowering.spread import Spread, spread_over
 from workbench.passes.lowering.target import Target
 from workbench.passes.step import Step
@@ -41,7 +42,7 @@ class Lowering:
     """
 
     def __init__(
-        self, graph: Graph, target: Target, b: Builder, axes: AxisInfos, steps: list[Step], threads: int
+        self, graph: Graph, target: Target, b: Builder, axes: Axes, steps: list[Step], threads: int
     ) -> None:
         self.graph, self.target, self.b, self.axes, self.steps = graph, target, b, axes, steps
         self.warp_size, self.num_warps = graph.warp_size, graph.num_warps
@@ -85,7 +86,9 @@ class Lowering:
         self.op, self.b.op = op, op.id
         position = len(self.steps)
         try:
-            rule(self, op)
+            if op in self.axes.guarded:
+                guard(self, op)
+            self.target.apply(self, op, rule)
         except Error as error:
             raise (
                 error if error.place else op.error(f"cannot be lowered: {error.cause}", error.notes)

@@ -50,7 +50,7 @@ def _travels_in_words(value: Value, registers: Sequence[Reg]) -> bool:
 def note_divisibility(cx: Lowering, value: Value, register: Reg) -> None:
     """Tell the builder of the low bits that are zero in a parameter."""
     if isinstance(value.type, ScalarType) and not value.type.is_float:
-        register.may &= -cx.axes[value].divisibility[0]
+        register.may &= -cx.axes.proven[value].divisibility[0]
 
 
 @lowers("scf.for")
@@ -71,7 +71,9 @@ def for_loop(cx: Lowering, op: Op) -> None:
         again = b.compare("ugt", b.sub(upper, registers[0]), step)
         return again, [b.add(registers[0], step), *following]
 
-    final = b.repeat([lower, *carrier.pack(op.operands[3:])], body, enter=b.compare(below, lower, upper))
+    # A step that is not positive gives no trip, rather than one that never ends.
+    enter = b.all_of(b.compare(below, lower, upper), b.compare(below, b.const(0, step.type), step))
+    final = b.repeat([lower, *carrier.pack(op.operands[3:])], body, enter=enter)
     carrier.unpack(final[1:], op.results)
 
 

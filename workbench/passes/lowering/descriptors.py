@@ -8,8 +8,9 @@ from typing import NamedTuple, cast
 
 from workbench.ir.graph import Op, Value
 from workbench.ir.syntax import enum_name
-from workbench.ir.types import BF16, ScalarType, TensorDescType, TensorType
+from workbench.ir.types import ScalarType, TensorDescType, TensorType
 from workbench.layouts.gf2 import log2
+from workbench.passes.lowering.atomics import operation_on
 from workbench.passes.lowering.buffer import Buffer
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
@@ -18,7 +19,6 @@ from workbench.passes.lowering.spread import Spread, bytes_of, register_type
 from workbench.passes.lowering.target import Hints, Ordering
 from workbench.runtime.signature import float_bits
 
-_INTEGER_ATOMICS = {"and": "_and", "or": "_or", "xor": "_xor", "inc": "uinc_wrap", "dec": "udec_wrap"}
 ROW_OPS = ("tt.descriptor_gather", "tt.descriptor_scatter")
 _ROW_NUMBER_BYTES = 4
 
@@ -164,15 +164,15 @@ def reduce_into(
     coordinates: Sequence[Sequence[Reg]],
     values: Sequence[Reg],
 ) -> None:
-    b, element, kind = cx.b, descriptor.block.element, str(enum_name(op, "kind"))
+    b, element, name = cx.b, descriptor.block.element, str(enum_name(op, "kind"))
     if isinstance(element, ScalarType) and element.is_float:
-        if kind in _INTEGER_ATOMICS or element.bits < 16:
-            raise op.error(f"cannot {kind} values of {element}")
-        kind = f"f{kind}"
-    elif kind in ("min", "max") and element.text.startswith("ui"):
-        kind = f"u{kind}"
+        if name not in ("add", "min", "max"):
+            raise op.error(f"cannot {name} values of {element}")
+        name = name.replace("add", "fadd")
+    elif name in ("min", "max") and element.text.startswith("ui"):
+        name = f"u{name}"
+    kind, type_ = operation_on(op, name, element)
     for register in spread.distinct:
         address, inside = descriptor.locate(cx, coordinates[register])
-        value = b.bitcast(values[register], "bf16") if element is BF16 else values[register]
         with b.when(b.all_of(inside, cx.owns(spread))):
-            cx.target.atomic(b, _INTEGER_ATOMICS.get(kind, kind), address, value, Ordering())
+            cx.target.atomic(b, kind, address, b.bitcast(values[register], type_), Ordering())

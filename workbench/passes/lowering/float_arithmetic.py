@@ -19,7 +19,7 @@ from workbench.passes.lowering.floats import convert, working_type
 from workbench.passes.lowering.number import Number, call, negated, where
 
 _FUSIBLE = "{fastmathFlags = #llvm.fastmath<contract>}"
-_EXTREMES = {"maximumf": "maximum", "minimumf": "minimum", "maxnumf": "maxnum", "minnumf": "minnum"}
+_EXTREMES = {"maximumf": "maximum", "minimumf": "minimum", "maxnumf": "maximumnum", "minnumf": "minimumnum"}
 
 
 def compute_in(cx: Lowering, op: Op, wide: Type, compute: Callable[..., Reg], *, exact: bool = False) -> None:
@@ -159,12 +159,12 @@ def float_extreme(cx: Lowering, op: Op) -> None:
 @lowers("tt.clampf")
 def clamp(cx: Lowering, op: Op) -> None:
     """A maximum and a minimum for each register."""
-    b, kind = cx.b, "imum" if enum_name(op, "propagateNan") == "all" else "num"
+    b, kind = cx.b, "" if enum_name(op, "propagateNan") == "all" else "num"
     compute_in(
         cx,
         op,
         working_type(element_of(op.result.type)),
-        lambda x, low, high: _intrinsic(b, f"min{kind}", _intrinsic(b, f"max{kind}", x, low), high),
+        lambda x, low, high: _intrinsic(b, f"minimum{kind}", _intrinsic(b, f"maximum{kind}", x, low), high),
         exact=True,
     )
 

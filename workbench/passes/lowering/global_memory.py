@@ -30,13 +30,13 @@ def vector_steps(
 ) -> tuple[list[int], str]:
     """The steps between elements that one access can move together, and what allows no more."""
     # What Triton proved of the first registers, before it rewrote the addresses.
-    promised = cx.op.attr("contiguity", 1)
+    promised = cx.op.attr("contiguity", 1) if cx.axes.takes_promises else 1
     spread, most = cx.spread(offsets or pointer), WIDEST_ACCESS // element_size(pointer.type)
     best: tuple[list[int], str] = [], "a thread holds no two neighbouring elements"
     for dim in reversed(range(len(spread.shape))):
         if (held := spread.run(dim)) == 1:
             continue
-        width, why = cx.axes.vector_width(pointer, dim, mask, offsets)
+        width, why = cx.axes.likely.vector_width(pointer, dim, mask, offsets)
         if width < promised and spread.register[0] == 1 << spread.shift(dim):
             width, why = promised, f"the op promises a contiguity of {promised}"
         if held < width:

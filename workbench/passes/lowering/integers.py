@@ -21,6 +21,8 @@ _PLAIN: dict[str, Callable[[Builder, Reg, Reg], Reg]] = {
     "arith.andi": Builder.and_,
     "arith.ori": Builder.or_,
     "arith.xori": Builder.xor,
+}
+_SHIFTS: dict[str, Callable[[Builder, Reg, Reg], Reg]] = {
     "arith.shli": Builder.shl,
     "arith.shrui": Builder.lshr,
     "arith.shrsi": Builder.ashr,
@@ -34,7 +36,7 @@ def for_each_register(cx: Lowering, op: Op, compute: Callable[..., Reg]) -> None
     spread, operands = cx.spread(op.result), [cx[value] for value in op.operands]
     same = 0
     if spread.count > 1:
-        for dim, run in enumerate(cx.axes[op.result].constancy):
+        for dim, run in enumerate(cx.axes.proven[op.result].constancy):
             same |= (min(run, spread.run(dim)) - 1) << spread.shift(dim)
     if same:
         firsts = [spread.register_of[element & ~same] for element in spread.elements]
@@ -52,6 +54,22 @@ def integer_arithmetic(cx: Lowering, op: Op) -> None:
     """One instruction for each register, unless another register has the same value or a constant folds."""
     instruction, b = _PLAIN[op.name], cx.b
     for_each_register(cx, op, lambda x, y: instruction(b, x, y))
+
+
+@lowers(*_SHIFTS)
+def shift(cx: Lowering, op: Op) -> None:
+    """One shift for each register. Past the width, NVIDIA shifts every bit out, and AMD wraps the amount."""
+    instruction, b, width = _SHIFTS[op.name], cx.b, WIDTHS[register_type(op.result.type)]
+
+    def compute(x: Reg, by: Reg) -> Reg:
+        if by.may < width:
+            return instruction(b, x, by)
+        if cx.target.layouts_for.startswith("hip"):
+            return instruction(b, x, b.and_(by, width - 1))
+        beyond = b.ashr(x, width - 1) if op.name == "arith.shrsi" else b.const(0, x.type)
+        return b.select(b.compare("ult", by, width), instruction(b, x, b.and_(by, width - 1)), beyond)
+
+    for_each_register(cx, op, compute)
 
 
 @lowers(*_EXTREMES)

@@ -13,7 +13,6 @@ from workbench.ir import edits
 from workbench.ir.checks import check_runnable
 from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
-from workbench.passes.axis_info import analyse
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import Line, Program, Reg, code_by_op
 from workbench.passes.lowering.context import Lowering
@@ -88,7 +87,7 @@ def emit(graph: Graph, function: Op, target: Target, steps: list[Step]) -> list[
     signature = signature_of(graph, function)
 
     def body(b: Builder, arguments: list[Reg]) -> None:
-        cx = Lowering(graph, target, b, analyse(graph), steps, signature.threads)
+        cx = Lowering(graph, target, b, target.axes(graph), steps, signature.threads)
         remaining = iter(arguments)
         for value, parameter in zip(function.body.arguments, signature.parameters, strict=True):
             cx[value] = receive(cx, value, parameter, [next(remaining) for _ in parameter.registers])

@@ -119,11 +119,11 @@ class Number:
         return self.intrinsic("fma", factor, term)
 
     def min(self, other: Operand) -> Number:
-        """Of a NaN and a number, the number."""
-        return self.intrinsic("minnum" if self.is_float else "smin", other)
+        """Of a NaN and a number, the number. -0 is less than +0, which `minnum` would leave to the target."""
+        return self.intrinsic("minimumnum" if self.is_float else "smin", other)
 
     def max(self, other: Operand) -> Number:
-        return self.intrinsic("maxnum" if self.is_float else "smax", other)
+        return self.intrinsic("maximumnum" if self.is_float else "smax", other)
 
     def with_sign_of(self, other: Number) -> Number:
         return self.intrinsic("copysign", other)

@@ -13,11 +13,12 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from workbench.passes.access_widths import Axes, axes_of
 from workbench.passes.lowering.builder import Builder, vector_of
 from workbench.passes.lowering.code import WIDTHS, Line, Program, Reg
 
 if TYPE_CHECKING:
-    from workbench.ir.graph import Op
+    from workbench.ir.graph import Graph, Op
     from workbench.passes.lowering.context import Lowering, Rule
     from workbench.passes.lowering.descriptors import Descriptor
     from workbench.passes.lowering.matrix import MatrixInstruction
@@ -42,6 +43,14 @@ class Ordering(NamedTuple):
 
     semantics: str = "relaxed"
     scope: str = "gpu"
+
+    @property
+    def acquires(self) -> bool:
+        return self.semantics in ("acquire", "acq_rel")
+
+    @property
+    def releases(self) -> bool:
+        return self.semantics in ("release", "acq_rel")
 
 
 class WaveLoad(NamedTuple):
@@ -242,7 +251,7 @@ class Target(ABC):
     ) -> Reg:
         """On integers. Gives the old value."""
         pointer = self.global_pointer(b, address, size_of([value]), write=True)
-        failure = "acquire" if ordering.semantics.startswith("acq") else "monotonic"
+        failure = "acquire" if ordering.acquires else "monotonic"
         how = f"{self._ordered(ordering)} {failure}"
         template = f"llvm.cmpxchg %s, %s, %s {how} : {pointer.type}, {value.type}"
         pair = b.effect(template, f"!llvm.struct<({value.type}, i1)>", pointer, expected, value)
@@ -330,6 +339,18 @@ class Target(ABC):
     @abstractmethod
     def fail(self, b: Builder, message: str) -> None:
         """Stop the kernel, because an assertion does not hold."""
+
+    def abandon(self, b: Builder, message: str) -> None:
+        """Stop the kernel, because it was lowered for indices other than those it has (see `guards`)."""
+        self.fail(b, message)
+
+    def axes(self, graph: Graph) -> Axes:
+        """What lowering may take to be true of the values."""
+        return axes_of(graph)
+
+    def apply(self, cx: Lowering, op: Op, rule: Rule) -> None:
+        """Lower an op by its rule. A target that checks kernels adds its checks here."""
+        rule(cx, op)
 
     def open_descriptor(self, b: Builder, descriptor: Descriptor) -> Descriptor:
         """A target whose descriptors may stand for tensor maps in memory reads those here."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Sequence
+import mmap
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -12,21 +13,21 @@ from workbench.runtime.signature import Array, Signature
 from workbench.targets.cpu.arrays import footprint
 from workbench.targets.cpu.machine import races, state
 from workbench.targets.cpu.machine.state import TAG_SHIFT, TAGS, Machine
-from workbench.targets.cpu.native import WORD, size_of
+from workbench.targets.cpu.native import WORD, as_array, size_of
 from workbench.targets.cpu.plan import Plan, round_up
 
 ALIGNMENT = 128
 #: The regions that come before those of the arguments: untagged addresses, and the program's global scratch.
 SCRATCH_TAG, FIRST_TAG = 1, 2
 _COPY_ROUNDS_IN_FLIGHT = 16
-_MOST_HISTORY_BYTES = 1 << 30
 
 
 class Reachable(NamedTuple):
-    """An array that the kernel may access, and what an error calls it."""
+    """An array that the kernel may access, what an error calls it, and whether its accesses are watched."""
 
     name: str
     array: Array
+    watched: bool = False
 
 
 def tagged(address: int, tag: int) -> int:
@@ -39,91 +40,108 @@ def tensor_memory_start(shared_bytes: int) -> int:
 
 
 class Core:
-    """Owns all that its `machine` points to."""
+    """Owns all that its `machine` points to. `size` is about how much memory that takes."""
 
     def __init__(
-        self, signature: Signature, plan: Plan, frame_bytes: int, arrays: Sequence[Reachable]
+        self, signature: Signature, plan: Plan, frame_bytes: int, arrays: Sequence[Reachable], checks: bool
     ) -> None:
         self._memory: list[np.ndarray] = []
-        machine = self.machine = Machine(self.allocate(size_of(Machine)))
         threads, chip = signature.threads, tensor_memory_start(signature.shared_bytes) + plan.tensor_memory
+        warps, mbarriers = signature.num_warps, state.MOST_MBARRIERS * plan.has_mbarriers
+        actors, lines = state.ENGINES * warps + mbarriers, chip // races.LINE | 1
         capacity = 1 << (_COPY_ROUNDS_IN_FLIGHT * plan.copies).bit_length()
         frame_bytes = round_up(frame_bytes, ALIGNMENT // 2)
+        # A careful build keeps a twin of each of these bytes.
+        cleared = {
+            "machine": size_of(Machine),
+            "program_ids": 3 * WORD,
+            "warps": warps * size_of(state.Warp),
+            "threads": threads * size_of(state.Thread),
+            "regions": max(TAGS, 2 + len(arrays)) * size_of(state.Region),
+            "notes": plan.notes,
+            "mbarriers": (mbarriers + 1) * size_of(state.Mbarrier),
+            "shared": chip + WORD,
+            "outbox": plan.mailbox,
+            "inbox": plan.mailbox,
+            "workspace": plan.workspace,
+            "row": plan.row,
+            "global_scratch": plan.global_scratch,
+            "times": actors * WORD,
+            "sources": len(state.Taint) * state.SOURCES * size_of(state.Source),
+            **dict.fromkeys(("zeros", "sink", "staged", "rivals"), ALIGNMENT),
+        }
+        # The machine writes these before it reads them.
+        uncleared = {
+            "frames": threads * frame_bytes,
+            "in_flight": chip + 2 * WORD,
+            "clocks": (warps + 2 * mbarriers) * (actors + 1) * WORD,
+            "copies": threads * capacity * size_of(state.Copy),
+            "flights": (state.MOST_FLIGHTS + 1) * size_of(state.Flight) * plan.has_mbarriers,
+            "cells": races.LINE * lines * size_of(state.Cell) * checks,
+        }
+        fields, twin = self._lay_out(cleared, np.zeros, copies=1 + plan.is_careful)
+        self.machine = Machine(fields.pop("machine"))
+        self.size = sum(cleared.values()) + sum(uncleared.values())
+        self.set(**fields, **self._lay_out(uncleared, np.empty)[0])
         self.set(
+            checks=checks,
+            twin=twin * plan.is_careful,
             warp_size=signature.warp_size,
-            warp_count=signature.num_warps,
+            warp_count=warps,
             default_warps=plan.default_warps,
             frame_bytes=frame_bytes,
             shared_bytes=signature.shared_bytes,
             chip_bytes=chip,
             copy_capacity=capacity,
+            actors=actors,
+            lines=lines,
             constants=self.words([constant.ctypes.data for constant in plan.constants]),
+            buffers=self.words(plan.buffers),
+            global_scratch=tagged(fields["global_scratch"], SCRATCH_TAG),
         )
-        sizes = {
-            "program_ids": 3 * WORD,
-            "warps": signature.num_warps * size_of(state.Warp),
-            "threads": threads * size_of(state.Thread),
-            "notes": plan.notes,
-            "mbarriers": (state.MOST_MBARRIERS + 1) * size_of(state.Mbarrier) * plan.has_mbarriers,
-            "zeros": ALIGNMENT,
-            "sink": ALIGNMENT,
-            "outbox": plan.mailbox,
-            "inbox": plan.mailbox,
-            "workspace": plan.workspace,
-        }
-        self.set(**{name: self.allocate(size) for name, size in sizes.items()})
-        # The machine writes these before it reads them.
-        sizes = {
-            "frames": threads * frame_bytes,
-            "shared": chip + WORD,
-            "in_flight": chip + 2 * WORD,
-            "copies": threads * capacity * size_of(state.Copy),
-            "flights": (state.MOST_FLIGHTS + 1) * size_of(state.Flight) * plan.has_mbarriers,
-        }
-        self.set(**{name: self.allocate(size, cleared=False) for name, size in sizes.items()})
-        scratch = Array(self.allocate(plan.global_scratch), "uint8", 1, (plan.global_scratch,), (1,), True)
-        machine.global_scratch = tagged(scratch.address, SCRATCH_TAG)
+        if checks and chip:
+            # Few of these are ever touched, and a mapping takes no memory for the rest.
+            reads = mmap.mmap(-1, races.slots_in(self.machine) * races.LINE * lines * WORD, mmap.MAP_PRIVATE)
+            self.set(reads=self._keep(np.frombuffer(reads, np.uint8)))
+        scratch = Array(fields["global_scratch"], "uint8", 1, (plan.global_scratch,), (1,), True)
         self.arrays = [Reachable("the program's global scratch", scratch), *arrays]
         self._describe_arrays()
-
-    @property
-    def size(self) -> int:
-        return sum(array.nbytes for array in self._memory)
 
     def set(self, **fields: int) -> None:
         for name, value in fields.items():
             setattr(self.machine, name, value)
 
-    def allocate(self, size: int, cleared: bool = True) -> int:
-        self._memory.append((np.zeros if cleared else np.empty)(size + 2 * ALIGNMENT, np.uint8))
-        return round_up(ctypes.addressof(ctypes.c_char.from_buffer(self._memory[-1].data)), ALIGNMENT)
-
     def words(self, numbers: Sequence[int]) -> int:
-        self._memory.append(np.array(numbers, np.uint64))
-        return self._memory[-1].ctypes.data
+        return self._keep(np.array(numbers, np.uint64))
+
+    def fingerprint(self) -> int:
+        """Of all that its program holds, in registers and on the chip."""
+        machine = self.machine
+        frames = as_array(
+            machine.frames, machine.warp_count * machine.warp_size * machine.frame_bytes, np.uint8
+        )
+        return hash(
+            (frames.tobytes(), as_array(machine.shared.address, machine.chip_bytes, np.uint8).tobytes())
+        )
+
+    def _keep(self, array: np.ndarray) -> int:
+        self._memory.append(array)
+        return array.ctypes.data
+
+    def _lay_out(
+        self, sizes: dict[str, int], make: Callable[..., np.ndarray], copies: int = 1
+    ) -> tuple[dict[str, int], int]:
+        """The address of each part of one block of memory, and the block's size."""
+        *offsets, total = accumulate((round_up(size + 1, ALIGNMENT) for size in sizes.values()), initial=0)
+        start = round_up(self._keep(make(copies * total + ALIGNMENT, np.uint8)), ALIGNMENT)
+        return {name: start + offset for name, offset in zip(sizes, offsets, strict=True)}, total
 
     def _describe_arrays(self) -> None:
-        count = 1 + len(self.arrays)
-        self.set(regions=self.allocate(max(TAGS, count) * size_of(state.Region)), region_count=count)
-        for tag, (_, array) in enumerate(self.arrays, SCRATCH_TAG):
+        self.set(region_count=1 + len(self.arrays))
+        for tag, (_, array, watched) in enumerate(self.arrays, SCRATCH_TAG):
             region, (start, run, steps, _) = self.machine.regions[tag], footprint(array)
             region.start, region.run, region.read_only = tagged(start, tag), run, not array.writable
-            region.readable, region.writable = run, run * array.writable
+            region.readable, region.writable, region.watched = run, run * array.writable, watched
             if steps:
                 region.levels = len(steps)
                 region.steps = state.Words(self.words([number for step in steps for number in step]))
-
-    def look_for_races(self, plan: Plan) -> None:
-        machine, mbarriers = self.machine, state.MOST_MBARRIERS * plan.has_mbarriers
-        actors = state.ENGINES * machine.warp_count + mbarriers
-        history = machine.chip_bytes * races.stamps_per_byte(machine) * WORD
-        if history > _MOST_HISTORY_BYTES:
-            raise MemoryError
-        self.set(
-            actors=actors,
-            buffers=self.words([site.buffer for site in plan.sites]),
-            writers=self.allocate(machine.chip_bytes * WORD),
-            times=self.words([1] * actors),
-            clocks=self.allocate((machine.warp_count + 2 * mbarriers) * actors * WORD),
-            history=self.allocate(history),
-        )

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
+from workbench.ir.syntax import row_of
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Block, Jump, Program, Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.targets.cpu.machine.memory import complain
-from workbench.targets.cpu.machine.state import WAIT_BITS, Machine, Thread, Wait
+from workbench.targets.cpu.machine import chip_memory, taint
+from workbench.targets.cpu.machine.state import WAIT_BITS, Machine, Taint, Thread, Wait
 from workbench.targets.cpu.native import WORD, Record, fields_of
 from workbench.targets.cpu.plan import Plan, Service, append, round_up
 from workbench.targets.cpu.translate import symbol
+from workbench.targets.cpu.twins import TAINT_OF, Twins
 
 POINTER, _TOKEN = "!llvm.ptr", "!llvm.token"
+#: In their regions, each lane takes its own way.
+_FOR_EACH_ELEMENT = ("tt.reduce", "tt.scan", "tt.map_elementwise")
 _NEVER_RECOMPUTED = ("llvm.load", "llvm.call", "llvm.intr", "llvm.extract", "llvm.insert")
 
 
@@ -29,17 +34,20 @@ class Coroutine(Builder):
         super().__init__(program, name, [POINTER], "i64", attributes='passthrough = ["presplitcoroutine"]')
         self.plan, (self.thread,) = plan, self.params
         plan.coroutines.append(name)
+        self._twinned: set[Reg] = set()
+        self._sources: dict[Reg, Reg] = {}
         null = self.pure(f"llvm.mlir.zero : {POINTER}", POINTER)
         template = f"llvm.intr.coro.id %s, %s, %s, %s : (i32, {POINTER}, {POINTER}, {POINTER}) -> {_TOKEN}"
         identity = self.effect(template, _TOKEN, self.i32(0), null, null, null)
         asked, run, self._leave = self.new_block(), self.new_block(), self.new_block()
-        self.branch(self.compare("eq", self.thread, null), Jump(asked), Jump(run))
+        super().branch(self.compare("eq", self.thread, null), Jump(asked), Jump(run))
         with self.inside(asked):
             self.return_(self.effect("llvm.intr.coro.size : i64", "i64"))
         self.resume(run)
         template = f"llvm.intr.coro.begin %s, %s : ({_TOKEN}, {POINTER}) -> {POINTER}"
         self._handle = self.effect(template, POINTER, identity, self.get(Thread, "frame", POINTER))
         self.machine = self.get(Thread, "machine", POINTER)
+        self._to_twin = self.get(Machine, "twin")
 
     def close(self) -> None:
         self.set(Thread, "request", self.word(Wait.FINISHED))
@@ -48,6 +56,8 @@ class Coroutine(Builder):
             template = f"llvm.intr.coro.end %s, %s, %s : ({POINTER}, i1, {_TOKEN}) -> i1"
             self.effect(template, "i1", self._handle, self.const(0, "i1"), self._no_token())
             self.return_(self.word(0))
+        if self.plan.is_careful:
+            Twins(self, self._to_twin, self._twinned, self._sources).add_to_function()
         _freeze_what_leaves_blocks(self.function.blocks)
         self.plan.instructions = self.program.size
 
@@ -57,6 +67,12 @@ class Coroutine(Builder):
     @property
     def site(self) -> int:
         return self.plan.site(self.cx.op)
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether all threads take the same way through the op in hand."""
+        ops = (each for op in (self.cx.op, *self.cx.calls) for each in (op, *op.ancestors()))
+        return not any(op.name in _FOR_EACH_ELEMENT for op in ops)
 
     def wait(self, what: Wait) -> None:
         """Suspend, until the scheduler has brought this about."""
@@ -71,13 +87,14 @@ class Coroutine(Builder):
     def leave_if_halted(self) -> None:
         halted = self.load(self._field(Machine, "halted"), "i64", WORD, volatile=True)
         onwards = self.new_block()
-        self.branch(self.compare("ne", halted, 0), Jump(self._leave), Jump(onwards))
+        super().branch(self.compare("ne", halted, 0), Jump(self._leave), Jump(onwards))
         self.resume(onwards)
 
     # The machine's records
 
     def _field(self, record: type[Record], name: str) -> Reg:
-        return self.beyond(self.thread if record is Thread else self.machine, fields_of(record)[name][0])
+        field = self.beyond(self.thread if record is Thread else self.machine, fields_of(record)[name][0])
+        return self.twinned(field) if name in ("votes", "ballot") else field
 
     def get(self, record: type[Record], name: str, type_: str = "i64") -> Reg:
         """A field of this thread, or of its machine."""
@@ -110,14 +127,65 @@ class Coroutine(Builder):
         cast = "zext" if value.type == "i1" else "sext"
         return self.in_place(f"llvm.{cast} %s : {value.type} to i64", "i64", value)
 
-    def ask(self, function: Callable[..., Any], *arguments: Reg | int | None) -> Reg:
+    def ask(self, function: Callable[..., Any], *arguments: Reg | int | None, result: str = POINTER) -> Reg:
         """Call a function of `machine`. What it gives is seen as a pointer."""
         self.plan.imports[symbol(function)] = function
-        return self.call(symbol(function), [self.word(argument) for argument in arguments], POINTER)
+        return self.call(symbol(function), [self.word(argument) for argument in arguments], result)
+
+    def ask_number(self, function: Callable[..., Any], *arguments: Reg | int | None) -> Reg:
+        return self.ask(function, *arguments, result="i64")
 
     def complain(self, message: str) -> None:
         """Fail, with a message that continues a sentence about the op."""
-        self.ask(complain, self.thread, self.site, append(self.plan.messages, message))
+        literal = message.replace("{", "{{").replace("}", "}}")
+        self.ask(chip_memory.complain, self.thread, self.site, append(self.plan.messages, literal), 0, False)
+
+    def check(self, is_wrong: Reg, message: str, number: Reg | int = 0) -> None:
+        """The same on a condition, if the launch has checks. `{}` in the message stands for the number."""
+        if is_wrong.const != 0:
+            with self.when(is_wrong):
+                self.ask(
+                    chip_memory.complain,
+                    self.thread,
+                    self.site,
+                    append(self.plan.messages, message),
+                    number,
+                    True,
+                )
+
+    # Taints
+
+    def twinned(self, pointer: Reg) -> Reg:
+        """Say that a pointer leads into the core's own memory, where values keep their taints."""
+        self._twinned.add(pointer)
+        return pointer
+
+    def taint_of(self, value: Reg | None) -> Reg:
+        return self.in_place(TAINT_OF, "i64", value) if value else self.word(0)
+
+    def tainted_where(
+        self, conditions: Sequence[Reg], values: Sequence[Reg], kind: Taint, message: str
+    ) -> list[Reg]:
+        """The values, each tainted if its condition holds. The usual build only tells the machine of that."""
+        applies = reduce(self.or_, dict.fromkeys(conditions))
+        number = append(self.plan.messages, message)
+        source = self.ask_number(taint.source_of, self.thread, self.site, kind, number, applies)
+        if not self.plan.is_careful:
+            return list(values)
+        pairs, byte = list(zip(conditions, values, strict=True)), self.resize(source, "i8")
+        made = {}
+        for condition, value in dict.fromkeys(pairs):
+            own = self.select(condition, byte, self.const(0, "i8"))
+            made[condition, value] = self.in_place(f"llvm.freeze %s : {value.type}", value.type, value)
+            self._sources[made[condition, value]] = own
+        return [made[pair] for pair in pairs]
+
+    def branch(self, condition: Reg, if_true: Jump, if_false: Jump) -> None:
+        if self.plan.is_careful and not row_of(self.cx.op).pure and self.is_uniform:
+            self.ask(taint.check_branch, self.thread, self.site, self.taint_of(condition))
+        super().branch(condition, if_true, if_false)
+
+    # Python, and memory for the code's own use
 
     def serve(self, service: Service, data: Reg) -> None:
         """Call Python."""
@@ -128,7 +196,7 @@ class Coroutine(Builder):
     def workspace(self, size: int) -> Reg:
         """Memory that is this thread's until it next waits."""
         self.plan.workspace = max(self.plan.workspace, size)
-        return self.get(Machine, "workspace", POINTER)
+        return self.twinned(self.get(Machine, "workspace", POINTER))
 
     def in_workspace(self, values: list[Reg]) -> Reg:
         """A pointer to the values, each in a word of its own."""
@@ -143,18 +211,18 @@ class Coroutine(Builder):
         return self.plan.notes - round_up(size, WORD)
 
     def notes(self, offset: Reg | int) -> Reg:
-        return self.advance(self.get(Machine, "notes", POINTER), offset)
+        return self.advance(self.twinned(self.get(Machine, "notes", POINTER)), offset)
 
     # Passing values between lanes
 
     def outbox(self, size: int) -> Reg:
         self.plan.mailbox = max(self.plan.mailbox, size)
-        return self.get(Machine, "outbox", POINTER)
+        return self.twinned(self.get(Machine, "outbox", POINTER))
 
     def inbox(self) -> Reg:
         """Wait for the other lanes. Gives what was the outbox, which may be read until the next wait."""
         self.wait(Wait.WARP)
-        return self.get(Machine, "inbox", POINTER)
+        return self.twinned(self.get(Machine, "inbox", POINTER))
 
     @contextmanager
     def first_lane(self) -> Iterator[None]:

@@ -9,29 +9,113 @@ import numpy as np
 from workbench.errors import Error, Note
 from workbench.targets.cpu.arrays import footprint
 from workbench.targets.cpu.core import SCRATCH_TAG, Core, tensor_memory_start
-from workbench.targets.cpu.machine import races, state
+from workbench.targets.cpu.machine import chip_memory, global_races, races, state
 from workbench.targets.cpu.machine.state import (
     UNTAGGED,
     WAIT_BITS,
     WAIT_MASK,
+    Engine,
     Fault,
     Machine,
+    Taint,
     Use,
     Wait,
     Warp,
 )
-from workbench.targets.cpu.native import WORD, as_array
-from workbench.targets.cpu.plan import Plan
+from workbench.targets.cpu.native import as_array
+from workbench.targets.cpu.plan import Plan, Site
 
 _VERBS = {Use.READ: "reads", Use.WRITE: "writes", Use.ADD: "adds to", Use.COPY: "starts a copy to"}
+_BARRIER = "a barrier between the two would order them (tl.debug_barrier)"
+_RELEASE = (
+    "programs run in any order: make both accesses atomic, or follow the first with an atomic that releases, "
+    "and precede the second with one that acquires it"
+)
 
 
 def explain(core: Core, plan: Plan) -> Error:
     machine = core.machine
-    cause, notes = _cause(core, plan)
-    program = ", ".join(map(str, as_array(machine.program_ids.address, 3, np.int64)))
-    where = f"in program ({program}), {_thread(machine, machine.fault_thread)}"
-    return plan.sites[machine.fault_site].error(f"{cause}, {where}", notes)
+    if machine.fault == Fault.OUT_OF_MEMORY:
+        return Error("there is not enough memory to check this launch: launch it with races=False")
+    if machine.fault == Fault.UNDEFINED:
+        return _undefined(machine, plan)
+    cause, notes = _stray(machine, plan) or _cause(core, plan)
+    return plan.sites[machine.fault_site].error(f"{cause}, {_where(machine, machine.fault_thread)}", notes)
+
+
+def after_false_hint(core: Core, plan: Plan) -> Error | None:
+    """The fault that a core met once a hint had proved false, which may be the hint's doing."""
+    machine = core.machine
+    if not machine.doubted or machine.fault == Fault.UNDECIDED:
+        return None
+    error, (site, what) = explain(core, plan), _source(machine, plan, machine.doubted)
+    error.notes += site.notes(what)
+    return error
+
+
+def blame_address(error: Error, machine: Machine, plan: Plan) -> None:
+    """Add to the error of an access the op that tainted its address, if one did."""
+    if machine.address_taint:
+        site, what = _source(machine, plan, machine.address_taint)
+        error.cause += f", because '{site.name}' {what}"
+        error.notes += site.notes(f"{what}, and the address is computed from its result")
+        if machine.address_taint >> state.SOURCE_BITS == Taint.OVERFLOW:
+            error.notes.append(Note("widen an operand first, as with .to(tl.int64)"))
+
+
+def spinning(core: Core, plan: Plan, resident: int, unstarted: int) -> Error:
+    machine = core.machine
+    if unstarted:
+        cause = f"waits for other programs, but the CPU holds at most {resident:,} of this kernel at once"
+        note = f"all of those wait, so {unstarted:,} more cannot start: a GPU has such a limit too"
+    else:
+        cause, note = (
+            "waits for ever: a deadlock",
+            "every program that has not ended polls values that never change",
+        )
+    site = plan.sites[machine.spinning >> WAIT_BITS]
+    return site.error(f"{cause}, in program {_program(machine, machine.program)}", [Note(note)])
+
+
+def _program(machine: Machine, number: int) -> str:
+    width, height, _ = map(int, as_array(machine.grid.address, 3, np.int64))
+    return f"({number % width}, {number // width % height}, {number // (width * height)})"
+
+
+def _where(machine: Machine, thread: int) -> str:
+    return f"in program {_program(machine, machine.program)}, {_thread(machine, thread)}"
+
+
+def _source(machine: Machine, plan: Plan, taint: int) -> tuple[Site, str]:
+    return plan.sites[machine.sources[taint].site], plan.messages[machine.sources[taint].message]
+
+
+def _undefined(machine: Machine, plan: Plan) -> Error:
+    """The error is placed at the op that made the value, not at the one that it reached."""
+    (site, what), sink = _source(machine, plan, machine.fault_detail), plan.sites[machine.fault_site]
+    notes = sink.notes(
+        f"{'writes' if machine.fault_use else 'depends on'} it, in {_thread(machine, machine.fault_thread)}"
+    )
+    return site.error(
+        f"{what}, and the value reaches '{sink.name}', in program {_program(machine, machine.program)}", notes
+    )
+
+
+def _stray(machine: Machine, plan: Plan) -> tuple[str, list[Note]] | None:
+    """An access through a stage that lies outside its ring, but inside the chip's memory."""
+    is_stray = 0 <= machine.fault_address - chip_memory.STRAY < machine.chip_bytes and machine.stray_inside
+    if not is_stray or machine.fault not in (Fault.OUTSIDE_SHARED, Fault.NO_MBARRIER):
+        return None
+    cause = f"uses stage {machine.stray_stage} of a ring of {machine.stray_stages}, which is out of bounds"
+    return cause, _stray_notes(machine, plan)
+
+
+def _stray_notes(machine: Machine, plan: Plan) -> list[Note]:
+    if not machine.stray_stages:
+        return []
+    return plan.sites[machine.stray_site].notes(
+        f"takes stage {machine.stray_stage} of {machine.stray_stages}"
+    )
 
 
 def _thread(machine: Machine, number: int) -> str:
@@ -54,17 +138,24 @@ def _cause(core: Core, plan: Plan) -> tuple[str, list[Note]]:
             place = _on_chip(machine, address) if detail else f"address {address & UNTAGGED:#x}"
             return f"{access} at {place}, which is misaligned: it is not a multiple of {size}", [hint]
         case Fault.OUTSIDE_SHARED if detail:
-            return f"{access} out of bounds, outside the program's tensor memory", []
+            return f"{access} out of bounds, outside the program's tensor memory", _stray_notes(machine, plan)
         case Fault.OUTSIDE_SHARED:
             limit = f"outside the program's {machine.shared_bytes:,} bytes of shared memory"
-            return f"{access} out of bounds at offset {address:,}, {limit}", []
+            return f"{access} out of bounds at offset {address:,}, {limit}", _stray_notes(machine, plan)
         case Fault.NOT_LANDED:
             cause = f"{verb} {_on_chip(machine, address)}, where an async copy has not landed"
             sites = dict.fromkeys(_copies_to(machine, address, address + size))
             notes = [note for site in sites for note in plan.sites[site].notes("is still in flight")]
             return cause, [*notes, Note("no wait has covered that copy in the warp that started it")]
-        case Fault.RACE | Fault.OVERWRITTEN:
+        case Fault.RACE | Fault.OVERWRITTEN | Fault.UNFENCED:
             return _race(machine, plan, verb)
+        case Fault.GLOBAL_RACE:
+            return _global_race(core, plan)
+        case Fault.STORE_IN_FLIGHT:
+            hint = Note(
+                "wait for it (ttng.async_tma_store_wait) before the next program is given its shared memory"
+            )
+            return "is still in flight when the program ends", [hint]
         case Fault.DEADLOCK:
             return "waits for ever: a deadlock", list(_waiting(machine, plan))
         case Fault.DIVERGED:
@@ -76,7 +167,7 @@ def _cause(core: Core, plan: Plan) -> tuple[str, list[Note]]:
             return f"goes past the {state.MOST_MBARRIERS} mbarriers that the CPU can track", []
         case Fault.TOO_MANY_ARRIVALS:
             return f"arrives {size} time(s) at an mbarrier whose phase lacks only {detail}", []
-    return plan.messages[detail], []
+    return plan.messages[detail].format(size), []
 
 
 def _on_chip(machine: Machine, address: int) -> str:
@@ -97,7 +188,7 @@ def _outside_array(core: Core, access: str) -> tuple[str, list[Note]]:
         return f"{access} out of bounds at address {address % 2**64:#x}, outside every argument's array", [
             hint
         ]
-    name, array = core.arrays[tag - SCRATCH_TAG]
+    name, array, _ = core.arrays[tag - SCRATCH_TAG]
     element, held = ((address & UNTAGGED) - array.address) // array.itemsize, footprint(array)
     shape = "x".join(map(str, array.shape)) or "1"
     gaps = held.steps or held.start != array.address
@@ -126,14 +217,18 @@ def _copies_to(machine: Machine, start: int, end: int) -> Iterator[int]:
 
 
 def _race(machine: Machine, plan: Plan, verb: str) -> tuple[str, list[Note]]:
-    slot, width = machine.fault_detail, races.stamps_per_byte(machine)
-    stamps = as_array(machine.history.address + machine.fault_address * width * WORD, width, np.int64)
-    stamp = int(stamps[slot])
+    stamp = machine.fault_stamp
     other = plan.sites[stamp >> races.SITE_SHIFT & races.SITE_MASK]
     access = f"{verb} {_on_chip(machine, machine.fault_address)}"
     if machine.fault == Fault.OVERWRITTEN:
         cause = f"{access}, which '{other.name}' has overwritten: two live buffers overlap"
         return cause, other.notes("wrote there, for a buffer of its own")
+    if machine.fault == Fault.UNFENCED:
+        hint = Note("put a proxy fence between the two (fence_async_shared)")
+        return f"{access}, with no proxy fence since '{other.name}' stored there", [
+            *other.notes("wrote it"),
+            hint,
+        ]
     engine, warp = divmod(stamp >> races.LANE_BITS & races.ACTOR_MASK, machine.warp_count)
     lane = stamp & races.LANE_MASK
     if engine:
@@ -142,8 +237,37 @@ def _race(machine: Machine, plan: Plan, verb: str) -> tuple[str, list[Note]]:
         who = f"in warp {warp}, with no barrier in between"
     else:
         who = f"in {_thread(machine, warp * machine.warp_size + lane)}, with no barrier in between"
-    did = "writes" if not slot else "reads" if slot < width - machine.warp_count else "adds to"
-    return f"{access} in a race with '{other.name}'", other.notes(f"{did} it {who}")
+    return f"{access} in a race with '{other.name}'", other.notes(
+        f"{_VERBS[Use(machine.fault_detail)]} it {who}"
+    )
+
+
+def _global_race(core: Core, plan: Plan) -> tuple[str, list[Note]]:
+    machine, earlier, later = core.machine, core.machine.fault_stamp, core.machine.fault_detail
+    other = plan.sites[earlier >> global_races.SITE_SHIFT & races.SITE_MASK]
+    engine, warp = divmod(earlier >> global_races.ACTOR_SHIFT & global_races.ACTOR_MASK, machine.warp_count)
+    who, remedy = f"warp {warp}", _BARRIER
+    if global_races.is_foreign(machine, earlier, later):
+        who, remedy = (
+            f"program {_program(machine, global_races.program_of(machine, earlier))}, {who}",
+            _RELEASE,
+        )
+        if earlier & later & global_races.ATOMIC:
+            remedy = "an atomic whose scope is cta is atomic only within its program: give both the scope gpu"
+    elif engine == Engine.STORE_UNIT:
+        remedy = "a wait for the TMA store, and then a barrier, would order them"
+    does, did = ("writes" if stamp & global_races.WRITES else "reads" for stamp in (later, earlier))
+    cause = f"{does} {_element(core, machine.fault_address)} in global memory, in a race with '{other.name}'"
+    return cause, [*other.notes(f"{did} it in {who}"), Note(remedy)]
+
+
+def _element(core: Core, address: int) -> str:
+    """Of the first array whose span has this address."""
+    spans = ((name, array, footprint(array)) for name, array, _ in core.arrays)
+    name, array = next(
+        (name, array) for name, array, span in spans if 0 <= address - span.start < span.extent
+    )
+    return f"element {(address - array.address) // array.itemsize:,} of {name}"
 
 
 def _waiting(machine: Machine, plan: Plan) -> Iterator[Note]:

@@ -122,6 +122,22 @@ call = Primitive()
 resume = Primitive()
 #: take_next(counter) adds one to a word atomically, and gives what it held.
 take_next = Primitive()
+#: set_if_zero(word, value) does so atomically, and gives what the word held.
+set_if_zero = Primitive()
+#: set_last(word, value) sets a word so that a core which sees it also sees all that was written before.
+set_last = Primitive()
+#: The position of a number's lowest set bit.
+lowest_bit = Primitive()
+
+
+class InC(Primitive):
+    """A function of C's library that takes and gives words."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+calloc, free, memcpy, sched_yield = map(InC, ("calloc", "free", "memcpy", "sched_yield"))
 
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,14 @@ from workbench.targets.cpu.machine.state import Thread
 
 #: Python that a thread calls, with the address of some data. It may give a line to print.
 Service = Callable[[Thread, int], str | None]
+
+
+class Care(Enum):
+    """Which taints a build follows (see `machine/taint`). The usual one only notices them."""
+
+    USUAL = 0
+    UNDEFINED = 1
+    OVERFLOW = 2
 
 
 class Site(NamedTuple):
@@ -41,13 +51,15 @@ class Site(NamedTuple):
 class Plan:
     """Sizes are in bytes. The code refers to the items of each list by their positions."""
 
-    races: bool = False
+    races: bool = True
+    care: Care = Care.USUAL
     default_warps: int = 0
     #: The kernel, and then its partitions.
     coroutines: list[str] = field(default_factory=list)
     imports: dict[str, Callable[..., Any]] = field(default_factory=dict)
     sites: list[Site] = field(default_factory=list)
-    messages: list[str] = field(default_factory=list)
+    #: Each continues a sentence about an op. The first is `taint.UNWRITTEN`.
+    messages: list[str] = field(default_factory=lambda: ["reads memory that nothing has written"])
     services: list[Service] = field(default_factory=list)
     constants: list[np.ndarray] = field(default_factory=list)
     #: Arrays that the constants point into.
@@ -56,15 +68,29 @@ class Plan:
     mailbox: int = 0
     workspace: int = 0
     notes: int = 0
+    row: int = 0
     tensor_memory: int = 0
     global_scratch: int = 0
     copies: int = 0
     has_mbarriers: bool = False
-    #: Whether one program could be waiting for another.
-    may_spin: bool = False
+    has_atomics: bool = False
+    may_overflow: bool = False
+    #: Whether it tests what its wide accesses take for granted.
+    is_guarded: bool = False
+    #: Whether it has pointers that come from no argument.
+    makes_pointers: bool = False
     _site_of: dict[tuple[Op, Value | None], int] = field(default_factory=dict)
     _allocations: dict[Value, list[Op]] | None = None
     _buffer_of: dict[Op, int] = field(default_factory=dict)
+
+    @property
+    def is_careful(self) -> bool:
+        return self.care != Care.USUAL
+
+    @cached_property
+    def buffers(self) -> list[int]:
+        """Of each site, once the kernel has been lowered."""
+        return [site.buffer for site in self.sites]
 
     def site(self, op: Op, view: Value | None = None) -> int:
         """An op that accesses several views has a site for each."""

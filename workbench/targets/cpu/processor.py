@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from workbench.ir.graph import Graph, Op
-from workbench.ir.types import F32, TensorType, named
+from workbench.ir.graph import Graph, Op, Value
+from workbench.ir.module import Module
+from workbench.ir.types import PointerType, TensorType, element_of, named
 from workbench.layouts import Blocked, NvidiaMma
+from workbench.passes.access_widths import Axes, axes_of, axes_without_promises
 from workbench.passes.lowering import floats
 from workbench.passes.lowering.builder import Builder, signed
 from workbench.passes.lowering.code import WIDTHS, Program, Reg
-from workbench.passes.lowering.context import Lowering
+from workbench.passes.lowering.context import Lowering, Rule
 from workbench.passes.lowering.descriptors import Descriptor
+from workbench.passes.lowering.entry import entry_point
+from workbench.passes.lowering.lower_to_llvm import emit
 from workbench.passes.lowering.matrix import MatrixInstruction
+from workbench.passes.lowering.number import Number
 from workbench.passes.lowering.spread import register_type
 from workbench.passes.lowering.target import (
     Factors,
@@ -29,14 +36,15 @@ from workbench.passes.lowering.target import (
 )
 from workbench.runtime.signature import Signature
 from workbench.targets import codegen
-from workbench.targets.cpu import linking, rules, tensor_core
-from workbench.targets.cpu.coroutine import Coroutine, coroutine
+from workbench.targets.cpu import linking, rules, tensor_core, value_checks
+from workbench.targets.cpu.coroutine import POINTER, Coroutine, coroutine
 from workbench.targets.cpu.launch import Launcher
-from workbench.targets.cpu.machine import copies, memory
-from workbench.targets.cpu.machine.state import Machine, Thread, Wait
+from workbench.targets.cpu.machine import chip_memory, copies, global_memory, global_races, taint
+from workbench.targets.cpu.machine.state import Machine, Thread, Use, Wait
 from workbench.targets.cpu.native import as_array
-from workbench.targets.cpu.plan import Plan
+from workbench.targets.cpu.plan import Care, Plan
 from workbench.targets.cpu.rules.tensor_maps import opened
+from workbench.targets.cpu.run import Build
 from workbench.targets.cuda import instructions as nvidia
 from workbench.targets.hip import instructions as amd
 
@@ -52,13 +60,36 @@ class Cpu(Target):
     loads_matrices = True
     global_space = 0
 
-    def __init__(self, graph: Graph, races: bool = False, strict_division: bool = False) -> None:
+    def __init__(
+        self, graph: Graph, races: bool = True, strict_division: bool = False, care: Care = Care.USUAL
+    ) -> None:
         self.layouts_for = graph.target or ("hip:gfx942" if graph.warp_size == 64 else "cuda:80")
         self.loads_matrices = graph.warp_size == 32 and not self.layouts_for.startswith("hip")
         self.has_halves = linking.has_halves()
-        self._has_open_loops = bool(graph.ops("scf.while", "cf.cond_br"))
         self.strict_division = strict_division
-        self.plan = Plan(races=bool(races))
+        self.plan = Plan(bool(races), care)
+        self._graph = graph
+
+    def axes(self, graph: Graph) -> Axes:
+        axes, ops = (axes_without_promises if self.plan.is_careful else axes_of)(graph), graph.ops()
+        self._graph = graph
+        self.plan.has_atomics = any("sem" in op.attrs or op.attr("isVolatile") for op in ops)
+        self.plan.is_guarded = bool(axes.guarded)
+        self.plan.may_overflow = any(op.name in value_checks.MAY_OVERFLOW for op in ops)
+        self.plan.makes_pointers = any(map(_makes_pointers, ops))
+        return axes
+
+    def apply(self, cx: Lowering, op: Op, rule: Rule) -> None:
+        for step in (value_checks.BEFORE.get(op.name), rule, value_checks.AFTER.get(op.name)):
+            if step:
+                step(cx, op)
+        if op.results and (hint := cx.axes.hints.get(op.results[0])):
+            value_checks.check_hint(cx, op.result, hint)
+
+    def abandon(self, b: Builder, message: str) -> None:
+        """The careful build takes nothing for granted."""
+        b = coroutine(b)
+        b.ask(taint.abandon, b.thread, b.site)
 
     def define_kernel(
         self, program: Program, signature: Signature, body: Callable[[Builder, list[Reg]], None]
@@ -72,7 +103,18 @@ class Cpu(Target):
         self.plan.default_warps = cx.graph.num_warps
 
     def finish(self, llvm: str, signature: Signature) -> Launcher:
-        return Launcher(llvm, signature, self.plan)
+        options = {"strict_division": self.strict_division}
+        return Launcher(
+            llvm, signature, self.plan, partial(_rebuild, self._graph, signature, self.fuses, options)
+        )
+
+    def build(self, graph: Graph, signature: Signature) -> Build:
+        """Lower a module that is ready for it, with no steps to show."""
+        from mlir.dialects.llvm import translate_module_to_llvmir
+
+        lines = emit(graph, entry_point(graph, signature.name), self, [])
+        lowered = Module.from_llvm_dialect("\n".join(line.text for line in lines), graph.file)
+        return Build(translate_module_to_llvmir(lowered.mlir.operation), signature, self.plan)
 
     def assembly(self, llvm: str) -> str:
         return codegen.assembly(llvm, linking.for_kernels())
@@ -87,7 +129,10 @@ class Cpu(Target):
         return coroutine(b).get_item("grid", axis, "i32")
 
     def before_repeating(self, b: Builder) -> None:
-        coroutine(b).leave_if_halted()
+        b = coroutine(b)
+        b.leave_if_halted()
+        if self.plan.has_atomics and b.cx.op.name != "scf.for" and b.is_uniform:
+            b.wait(Wait.AGAIN)
 
     # Between threads
 
@@ -146,22 +191,21 @@ class Cpu(Target):
 
     # Memory. A masked access is sent to a harmless place, which takes less code than a branch.
 
-    def _global(self, b: Builder, address: Reg, size: int, mask: Reg | None, write: bool) -> Reg:
-        b = coroutine(b)
-        return b.ask(
-            memory.write_global if write else memory.read_global, b.thread, address, size, b.site, mask
-        )
-
-    def global_pointer(self, b: Builder, address: Reg, size: int, *, write: bool) -> Reg:
-        self.plan.may_spin |= self._has_open_loops
-        return self._global(b, address, size, None, write)
+    def _check_taints(self, b: Coroutine, use: Use, address: Reg, mask: Reg | None, *values: Reg) -> None:
+        if self.plan.is_careful:
+            for value in values or [None]:
+                taints = map(b.taint_of, (mask, address, value))
+                b.ask(taint.check_access, b.thread, b.site, use, mask, *taints)
 
     def load_global(
         self, b: Builder, address: Reg, other: Sequence[Reg], mask: Reg | None, hints: Hints
     ) -> list[Reg]:
-        self.plan.may_spin |= hints.volatile and self._has_open_loops
-        fallback = bundle(b, other)
-        pointer = self._global(b, address, size_of(other), mask, write=False)
+        b, fallback = coroutine(b), bundle(b, other)
+        self._check_taints(b, Use.READ, address, mask)
+        if mask and self.plan.is_careful:
+            address = b.select(mask, address, b.word(0))
+        read = global_memory.read_volatile if hints.volatile else global_memory.read_global
+        pointer = b.ask(read, b.thread, address, size_of(other), b.site, mask)
         loaded = b.load(pointer, fallback.type, size_of(other), volatile=hints.volatile)
         if mask is not None and any(value.const != 0 for value in other):
             loaded = b.select(mask, loaded, fallback)
@@ -170,36 +214,81 @@ class Cpu(Target):
     def store_global(
         self, b: Builder, address: Reg, values: Sequence[Reg], mask: Reg | None, hints: Hints
     ) -> None:
-        b.store(
-            self._global(b, address, size_of(values), mask, write=True), bundle(b, values), size_of(values)
-        )
+        b, data = coroutine(b), bundle(b, values)
+        self._check_taints(b, Use.WRITE, address, mask, data)
+        b.store(b.get(Machine, "staged", POINTER), data, size_of(values))
+        b.ask(global_memory.write_global, b.thread, address, size_of(values), b.site, mask)
+
+    def global_pointer(self, b: Builder, address: Reg, size: int, *, write: bool) -> Reg:
+        """Only atomics ask for it, and `_atomically` has given them the pointer as their address."""
+        return address
+
+    def _atomically(
+        self,
+        b: Builder,
+        address: Reg,
+        size: int,
+        ordering: Ordering,
+        written: Sequence[Reg],
+        act: Callable[[Reg], Any],
+        expected: Reg | None = None,
+    ) -> Any:
+        """`act` is given the pointer. With `expected`, it succeeds only if it gives that."""
+        b = coroutine(b)
+        flags = global_memory.ACQUIRES * ordering.acquires | global_memory.RELEASES * ordering.releases
+        flags |= global_races.WRITES * bool(written) | global_races.IN_PROGRAM * (ordering.scope == "cta")
+        self._check_taints(b, Use.WRITE if written else Use.READ, address, None, *written)
+        pointer = b.ask(global_memory.begin_atomic, b.thread, address, size, b.site, flags)
+        old = act(pointer)
+        succeeded = b.compare("eq", old, expected) if expected else None
+        b.ask(global_memory.end_atomic, b.thread, pointer, size, b.site, flags, succeeded)
+        return old
+
+    def atomic_load(self, b: Builder, address: Reg, type_: str, ordering: Ordering) -> Reg:
+        act = partial(super().atomic_load, b, type_=type_, ordering=ordering)
+        return self._atomically(b, address, WIDTHS[type_] // 8, ordering, [], act)
+
+    def atomic_store(self, b: Builder, address: Reg, value: Reg, ordering: Ordering) -> None:
+        act = partial(super().atomic_store, b, value=value, ordering=ordering)
+        self._atomically(b, address, size_of([value]), ordering, [value], act)
+
+    def compare_and_swap(
+        self, b: Builder, address: Reg, expected: Reg, value: Reg, ordering: Ordering
+    ) -> Reg:
+        act = partial(super().compare_and_swap, b, expected=expected, value=value, ordering=ordering)
+        return self._atomically(b, address, size_of([value]), ordering, [expected, value], act, expected)
 
     def atomic(self, b: Builder, kind: str, address: Reg, value: Reg, ordering: Ordering) -> Reg:
-        """For 16-bit floats LLVM would call a library, so they get a loop of compare-and-swap."""
-        if value.type not in ("f16", "bf16") or kind == "xchg":
-            return super().atomic(b, kind, address, value, ordering)
-        cx, element = coroutine(b).cx, named(value.type)
+        """For 16-bit floats LLVM would call a library, and its `fmax` does not order the zeros."""
+        is_native = kind not in ("fmax", "fmin") and (value.type not in ("f16", "bf16") or kind == "xchg")
+        act = partial(
+            super().atomic if is_native else self._by_swapping, b, kind, value=value, ordering=ordering
+        )
+        return self._atomically(b, address, size_of([value]), ordering, [value], act)
 
-        def widened(bits: Reg) -> Reg:
-            return floats.convert(cx, [b.bitcast(bits, register_type(element))], element, F32)[0]
+    def _by_swapping(self, b: Builder, kind: str, pointer: Reg, value: Reg, ordering: Ordering) -> Reg:
+        cx, element, bits = coroutine(b).cx, named(value.type), f"i{WIDTHS[value.type]}"
+        wide = floats.working_type(element)
+
+        def widened(number: Reg) -> Number:
+            return Number(b, *floats.convert(cx, [b.bitcast(number, register_type(element))], element, wide))
 
         def attempt(guess: list[Reg]) -> tuple[Reg, list[Reg]]:
-            pair = widened(guess[0]), widened(value)
-            wide = b.binary(kind, *pair) if kind == "fadd" else b.call(f"llvm.{kind[1:]}num.f32", pair, "f32")
-            new = b.bitcast(floats.convert(cx, [wide], F32, element)[0], "i16")
-            found = self.compare_and_swap(b, address, guess[0], new, ordering)
-            self.before_repeating(b)
+            x, y = widened(guess[0]), widened(value)
+            result = (x + y if kind == "fadd" else x.max(y) if kind == "fmax" else x.min(y)).reg
+            new = b.bitcast(floats.convert(cx, [result], wide, element)[0], bits)
+            found = Target.compare_and_swap(self, b, pointer, guess[0], new, ordering)
             return b.compare("ne", found, guess[0]), [found]
 
-        return b.bitcast(b.repeat([b.const(0, "i16")], attempt)[0], value.type)
+        return b.bitcast(b.repeat([b.const(0, bits)], attempt)[0], value.type)
 
     def shared_pointer(
         self, b: Builder, address: Reg, size: int, *, write: bool, mask: Reg | None = None
     ) -> Reg:
         b = coroutine(b)
         if write:
-            return b.ask(memory.write_shared, b.thread, address, size, b.site, mask)
-        return b.ask(memory.read_shared, b.thread, address, size, b.site)
+            return b.twinned(b.ask(chip_memory.write_shared, b.thread, address, size, b.site, mask))
+        return b.twinned(b.ask(chip_memory.read_shared, b.thread, address, size, b.site))
 
     def store_shared(self, b: Builder, address: Reg, values: Sequence[Reg], mask: Reg | None = None) -> None:
         size = size_of(values)
@@ -207,13 +296,13 @@ class Cpu(Target):
 
     def add_shared(self, b: Builder, address: Reg, amount: Reg, mask: Reg | None = None) -> None:
         b = coroutine(b)
-        pointer = b.ask(memory.add_to_shared, b.thread, address, b.site, mask)
+        pointer = b.twinned(b.ask(chip_memory.add_to_shared, b.thread, address, b.site, mask))
         b.store(pointer, b.add(b.load(pointer, "i32", 4), amount), 4)
 
     def shared_atomic_pointer(self, b: Builder, address: Reg, size: int) -> Reg:
         b = coroutine(b)
         words = [b.add(address, offset) for offset in range(0, size, 4)]
-        first, *_ = (b.ask(memory.add_to_shared, b.thread, word, b.site, None) for word in words)
+        first, *_ = (b.ask(chip_memory.add_to_shared, b.thread, word, b.site, None) for word in words)
         return first
 
     def copy_async(
@@ -221,7 +310,7 @@ class Cpu(Target):
     ) -> None:
         b, size = coroutine(b), size_of(other)
         data = bundle(b, self.load_global(b, address, other, mask, hints))
-        b.store(b.ask(copies.start_copy, b.thread, shared, size, b.site), data, size)
+        b.store(b.twinned(b.ask(copies.start_copy, b.thread, shared, size, b.site)), data, size)
         self.plan.copies += 1
 
     def commit_copies(self, b: Builder) -> None:
@@ -262,6 +351,25 @@ class Cpu(Target):
 
     def fail(self, b: Builder, message: str) -> None:
         coroutine(b).complain(f"fails: {message}")
+
+
+def _rebuild(graph: Graph, signature: Signature, fuses: bool, options: dict[str, Any], care: Care) -> Build:
+    target = Cpu(graph, care=care, **options)
+    target.fuses = fuses
+    return target.build(graph, signature)
+
+
+def _makes_pointers(op: Op) -> bool:
+    """Whether it gives a pointer that is computed from no other, and so may lead into any array."""
+    if op.name == "tt.func":
+        given = op.body.arguments if op.regions[0] else ()
+        return any(isinstance(value.type, TensorType) and _holds_pointers(value) for value in given)
+    is_fresh = op.name == "tt.load" or not (op.regions or any(map(_holds_pointers, op.operands)))
+    return is_fresh and op.name != "ttg.global_scratch_alloc" and any(map(_holds_pointers, op.results))
+
+
+def _holds_pointers(value: Value) -> bool:
+    return isinstance(element_of(value.type), PointerType)
 
 
 def _printf(format_: str, arguments: list[tuple[np.uint64, str]]) -> str:

@@ -21,7 +21,7 @@ from workbench.passes.lowering.spread import bytes_of, spread_of
 from workbench.passes.lowering.target import Factors, Totals
 from workbench.runtime.signature import FLOATS, dtype_named
 from workbench.targets.cpu.coroutine import Coroutine
-from workbench.targets.cpu.machine import products
+from workbench.targets.cpu.machine import products, taint
 from workbench.targets.cpu.machine.products import Format
 from workbench.targets.cpu.plan import append, round_up
 
@@ -50,6 +50,13 @@ class Dense(NamedTuple):
     def offset(self, row: int, column: int) -> int:
         return (row * self.columns + column) * self.size
 
+    def by_rows(self) -> tuple[int, ...]:
+        """The fields of a `taint.Lines`."""
+        return self.start, self.rows, self.offset(1, 0), self.columns, self.size, self.size
+
+    def by_columns(self) -> tuple[int, ...]:
+        return self.start, self.columns, self.size, self.rows, self.offset(1, 0), self.size
+
 
 class Product(NamedTuple):
     """total += left x right, padded to the machine's sizes. The total is f32, f64 or i32."""
@@ -65,10 +72,16 @@ class Product(NamedTuple):
         right = Dense(types[1], depth, columns, left.end)
         return cls(left, right, Dense(types[2] if types[2] in _ROUTINES else "f32", rows, columns, right.end))
 
-    def compute(self, b: Coroutine, mailbox: Reg) -> None:
+    def compute(
+        self, b: Coroutine, mailbox: Reg, *, is_exact: bool = False, saturates_every: int = 0
+    ) -> None:
+        """A tensor core takes f32 factors as tf32, and may hold an i32 total to its range every so many k."""
+        if b.plan.is_careful:
+            taint_total(b, mailbox, *self)
         start, factors = 0, []
         for factor in self.left, self.right:
             count, format_ = factor.rows * factor.columns, _format(b, factor.element, self.total.element)
+            format_ = Format.TF32 if factor.element == "f32" and not is_exact else format_
             end = start + 4 * round_up(count, products.COLUMNS)
             wide = b.beyond(b.workspace(end), start)
             factors.append(
@@ -77,7 +90,11 @@ class Product(NamedTuple):
             start = end
         total = self.total
         sizes = total.rows, total.columns, self.left.columns
-        b.ask(_ROUTINES[total.element], *factors, b.beyond(mailbox, total.start), *sizes)
+        arguments: list[Reg | int] = [*factors, b.beyond(mailbox, total.start), *sizes]
+        if saturates_every:
+            b.ask(products.multiply_saturating, *arguments, saturates_every)
+        else:
+            b.ask(_ROUTINES[total.element], *arguments)
 
     def to_total(self, b: Coroutine, values: Sequence[Reg], element: str) -> list[Reg]:
         same = element == self.total.element
@@ -86,6 +103,12 @@ class Product(NamedTuple):
     def from_total(self, b: Coroutine, values: Sequence[Reg], element: str) -> list[Reg]:
         same = element == self.total.element
         return list(values) if same else floats.convert(b.cx, values, named("f32"), named(element))
+
+
+def taint_total(b: Coroutine, mailbox: Reg, left: Dense, right: Dense, total: Dense) -> None:
+    for factor, lines in (left, Dense.by_rows), (right, Dense.by_columns):
+        tables = (append(b.plan.constants, np.array(lines(matrix), np.int64)) for matrix in (factor, total))
+        b.ask(taint.taint_product, b.thread, mailbox, *(b.get_item("constants", table) for table in tables))
 
 
 def _format(b: Coroutine, element: str, total: str) -> int:
@@ -174,6 +197,10 @@ def multiply_tiles(
     return sums
 
 
+def _is_exact(instruction: MatrixInstruction) -> bool:
+    return not any(name in instruction.name for name in ("tf32", "xf32"))
+
+
 def _multiply(
     b: Coroutine, instruction: MatrixInstruction, lefts: Factors, rights: Factors, totals: Totals
 ) -> Totals:
@@ -215,7 +242,8 @@ def _multiply(
         put(b, start, placed)
     inbox = b.inbox()
     with b.first_lane():
-        product.compute(b, inbox)
+        saturates_every = k if "satfinite" in instruction.name else 0
+        product.compute(b, inbox, is_exact=_is_exact(instruction), saturates_every=saturates_every)
     start, offsets = _places(b, inbox, total, instruction.total, "mn")
     return {
         key: product.from_total(

@@ -74,6 +74,11 @@ class _Unit:
         self.resume = ir.Function(self.module, ir.FunctionType(ir.VoidType(), [_POINTER]), "llvm.coro.resume")
         self._functions: dict[tuple[Any, ...], ir.Function] = {}
 
+    def declared(self, name: str, parameters: int) -> ir.Function:
+        if name not in self.module.globals:
+            ir.Function(self.module, ir.FunctionType(_WORD, [_WORD] * parameters), name)
+        return self.module.globals[name]
+
     def function(self, source: Callable[..., Any], types: tuple[Any, ...]) -> ir.Function:
         """Every function takes words and gives one."""
         if (source, types) not in self._functions:
@@ -200,6 +205,8 @@ class _Body:
                 return Typed(self.arithmetic(operator, self.evaluate(left).value, self.evaluate(right).value))
             case ast.UnaryOp(ast.USub(), operand):
                 return Typed(self.b.neg(self.evaluate(operand).value))
+            case ast.UnaryOp(ast.Invert(), operand):
+                return Typed(self.b.not_(self.evaluate(operand).value))
             case ast.UnaryOp(ast.Not(), operand):
                 return Typed(self.b.zext(self.b.not_(self.truth(operand)), _WORD))
             case ast.Compare(left, [comparison], [right]):
@@ -255,6 +262,16 @@ class _Body:
             return Typed(b.call(self.unit.resume, [b.inttoptr(values[0], _POINTER)]))
         if function is native.take_next:
             return Typed(b.atomic_rmw("add", b.inttoptr(values[0], _POINTER), _WORD(1), "monotonic"))
+        if function is native.set_if_zero:
+            outcome = b.cmpxchg(b.inttoptr(values[0], _POINTER), _WORD(0), values[1], "acq_rel", "acquire")
+            return Typed(b.extract_value(outcome, 0))
+        if function is native.set_last:
+            b.store_atomic(values[1], b.inttoptr(values[0], _WORD.as_pointer()), "release", native.WORD)
+            return Typed(_WORD(0))
+        if function is native.lowest_bit:
+            return Typed(b.cttz(values[0], ir.IntType(1)(1)))
+        if isinstance(function, native.InC):
+            return Typed(b.call(self.unit.declared(function.name, len(values)), values))
         if isinstance(function, type):
             return Typed(values[0], function)
         defined = self.unit.function(function, tuple(argument.type for argument in arguments))

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench.errors import Error
-from workbench.ir.graph import Value
+from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.types import MemDescType, PointerType, ScalarType, element_of
 from workbench.ir.value_layouts import value_named
+from workbench.passes.access_widths import Axes, axes_without_promises
 from workbench.passes.lowering.code import WIDTHS, Reg
-from workbench.passes.lowering.context import Lowering
+from workbench.passes.lowering.context import Lowering, Rule
 from workbench.passes.lowering.spread import register_type
-from workbench.passes.registry import find_pass
 from workbench.runtime.signature import FLOATS, dtype_named
 from workbench.targets.cpu.coroutine import coroutine
 from workbench.targets.cpu.launch import Launcher
@@ -38,10 +38,19 @@ class Recorder(Cpu):
         self, kernel: Kernel, wanted: Callable[[int | str], bool], program: int, visits: int
     ) -> None:
         super().__init__(kernel.module.graph)
+        self.fuses = kernel.fuses
         self.wanted, self.program, self.visits = wanted, program, visits
         self.room = _MOST_RECORDED_BYTES
         #: By key and then by thread, the registers at each visit.
         self.seen: dict[int | str, dict[int, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
+
+    def axes(self, graph: Graph) -> Axes:
+        """It cannot be run again with more care, so it takes nothing for granted."""
+        super().axes(graph)
+        return axes_without_promises(graph)._replace(hints={})
+
+    def apply(self, cx: Lowering, op: Op, rule: Rule) -> None:
+        rule(cx, op)
 
     def observe(self, cx: Lowering, key: int | str, values: Sequence[Reg]) -> None:
         if not self.wanted(key):
@@ -66,14 +75,12 @@ class Recorder(Cpu):
 
 
 def _rerun(kernel: Kernel, wanted: Callable[[int | str], bool], program: Any, visits: int) -> Recorder:
-    from workbench.targets.kernel import Kernel
-
     last = kernel.executable.last if isinstance(kernel.executable, Launcher) else None
     if last is None:
         raise Error(
             "there is no launch to watch: launch it on the CPU first, with keep=True if its arrays are large"
         )
-    grid = kernel.signature.grid(last.grid)
+    grid = last.job.grid
     try:
         place = (
             (*program, 0, 0)[:3]
@@ -83,11 +90,8 @@ def _rerun(kernel: Kernel, wanted: Callable[[int | str], bool], program: Any, vi
         number = int(np.ravel_multi_index(place, grid, order="F"))
     except (TypeError, ValueError):
         raise Error(f"the grid {grid} has no program {program!r}") from None
-    recorder, name = Recorder(kernel, wanted, number, visits), kernel.signature.name
-    trace = kernel.module.run(find_pass("lower-to-llvm").with_options(target=recorder, kernel=name))
-    code = Kernel(trace, recorder, name).executable
-    assert isinstance(code, Launcher)
-    last.repeat(code)
+    recorder = Recorder(kernel, wanted, number, visits)
+    last.repeat(recorder.build(kernel.module.graph, kernel.signature))
     return recorder
 
 

@@ -40,7 +40,7 @@ def native_float(b: Builder, capability: int, name: str, args: Sequence[Reg]) ->
         cast, _, type_ = name.partition(".")
         return b.cast(cast, x, type_) if (x.type, type_) == ("f32", "i32") else None
     if x.type in _HALVES:
-        if name in ("fma", "maxnum", "minnum", "maximum", "minimum"):
+        if name in ("fma", "maximumnum", "minimumnum", "maximum", "minimum"):
             return b.call(f"llvm.{name}.{_HALVES[x.type]}", args, x.type, pure=True)
         return b.binary(f"f{name}", *args) if name in ("add", "sub", "mul") else None
     if x.type != "f32":

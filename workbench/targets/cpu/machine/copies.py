@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from workbench.targets.cpu.machine.memory import access_chip, count_in_flight
+from workbench.targets.cpu.machine.chip_memory import access_chip, count_in_flight
 from workbench.targets.cpu.machine.races import SITE_SHIFT, own_stamp, restamp
 from workbench.targets.cpu.machine.state import Copy, Engine, Thread, Use
 from workbench.targets.cpu.native import out_of_line
@@ -17,7 +17,7 @@ def land_oldest(thread: Thread, reporter: int) -> None:
     """`reporter` is the stamp of the mbarrier through which it is known to have landed, or 0 for a wait."""
     machine, copy = thread.machine, oldest(thread)
     count_in_flight(machine, copy.shared, copy.size, -1)
-    if machine.history:
+    if machine.checks:
         stamp = reporter if reporter else own_stamp(thread, 0, Engine.THREADS)
         restamp(machine, copy.shared, copy.size, stamp | copy.site << SITE_SHIFT)
     thread.landed += 1

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from workbench.targets.cpu.machine.chip_memory import count_in_flight, may_touch
+from workbench.targets.cpu.machine.clocks import actor_of
+from workbench.targets.cpu.machine.global_memory import search_arrays, watch_row
+from workbench.targets.cpu.machine.global_races import WRITES, stamp_of
 from workbench.targets.cpu.machine.mbarriers import find, new_flight
-from workbench.targets.cpu.machine.memory import count_in_flight, is_in_array, may_touch
-from workbench.targets.cpu.machine.races import actor_of
 from workbench.targets.cpu.machine.state import UNTAGGED, Engine, Fault, Thread, Tile, Use, fail
+from workbench.targets.cpu.machine.taint import forbid, gravest
 from workbench.targets.cpu.native import (
     WORD,
     Array,
@@ -84,19 +87,26 @@ def may_touch_tile(
     return not thread.machine.halted
 
 
+def move_whole(thread: Thread, dense: int, way: int, tile: Tile, base: int, twist: int) -> None:
+    chip, twin = thread.machine.shared.address + base, thread.machine.twin
+    move(dense, way, tile, chip, twist, 0, tile.count)
+    if twin:
+        move(dense + twin, way, tile, chip + twin, twist, 0, tile.count)
+
+
 def read_tile(thread: Thread, tile: Tile, base: int, twist: int, site: int, dense: int) -> None:
     if may_touch_tile(thread, tile, base, twist, site, Use.READ, Engine.TENSOR_CORE):
-        move(dense, _OUT, tile, thread.machine.shared.address + base, twist, 0, tile.count)
+        move_whole(thread, dense, _OUT, tile, base, twist)
 
 
 def write_tile(thread: Thread, tile: Tile, base: int, twist: int, site: int, dense: int) -> None:
     if may_touch_tile(thread, tile, base, twist, site, Use.WRITE, Engine.TENSOR_CORE):
-        move(dense, _IN, tile, thread.machine.shared.address + base, twist, 0, tile.count)
+        move_whole(thread, dense, _IN, tile, base, twist)
 
 
-def clear(address: int, size: int) -> None:
+def clear(thread: Thread, address: int, size: int) -> None:
     for at in range(size // WORD):
-        Words(address)[at] = 0
+        Words(address)[at], Words(address + thread.machine.twin)[at] = 0, 0
 
 
 def row_address(box: Box, row: int) -> int:
@@ -110,6 +120,33 @@ def row_address(box: Box, row: int) -> int:
         address += coordinate * axis.stride
         row //= axis.block
     return address
+
+
+def load_row(
+    thread: Thread, address: int, tile: Tile, chip: int, twist: int, first: int, end: int, site: int
+) -> None:
+    size = (end - first) * tile.size
+    region, address = search_arrays(thread, address, size, site, Use.READ), address & UNTAGGED
+    if region:
+        if region.watched and thread.machine.checks:
+            watch_row(thread, address, address + size, 0, stamp_of(thread, site, Engine.THREADS, 0))
+        move(address, _IN, tile, chip, twist, first, end)
+
+
+def store_row(
+    thread: Thread, address: int, tile: Tile, chip: int, twist: int, first: int, end: int, site: int
+) -> None:
+    machine, size = thread.machine, (end - first) * tile.size
+    region, address = search_arrays(thread, address, size, site, Use.WRITE), address & UNTAGGED
+    if machine.twin:
+        move(machine.row, _OUT, tile, chip + machine.twin, twist, first, end)
+        forbid(thread, site, gravest(machine.row, size), Use.WRITE)
+    if region and not machine.halted:
+        machine.stores += 1
+        move(machine.row if region.watched else address, _OUT, tile, chip, twist, first, end)
+        if region.watched:
+            stamp = stamp_of(thread, site, Engine.STORE_UNIT, WRITES)
+            watch_row(thread, address, address + size, machine.row, stamp)
 
 
 @out_of_line
@@ -126,37 +163,47 @@ def move_box(thread: Thread, tile: Tile, base: int, twist: int, site: int, box: 
             fail(thread, Fault.MISALIGNED, site, address, _ALIGNMENT, use, 0)
         if address and first < end:
             address += (columns.start + first) * size
-            if not is_in_array(thread, address, (end - first) * size, site, use):
-                return
-            move(address & UNTAGGED, way, tile, chip, twist, at + first, at + end)
+            if way == _IN:
+                load_row(thread, address, tile, chip, twist, at + first, at + end, site)
+            else:
+                store_row(thread, address, tile, chip, twist, at + first, at + end, site)
+        if thread.machine.halted:
+            return
 
 
 def load_box(thread: Thread, tile: Tile, base: int, twist: int, site: int, box: Box, mbarrier: int) -> None:
     reporter = find(thread, mbarrier, site)
     if may_touch_tile(thread, tile, base, twist, site, Use.COPY, Engine.THREADS):
         move_box(thread, tile, base, twist, site, box, _IN)
+        machine = thread.machine
+        if machine.twin:
+            move(
+                machine.zeros, _FILL, tile, machine.shared.address + machine.twin + base, twist, 0, tile.count
+            )
         flight = new_flight(thread, reporter, site)
         flight.tile, flight.base, flight.twist = tile, base, twist
 
 
+def hold_for_store(thread: Thread, tile: Tile, base: int, twist: int, site: int) -> bool:
+    thread.warp.store_site = site
+    return may_touch_tile(thread, tile, base, twist, site, Use.READ, Engine.STORE_UNIT)
+
+
 def store_box(thread: Thread, tile: Tile, base: int, twist: int, site: int, box: Box) -> None:
-    if may_touch_tile(thread, tile, base, twist, site, Use.READ, Engine.STORE_UNIT):
+    if hold_for_store(thread, tile, base, twist, site):
         move_box(thread, tile, base, twist, site, box, _OUT)
 
 
 def close_group(thread: Thread, engine: int) -> None:
     """What an engine was given since the last call is one group, for waits to count."""
-    machine = thread.machine
-    if machine.history:
-        machine.times[actor_of(machine, thread.warp, engine)] += 1
+    thread.machine.times[actor_of(thread.machine, thread.warp, engine)] += 1
 
 
 def wait_for_engine(thread: Thread, engine: int, pending: int) -> None:
     machine, clock = thread.machine, thread.warp.clock
-    if machine.history:
-        actor = actor_of(machine, thread.warp, engine)
-        clock[actor] = max(clock[actor], machine.times[actor] - 1 - pending)
+    actor = actor_of(machine, thread.warp, engine)
+    clock[actor] = max(clock[actor], machine.times[actor] - 1 - pending)
 
 
 _PADDING = fields_of(Box)["padding"][0]
-EXPORTED = (read_tile, write_tile, clear, load_box, store_box, close_group, wait_for_engine)
+EXPORTED = (read_tile, write_tile, clear, load_box, hold_for_store, store_box, close_group, wait_for_engine)

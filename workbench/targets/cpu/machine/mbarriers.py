@@ -5,9 +5,10 @@ An mbarrier's word of shared memory holds a mark with the number of its record, 
 
 from __future__ import annotations
 
+from workbench.targets.cpu.machine.chip_memory import access_chip, count_in_flight
+from workbench.targets.cpu.machine.clocks import KNOWLEDGE, actor_of, clock_number, merge, publish, release
 from workbench.targets.cpu.machine.copies import land_oldest
-from workbench.targets.cpu.machine.memory import access_chip, count_in_flight
-from workbench.targets.cpu.machine.races import actor_of, merge, publish, release, restamp, stamp_of
+from workbench.targets.cpu.machine.races import restamp, stamp_of
 from workbench.targets.cpu.machine.state import (
     ENGINES,
     MOST_FLIGHTS,
@@ -40,12 +41,10 @@ def initialise(thread: Thread, address: int, site: int, count: int) -> None:
     mbarrier = machine.mbarriers[number]
     mbarrier.shared, mbarrier.expected, mbarrier.missing = address, count, count
     mbarrier.awaited_bytes, mbarrier.phase = 0, 0
-    mbarrier.gathered = Words(
-        machine.clocks.address + (machine.warp_count + 2 * number) * machine.actors * WORD
-    )
-    mbarrier.released = Words(mbarrier.gathered.address + machine.actors * WORD)
-    for at in range(2 * machine.actors):
-        mbarrier.gathered[at] = 0
+    mbarrier.gathered = clock_number(machine, machine.warp_count + 2 * number)
+    mbarrier.released = clock_number(machine, machine.warp_count + 2 * number + 1)
+    for at in range(KNOWLEDGE, machine.actors):
+        mbarrier.gathered[at], mbarrier.released[at] = 0, 0
 
 
 @out_of_line
@@ -84,12 +83,12 @@ def land(machine: Machine, position: int) -> None:
         for run in range(tile.run_count):
             address = flight.base + ((tile.runs[run] ^ flight.twist) & -tile.run)
             count_in_flight(machine, address, tile.run, -1)
-            if machine.history:
+            if machine.checks:
                 restamp(machine, address, tile.run, stamp_of(machine, flight.site, actor, 0))
         mbarrier.awaited_bytes -= tile.count * tile.size
     else:
         while flight.thread.landed < flight.copies:
-            land_oldest(flight.thread, stamp_of(machine, 0, actor, 0) if machine.history else 0)
+            land_oldest(flight.thread, stamp_of(machine, 0, actor, 0))
         mbarrier.missing -= 1
     settle(machine, mbarrier)
     machine.flight_count -= 1

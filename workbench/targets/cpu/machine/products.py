@@ -9,6 +9,9 @@ from workbench.targets.cpu.native import Bytes, Ints, Numbers
 
 #: A product has a multiple of this many rows, and of this many columns.
 ROWS, COLUMNS = 4, 16
+#: The tensor cores ignore the last 13 bits of an f32.
+_TF32_BITS = -1 << 13
+_SIGN, _LARGEST_PRODUCT = 1 << 31, 255 * 255
 
 
 class Format(IntEnum):
@@ -17,7 +20,8 @@ class Format(IntEnum):
     AS_TOTAL = 0
     F16 = 1
     BF16 = 2
-    BYTE = 3
+    TF32 = 3
+    BYTE = 4
 
 
 class Floats(Numbers):
@@ -61,6 +65,9 @@ def widen(thread: Thread, source: int, into: int, count: int, format_: int) -> i
         convert(HalfRuns(source), FloatRuns(into), count)
     elif format_ == Format.BF16:
         convert(BrainRuns(source), FloatRuns(into), count)
+    elif format_ == Format.TF32:
+        for at in range(count):
+            Ints(into)[at] = Ints(source)[at] & _TF32_BITS
     else:
         values = Ints(thread.machine.constants[format_ - Format.BYTE])
         for at in range(count):
@@ -98,4 +105,29 @@ def multiply_i32(left: int, right: int, total: int, rows: int, columns: int, dep
     accumulate(Ints(left), IntRuns(right), IntRuns(total), rows, columns, depth)
 
 
-EXPORTED = (widen, multiply_f32, multiply_f64, multiply_i32)
+def signed(bits: int) -> int:
+    return (bits ^ _SIGN) - _SIGN
+
+
+def multiply_saturating(
+    left: int, right: int, total: int, rows: int, columns: int, depth: int, step: int
+) -> None:
+    """The total of each instruction, which takes `step` of the depth, is held to the range of an i32."""
+    largest, totals = 0, Ints(total)
+    for at in range(rows * columns):
+        largest = max(largest, max(signed(totals[at]), -signed(totals[at])))
+    if largest + depth * _LARGEST_PRODUCT < _SIGN:
+        multiply_i32(left, right, total, rows, columns, depth)
+        return
+    for at in range(rows * columns):
+        exact = signed(totals[at])
+        for k in range(depth):
+            exact += signed(Ints(left)[at // columns * depth + k]) * signed(
+                Ints(right)[k * columns + at % columns]
+            )
+            if (k + 1) % step == 0:
+                exact = max(-_SIGN, min(exact, _SIGN - 1))
+        totals[at] = exact
+
+
+EXPORTED = (widen, multiply_f32, multiply_f64, multiply_i32, multiply_saturating)

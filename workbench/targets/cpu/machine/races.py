@@ -1,31 +1,32 @@
-"""Finds accesses to shared and tensor memory that nothing orders, whichever of them happened to run first.
+"""Finds accesses to shared and tensor memory that nothing orders.
 
-An actor is a warp, an engine that works for a warp, or an mbarrier, which stands for the copies that it
-reports. Each has a time, and each warp has a vector clock of the times that are ordered before its present.
-Each byte keeps a stamp of its last write, and of the last read and the last atomic add by each actor.
+Memory is cut into lines of 16 bytes, and a line into cells as small as its narrowest access. A cell keeps a
+stamp of its last write, and since then a stamp of the last read and of the last atomic add by each actor.
 """
 
 from __future__ import annotations
 
-from workbench.targets.cpu.machine.state import ENGINES, Fault, Machine, Thread, Use, Warp, fail
-from workbench.targets.cpu.native import WORD, Words, out_of_line
+from workbench.targets.cpu.machine.clocks import actor_of
+from workbench.targets.cpu.machine.state import Cell, Engine, Fault, Machine, Taint, Thread, Use, fail
+from workbench.targets.cpu.machine.taint import UNWRITTEN, fill, note_source
+from workbench.targets.cpu.native import Words, lowest_bit, out_of_line
 
-# A stamp is a time, a site, an actor and a lane.
+LINE = 16
+# A stamp is a time, whether it is of an async copy, a site, an actor and a lane.
 LANE_BITS, ACTOR_BITS, SITE_BITS = 7, 10, 16
 SITE_SHIFT = LANE_BITS + ACTOR_BITS
-TIME_SHIFT = SITE_SHIFT + SITE_BITS
+COPIED = 1 << SITE_SHIFT + SITE_BITS
+TIME_SHIFT = SITE_SHIFT + SITE_BITS + 1
 LANE_MASK, ACTOR_MASK, WHO_MASK = (1 << LANE_BITS) - 1, (1 << ACTOR_BITS) - 1, (1 << SITE_SHIFT) - 1
 SITE_MASK = (1 << SITE_BITS) - 1
 SEVERAL_LANES = LANE_MASK
+#: A cell's masks have a bit for each number, modulo this.
+MASK_BITS = 64
 
 
-def actor_of(machine: Machine, warp: Warp, engine: int) -> int:
-    return engine * machine.warp_count + warp.number
-
-
-def stamps_per_byte(machine: Machine) -> int:
-    """The write, a read for each engine of each warp, and an add for each warp."""
-    return 1 + (ENGINES + 1) * machine.warp_count
+def slots_in(machine: Machine) -> int:
+    """A read for each engine of each warp, and then an add for each warp."""
+    return (Engine.FENCED + 1) * machine.warp_count
 
 
 def stamp_of(machine: Machine, site: int, actor: int, lane: int) -> int:
@@ -44,80 +45,127 @@ def is_ordered(earlier: int, stamp: int, clock: Words) -> bool:
     return earlier >> TIME_SHIFT <= known or earlier & WHO_MASK == stamp & WHO_MASK
 
 
-def is_foreign(machine: Machine, byte: int, buffer: int, written: int) -> bool:
-    """Whether a byte that a buffer has written was last written through another buffer."""
-    other = machine.buffers[written >> SITE_SHIFT & SITE_MASK]
-    return buffer != 0 and other != 0 and other != buffer and machine.writers[byte] >> buffer % 64 & 1 == 1
+def index_of(machine: Machine, address: int) -> int:
+    """The first cells of all lines lie together, since most lines have no other."""
+    return address % LINE * machine.lines + address // LINE
+
+
+def slot_of(machine: Machine, slot: int, index: int) -> Words:
+    return Words(machine.reads.address + (slot * LINE * machine.lines + index) * 8)
+
+
+def forget(machine: Machine) -> None:
+    for line in range(machine.lines):
+        cell = machine.cells[line]
+        cell.write, cell.readers, cell.buffers, cell.size = 0, 0, 0, LINE
 
 
 @out_of_line
-def track(thread: Thread, address: int, size: int, site: int, use: int, engine: int) -> None:
+def split(machine: Machine, line: int, size: int) -> None:
+    """Cut a line into smaller cells, each a copy of the one that it was part of."""
+    first = machine.cells[line // LINE]
+    for address in range(line, line + LINE, size):
+        index, whole = index_of(machine, address), index_of(machine, address & -first.size)
+        cell, model = machine.cells[index], machine.cells[whole]
+        cell.write, cell.readers, cell.buffers = model.write, model.readers, model.buffers
+        readers = model.readers
+        while readers:
+            for slot in range(lowest_bit(readers), slots_in(machine), MASK_BITS):
+                slot_of(machine, slot, index)[0] = slot_of(machine, slot, whole)[0]
+            readers &= readers - 1
+    first.size = size
+
+
+@out_of_line
+def report(
+    thread: Thread, fault: int, address: int, stamp: int, use: int, earlier: int, its_use: int
+) -> None:
+    if not thread.machine.halted:
+        thread.machine.fault_stamp = earlier
+    fail(thread, fault, stamp >> SITE_SHIFT & SITE_MASK, address, 1, use, its_use)
+
+
+def check_readers(thread: Thread, address: int, readers: int, stamp: int, use: int) -> None:
+    """Reads do not conflict with reads, nor adds with adds."""
+    machine = thread.machine
+    index, adds = index_of(machine, address), Engine.FENCED * machine.warp_count
+    while readers:
+        for slot in range(lowest_bit(readers), slots_in(machine), MASK_BITS):
+            earlier, its_use = slot_of(machine, slot, index)[0], Use.READ if slot < adds else Use.ADD
+            if its_use != use and not is_ordered(earlier, stamp, thread.warp.clock):
+                report(thread, Fault.RACE, address, stamp, use, earlier, its_use)
+        readers &= readers - 1
+
+
+@out_of_line
+def check_origin(thread: Thread, cell: Cell, address: int, size: int, stamp: int, use: int) -> None:
+    """The last write was not through the buffer that is being read."""
+    machine, site = thread.machine, stamp >> SITE_SHIFT & SITE_MASK
+    buffer = machine.buffers[site]
+    if cell.write and (not buffer or not machine.buffers[cell.write >> SITE_SHIFT & SITE_MASK]):
+        return
+    if cell.buffers >> buffer % MASK_BITS & 1:
+        report(thread, Fault.OVERWRITTEN, address, stamp, use, cell.write, Use.WRITE)
+    else:
+        taint = note_source(thread, site, Taint.UNDEFINED, UNWRITTEN)
+        fill(machine.shared.address + machine.twin + address, size if machine.twin else 0, taint)
+
+
+def is_unfenced(thread: Thread, written: int) -> bool:
+    """An engine sees a thread's plain store only once that has passed a proxy fence."""
+    writer, warps = written >> LANE_BITS & ACTOR_MASK, thread.machine.warp_count
+    if writer >= warps or written & COPIED:
+        return False
+    return written >> TIME_SHIFT > thread.warp.clock[Engine.FENCED * warps + writer]
+
+
+def track_cell(thread: Thread, address: int, size: int, stamp: int, use: int, engine: int) -> None:
     machine, clock = thread.machine, thread.warp.clock
-    stamp, width = own_stamp(thread, site, engine), stamps_per_byte(machine)
-    adds, buffer = width - machine.warp_count, machine.buffers[site]
-    # Reads do not conflict with reads, nor adds with adds.
-    first = adds if use == Use.READ else 1
-    last = adds if use == Use.ADD else width
-    own = (1 if use == Use.READ else adds) + actor_of(machine, thread.warp, engine)
-    for byte in range(address, address + size):
-        stamps = Words(machine.history.address + byte * width * WORD)
-        if not is_ordered(stamps[0], stamp, clock):
-            fail(thread, Fault.RACE, site, byte, size, use, 0)
-            return
-        for slot in range(first, last):
-            if stamps[slot] and not is_ordered(stamps[slot], stamp, clock):
-                fail(thread, Fault.RACE, site, byte, size, use, slot)
-                return
-        if is_foreign(machine, byte, buffer, stamps[0]) and (use == Use.READ or use == Use.ADD):
-            fail(thread, Fault.OVERWRITTEN, site, byte, size, use, 0)
-        elif use == Use.WRITE or use == Use.COPY:
-            stamps[0] = stamp
-            machine.writers[byte] |= 1 << buffer % 64
-        elif is_ordered(stamps[own], stamp, clock):
-            stamps[own] = stamp
-        else:
-            stamps[own] = stamp | SEVERAL_LANES
+    index, buffer = index_of(machine, address), machine.buffers[stamp >> SITE_SHIFT & SITE_MASK]
+    cell = machine.cells[index]
+    if not is_ordered(cell.write, stamp, clock):
+        report(thread, Fault.RACE, address, stamp, use, cell.write, Use.WRITE)
+    if use == Use.WRITE or use == Use.COPY:
+        check_readers(thread, address, cell.readers, stamp, use)
+        cell.write, cell.readers = stamp, 0
+        cell.buffers |= 1 << buffer % MASK_BITS
+        return
+    if not cell.write or machine.buffers[cell.write >> SITE_SHIFT & SITE_MASK] != buffer:
+        check_origin(thread, cell, address, size, stamp, use)
+    if engine and address < machine.shared_bytes and is_unfenced(thread, cell.write):
+        report(thread, Fault.UNFENCED, address, stamp, use, cell.write, Use.WRITE)
+    check_readers(thread, address, cell.readers & machine.rivals[use], stamp, use)
+    slot = actor_of(machine, thread.warp, Engine.FENCED if use == Use.ADD else engine)
+    own, bit = slot_of(machine, slot, index), 1 << slot % MASK_BITS
+    own[0] = stamp | SEVERAL_LANES if cell.readers & bit and not is_ordered(own[0], stamp, clock) else stamp
+    cell.readers |= bit
+
+
+def track(thread: Thread, address: int, size: int, site: int, use: int, engine: int) -> None:
+    """`size` is a power of two, and `address` a multiple of it or of a line."""
+    machine, stamp, end = thread.machine, own_stamp(thread, site, engine), address + size
+    while address < end:
+        first = machine.cells[address // LINE]
+        if size < first.size:
+            split(machine, address & -LINE, size)
+        step = first.size
+        track_cell(thread, address, step, stamp, use, engine)
+        address += step
+        if size >= LINE and not address % LINE and (use == Use.WRITE or use == Use.COPY):
+            first.size = LINE
 
 
 @out_of_line
 def restamp(machine: Machine, address: int, size: int, stamp: int) -> None:
     """A copy's write counts from when it lands."""
-    width = stamps_per_byte(machine)
-    for byte in range(address, address + size):
-        machine.history[byte * width] = stamp
+    end = address + size
+    while address < end:
+        machine.cells[index_of(machine, address)].write = stamp | COPIED
+        address += machine.cells[address // LINE].size
 
 
-@out_of_line
-def merge(machine: Machine, into: Words, clock: Words) -> None:
-    for actor in range(machine.actors):
-        into[actor] = max(into[actor], clock[actor])
-
-
-def publish(machine: Machine, actor: int, into: Words) -> None:
-    """Let a clock know of all that an actor has done so far, and of nothing that it does later."""
-    if machine.history:
-        into[actor] = machine.times[actor]
-        machine.times[actor] += 1
-
-
-def release(machine: Machine, warp: Warp, into: Words) -> None:
-    merge(machine, into, warp.clock)
-    publish(machine, warp.number, into)
-
-
-def order_warps(machine: Machine, first: int, count: int) -> None:
-    """A barrier."""
-    common = machine.warps[first].clock
-    for number in range(first, first + count):
-        release(machine, machine.warps[number], common)
-    for number in range(first + 1, first + count):
-        merge(machine, machine.warps[number].clock, common)
-
-
-def forget(machine: Machine) -> None:
-    """A new program: all that came before is ordered."""
-    for actor in range(machine.actors):
-        publish(machine, actor, machine.warps[0].clock)
-    order_warps(machine, 0, machine.warp_count)
-    for byte in range(machine.chip_bytes):
-        machine.writers[byte] = 0
+def list_rivals(machine: Machine) -> None:
+    """For a read and for an add, the mask of the slots that it can conflict with."""
+    for slot in range(slots_in(machine)):
+        rival = Use.ADD if slot < Engine.FENCED * machine.warp_count else Use.READ
+        machine.rivals[rival] |= 1 << slot % MASK_BITS

@@ -26,6 +26,10 @@ class Wait(IntEnum):
     BARRIER = 3
     MBARRIER = 4
     PARTITIONS = 5
+    #: Like a barrier, but for a check's own use, so it orders none of the kernel's accesses.
+    MEETING = 6
+    #: The end of a round of a loop in which the warp may be waiting for another program.
+    AGAIN = 7
 
 
 class Use(IntEnum):
@@ -43,6 +47,8 @@ class Engine(IntEnum):
     THREADS = 0
     TENSOR_CORE = 1
     STORE_UNIT = 2
+    #: It makes no access. Its entry in a clock says how far the warp's stores have passed a proxy fence.
+    FENCED = 3
 
 
 ENGINES = len(Engine)
@@ -63,6 +69,30 @@ class Fault(IntEnum):
     TOO_MANY_ARRIVALS = 11
     OVERWRITTEN = 12
     STATED = 13
+    GLOBAL_RACE = 14
+    UNFENCED = 15
+    STORE_IN_FLIGHT = 16
+    OUT_OF_MEMORY = 17
+    UNDEFINED = 18
+    #: No fault yet: only the kernel's careful build can tell.
+    UNDECIDED = 19
+
+
+class Taint(IntEnum):
+    """Why a value is followed, from the mildest reason to the gravest."""
+
+    #: It is only blamed for an access that is out of bounds.
+    OVERFLOW = 0
+    #: These two may not reach an output.
+    FALSE_RUN = 1
+    UNDEFINED = 2
+    #: Nor may this be an address.
+    FALSE_MULTIPLE = 3
+
+
+#: A tainted byte's twin holds its `Taint`, shifted by this, plus the number of its `Source`, counted from 1.
+SOURCE_BITS = 6
+SOURCES = 1 << SOURCE_BITS
 
 
 class Region(Record):
@@ -76,6 +106,68 @@ class Region(Record):
     levels: int
     steps: Words
     run: int
+    #: Whether it may be written in this launch, so that its accesses have to be remembered.
+    watched: int
+
+
+class Source(Record):
+    """An op that gave a tainted value, and the number of the message that says why."""
+
+    site: int
+    message: int
+    is_used: int
+
+
+class Cell(Record):
+    """What is known of some bytes of shared or tensor memory. See `races`."""
+
+    write: int
+    readers: int
+    buffers: int
+    #: In the first cell of a line: the bytes of each of the line's cells.
+    size: int
+
+
+class Clocks(Record):
+    """Vector clocks of programs, as a trie on the bits of their numbers. Only a leaf has `times`."""
+
+    zero: Clocks
+    one: Clocks
+    program: int
+    times: Words
+
+
+class Knowledge(Record):
+    """All that `left` and `right` know of other programs. `clocks` is that, once it is worked out."""
+
+    left: Knowledge
+    right: Knowledge
+    clocks: Clocks
+    asker: Knowledge
+
+
+class Page(Record):
+    """What is known of some bytes of global memory, in cells of `1 << shift` bytes. Its lock comes first."""
+
+    lock: int
+    start: int
+    shift: int
+    writes: Words
+    reads: Words
+    atomics: Words
+    #: A bit for each byte that has been written, and what all held before.
+    written: Words
+    original: Bytes
+    next: Page
+
+
+class Launch(Record):
+    """What the cores share. They take its first word as a counter."""
+
+    next_program: int
+    end: int
+    lock: int
+    pages: Words
 
 
 class Copy(Record):
@@ -147,8 +239,19 @@ class Warp(Record):
     count: int
     mbarrier: Mbarrier
     parity: int
-    #: For each actor, the latest of its times that is ordered before this warp's present.
+    #: For each actor, the latest of its times that is ordered before this warp's present. See `clocks`.
     clock: Words
+    #: What the atomic op in hand releases.
+    released: Knowledge
+    #: The site of its last TMA store.
+    store_site: int
+    #: A hash of what it has polled in this round of a loop, that of an earlier round, and the rounds since.
+    polled: int
+    polled_before: int
+    rounds: int
+    #: The address of its last poll, and what that gave.
+    seen_at: int
+    seen: int
 
 
 class Machine(Record):
@@ -157,12 +260,16 @@ class Machine(Record):
     entry: int
     arguments: Words
     grid: Words
-    next_program: Words
+    launch: Launch
+    checks: int
     regions: Array[Region]
     region_count: int
     constants: Words
     host: int
+    #: In a careful build: how far from each byte of the core's own memory its twin lies. See `taint`.
+    twin: int
     # The program
+    running: int
     program: int
     program_ids: Words
     warp_size: int
@@ -189,20 +296,51 @@ class Machine(Record):
     #: Where a masked or faulty access goes instead.
     zeros: int
     sink: int
+    #: Where a thread, and an engine, leave what they are about to store in global memory.
+    staged: Words
+    row: int
+    # See `scheduler`
+    spinning: int
+    moved: int
+    stores: int
     # Lanes write to the outbox, wait for each other, and find what all of them wrote in the inbox.
     outbox: int
     inbox: int
     votes: int
     ballot: int
     workspace: int
-    # See `races`. `history` is null unless races are looked for.
-    history: Words
+    # See `clocks`
     actors: int
+    epoch: int
     times: Words
     clocks: Words
-    #: For each site the number of its buffer, or 0; for each byte a bit for each buffer that has written it.
+    # See `races`. For each site, `buffers` has the number of its buffer, or 0.
+    lines: int
+    cells: Array[Cell]
+    reads: Words
+    rivals: Words
     buffers: Words
-    writers: Words
+    # See `global_races`, `pages`, `knowledge` and `heap`
+    program_bits: int
+    page: Page
+    own_pages: Page
+    atomic_page: Page
+    last_found: Knowledge
+    last_released: Knowledge
+    last_joined: Knowledge
+    knowledge_bytes: int
+    chunks: Words
+    heap: int
+    heap_end: int
+    # See `taint`
+    sources: Array[Source]
+    doubted: int
+    address_taint: int
+    # The last op that took a stage outside its ring, and whether that is inside the chip's memory
+    stray_site: int
+    stray_stage: int
+    stray_stages: int
+    stray_inside: int
     # The first fault
     fault: int
     fault_site: int
@@ -211,6 +349,8 @@ class Machine(Record):
     fault_size: int
     fault_use: int
     fault_detail: int
+    #: In a race, the stamp of the earlier access.
+    fault_stamp: int
 
 
 @out_of_line

@@ -15,7 +15,7 @@ from workbench.targets.cpu.machine.state import UNTAGGED, Wait
 from workbench.targets.cpu.rules.table import lowers
 
 _WRITES = (
-    *("tt.store", "tt.atomic_rmw", "tt.atomic_cas"),
+    *("tt.store", "tt.atomic_rmw", "tt.atomic_cas", "tt.atomic_store"),
     *("tt.descriptor_store", "tt.descriptor_reduce", "tt.descriptor_scatter"),
     *("amdg.buffer_store", "amdg.buffer_atomic_rmw", "amdg.buffer_atomic_cas"),
 )
@@ -32,7 +32,7 @@ def write_together(cx: Lowering, op: Op) -> None:
     """A warp's lanes finish their earlier accesses before any writes, and all write before any goes on."""
     b, stored = coroutine(cx.b), op.operands[1]
     registers = cx[stored]
-    if op.name == "tt.store" and isinstance(element_of(stored.type), PointerType):
+    if op.name in ("tt.store", "tt.atomic_store") and isinstance(element_of(stored.type), PointerType):
         cx[stored] = [b.and_(address, UNTAGGED) for address in registers]
     b.wait(Wait.WARP)
     context.RULES[op.name](cx, op)

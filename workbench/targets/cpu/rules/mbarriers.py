@@ -6,7 +6,7 @@ from workbench.ir.graph import Op, Value
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.targets.cpu.coroutine import coroutine
-from workbench.targets.cpu.machine import mbarriers
+from workbench.targets.cpu.machine import clocks, mbarriers
 from workbench.targets.cpu.machine.state import Engine, Wait
 from workbench.targets.cpu.rules.table import lowers
 from workbench.targets.cpu.rules.views import predicate
@@ -71,8 +71,16 @@ def wait(cx: Lowering, op: Op) -> None:
         b.wait(Wait.MBARRIER)
 
 
+@lowers("ttng.fence_async_shared")
+def proxy_fence(cx: Lowering, op: Op) -> None:
+    """The machine notes which stores the engines may now read."""
+    b = coroutine(cx.b)
+    b.wait(Wait.WARP)
+    with b.first_lane():
+        b.ask(clocks.fence_proxy, b.thread)
+
+
 @lowers(
-    "ttng.fence_async_shared",
     "ttng.fence_mbarrier_init_release_cluster",
     "ttng.tensormap_fenceproxy_acquire",
     "ttng.tmem_wait",

@@ -25,7 +25,7 @@ from workbench.targets.cpu.rules import mbarriers
 from workbench.targets.cpu.rules.table import lowers
 from workbench.targets.cpu.rules.tensor_memory import no_tokens, scale_steps
 from workbench.targets.cpu.rules.views import buffer_of, tile_of, view_type
-from workbench.targets.cpu.tensor_core import Dense, Product, put
+from workbench.targets.cpu.tensor_core import Dense, Product, put, taint_total
 
 _SCALED_TYPES = {
     "e4m3": "float8_e4m3fn",
@@ -64,7 +64,7 @@ def _steps(rows: Sequence[int], columns: Sequence[int], width: int, matrix: Dens
 
 def _clear_unless(b: Coroutine, keep: Reg, mailbox: Reg, total: Dense) -> None:
     with b.when(b.not_(keep)):
-        b.ask(engines.clear, b.beyond(mailbox, total.start), total.end - total.start)
+        b.ask(engines.clear, b.thread, b.beyond(mailbox, total.start), total.end - total.start)
 
 
 def _finish_group(b: Coroutine, is_async: bool) -> None:
@@ -154,12 +154,13 @@ def _multiply(cx: Lowering, op: Op) -> None:
     if op.attr("is_unsigned"):
         types[:2] = "ui8", "ui8"
     product = Product.of(types, *_sizes(op))
-    mailbox = b.outbox(product.total.end)
+    mailbox, keep = b.outbox(product.total.end), cx.scalar(op.operand("useD"))
     for view, matrix in zip(views, product, strict=True):
         height, width = _shape(op, view)
         tile = tile_of(cx, view, _steps(_bits(height), _bits(width), width, matrix))
-        b.ask(engines.read_tile, *tile, b.beyond(mailbox, matrix.start))
-    _clear_unless(b, cx.scalar(op.operand("useD")), mailbox, product.total)
+        with b.when(keep if matrix is product.total else None):
+            b.ask(engines.read_tile, *tile, b.beyond(mailbox, matrix.start))
+    _clear_unless(b, keep, mailbox, product.total)
     product.compute(b, mailbox)
     b.ask(engines.write_tile, *tile, b.beyond(mailbox, product.total.start))
 
@@ -198,10 +199,13 @@ def _multiply_in_numpy(cx: Lowering, op: Op) -> None:
         multiply(None, rehearsal.ctypes.data)
     except ValueError:
         raise op.error("has operands and scales whose shapes or types do not fit each other") from None
-    mailbox = b.outbox(matrices[-1].end)
+    mailbox, keep = b.outbox(matrices[-1].end), cx.scalar(op.operand("useD"))
     for view, own, matrix in zip(views, steps, matrices, strict=True):
-        b.ask(engines.read_tile, *tile_of(cx, view, own), b.beyond(mailbox, matrix.start))
-    _clear_unless(b, cx.scalar(op.operand("useD")), mailbox, matrices[2])
+        with b.when(keep if matrix is matrices[2] else None):
+            b.ask(engines.read_tile, *tile_of(cx, view, own), b.beyond(mailbox, matrix.start))
+    _clear_unless(b, keep, mailbox, matrices[2])
+    if b.plan.is_careful:
+        taint_total(b, mailbox, *matrices[:3])
     b.serve(multiply, mailbox)
     b.ask(engines.write_tile, *tile_of(cx, views[2]), b.beyond(mailbox, matrices[2].start))
 

@@ -10,7 +10,7 @@ from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.float_arithmetic import compute_in, is_float
 from workbench.targets.cpu.rules.table import lowers
 
-_INTRINSICS = {"fma": "fma", "min": "minnum", "max": "maxnum"}
+_INTRINSICS = {"fma": "fma", "min": "minimumnum", "max": "maximumnum"}
 
 
 @lowers("ttng.packed_arith")

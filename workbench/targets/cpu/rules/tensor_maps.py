@@ -127,6 +127,7 @@ def _box(cx: Lowering, op: Op, view: Value, rows: int | None) -> Reg:
         )
     if _counts_half_bytes(op, view):
         starts[-1] = b.ashr(starts[-1], 1)
+    b.plan.row = max(b.plan.row, block[-1] * size)
     axes = b.add(b.cast("ptrtoint", b.workspace(0), "i64"), size_of(engines.Box))
     fields = [descriptor.address, descriptor.padding(cx), b.word(len(block)), listed, axes]
     for extent, stride, start, moved in zip(descriptor.shape, descriptor.strides, starts, block, strict=True):
@@ -179,6 +180,7 @@ def reduce_block(cx: Lowering, op: Op) -> None:
     coordinates = block_coordinates(cx, descriptor, spread, op.operand_group("coord"))
     reduce_into(cx, op, descriptor, spread, coordinates, values)
     with b.first_thread():
+        b.ask(engines.hold_for_store, *tile_of(cx, view))
         b.ask(engines.close_group, b.thread, Engine.STORE_UNIT)
 
 

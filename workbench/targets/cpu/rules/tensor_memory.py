@@ -18,7 +18,7 @@ from workbench.passes.lowering.spread import Spread, register_type
 from workbench.passes.lowering.target import bundle, bundle_type, unbundle
 from workbench.targets.cpu.core import tensor_memory_start
 from workbench.targets.cpu.coroutine import coroutine
-from workbench.targets.cpu.machine import engines, memory
+from workbench.targets.cpu.machine import chip_memory, engines
 from workbench.targets.cpu.machine.state import Use
 from workbench.targets.cpu.rules import mbarriers
 from workbench.targets.cpu.rules.table import lowers
@@ -40,7 +40,10 @@ def _pointers(cx: Lowering, view: Value, spread: Spread, use: Use) -> Iterator[t
     b, buffer = coroutine(cx.b), buffer_of(cx, view)
     for registers, address in buffer.addresses(spread, Plan(buffer.adjacent(spread), spread.thread)):
         size = buffer.size * len(registers)
-        yield registers, b.ask(memory.access_tensor_memory, b.thread, address, size, b.site, use)
+        yield (
+            registers,
+            b.twinned(b.ask(chip_memory.access_tensor_memory, b.thread, address, size, b.site, use)),
+        )
 
 
 def _store(cx: Lowering, view: Value, source: Value, condition: Reg | None) -> None:
@@ -91,7 +94,7 @@ def _extremes_of_rows(cx: Lowering, op: Op, spread: Spread) -> list[Reg]:
     b, width, values = cx.b, spread.shape[-1], cx[op.result]
     if values[0].type != "f32" or any(basis % width for basis in spread.warp):
         raise op.error("can reduce only rows of f32 that lie within one warp")
-    extreme = ("max" if "max" in op.attrs["redOp"] else "min") + ("imum" if op.attr("NaN") else "num")
+    extreme = ("maximum" if "max" in op.attrs["redOp"] else "minimum") + ("" if op.attr("NaN") else "num")
 
     def better(one: Reg, other: Reg) -> Reg:
         return b.call(f"llvm.{extreme}.f32", [one, other], "f32", pure=True)
