@@ -1,5 +1,6 @@
 """Checks of `wb.capture`. `test_capture.py` runs them in a process that can import Triton."""
 
+import json
 import os
 
 import numpy as np
@@ -71,6 +72,30 @@ def test_a_folder_of_tritons_cache(tmp_path, monkeypatch):
     assert [record.name for record in history.passes] == ["source", "ttir", "ttgir", "llir", "ptx"]
     assert all(record.changed and str(record.diff) for record in history.passes[1:])
     assert history.origin(history.stages["ttgir"].graph.ops("tt.load")[0]).last_rewritten_by.name == "ttgir"
+
+
+@triton.jit
+def total(x):
+    tl.store(x, tl.sum(tl.load(x + tl.arange(0, 1024))))
+
+
+def test_a_capture_and_a_folder_have_tritons_metadata(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    options = {"enable_fp_fusion": False, "num_warps": 8}
+    source = triton.compiler.ASTSource(total, {"x": "*fp32"})
+    triton.compile(source, target=GPUTarget("cuda", 80, 32), options=options)
+    [file] = tmp_path.glob("*/total.json")
+    written = json.loads(file.read_text())
+    assert written.pop("extern_libs") and written["shared"] > 0
+
+    folder, capture = wb.load_dump(file.parent), wb.capture(total, ["*fp32"], target="cuda:80", **options)
+    assert folder.metadata == written
+    assert capture.metadata.items() <= written.items()
+    assert capture.metadata.keys() >= {"shared", "enable_fp_fusion", "target", "triton_version"}
+    for history in (folder, capture):
+        for snapshot in (history.start, history.stages["ttgir"]):
+            assert snapshot.metadata == history.metadata
+            assert snapshot.possible_releases == (triton.__version__[:3],)
 
 
 def test_a_kernel_from_a_notebook_cell():

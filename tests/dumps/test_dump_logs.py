@@ -246,10 +246,35 @@ def test_a_cache_folder_opens_as_its_stages(tmp_path):
     (tmp_path / "add.cubin").write_bytes(b"\x7fELF\xff")
     trace = wb.load_dump(tmp_path)
     assert outcomes(trace) == [("ttir", None), ("ttgir", True), ("ptx", True)]
-    assert trace.stages["ttgir"].graph.target == "cuda:90"
+    assert trace.stages["ttgir"].graph.target == "cuda:90" and trace.metadata == {}
     assert ".entry" in str(trace.module) and "PTX" in str(trace.module.refusal)
     with pytest.raises(wb.Error, match=f"such as {tmp_path.name}|folders inside"):
         wb.load_dump(tmp_path.parent)
+
+
+def folder_with(tmp_path, **metadata):
+    for name, content in metadata.items():
+        (tmp_path / f"{name}.ttgir").write_bytes(wb.example_path("add").read_bytes())
+        (tmp_path / f"{name}.json").write_bytes(content)
+    return tmp_path
+
+
+def test_each_kernel_of_a_folder_has_its_metadata_without_paths(tmp_path):
+    first = b'{"shared": 8, "triton_version": "3.7.1", "extern_libs": [["a", "/home/me/a.bc"]]}'
+    folder = folder_with(tmp_path, f=first, g=rb'{"shared": 16, "ir_override": "C:\\me\\g.ptx"}')
+    assert wb.load_dump(folder).metadata == {}
+    assert wb.load_dump(folder, kernel="f").metadata == {"shared": 8, "triton_version": "3.7.1"}
+    assert wb.load_dump(folder, kernel="g").module.metadata == {"shared": 16}
+    assert wb.load_dump(folder, kernel="f").module.release_note == "Triton 3.7"
+    assert wb.load_dump(folder, kernel="f", release="3.6").module.release == "3.6"
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b'{"shared": ', b"[1]", b"\xff", b"[" * 100_000, b'{"triton_version": "9.9"}'], ids=len
+)
+def test_broken_metadata_does_not_stop_a_folder_from_opening(tmp_path, content):
+    trace = wb.load_dump(folder_with(tmp_path, add=content))
+    assert "shared" not in trace.metadata and "guessed" in trace.module.release_note
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,6 @@ from workbench.dumps.loading import STAGES, read_log
 from workbench.dumps.signatures import Constants, Signature, bind
 from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error, Note, Place
-from workbench.layouts.spelling import RELEASES
 
 
 def capture(
@@ -83,11 +82,11 @@ def _history(outcome: Outcome, name: str, place: Place) -> History:
     if "IR Dump" not in outcome.log:
         raise error or Error(f"Triton ran no pass on {name}", place)
     file = f"<dump of {name}>"
-    version = ".".join(outcome.version.split(".")[:2])
-    release = version if version in RELEASES else None
-    history = read_log(outcome.log.encode(), file, release)
+    history = read_log(outcome.log.encode(), file, metadata=outcome.metadata)
     for stage in (stage for stage in STAGES if stage in outcome.stages):
-        history.stages[stage] = Snapshot(outcome.stages[stage], f"{name}.{stage}", 1, release, STAGES[stage])
+        history.stages[stage] = Snapshot(
+            outcome.stages[stage], f"{name}.{stage}", language=STAGES[stage], metadata=outcome.metadata
+        )
 
     if error:
         end_in_failure(history.passes, error, outcome.log)

@@ -1,6 +1,7 @@
 """Drives Triton's compiler in a forked worker, because Triton aborts the process on some input.
 
-A job's folder gets one file for each stage, `log` with all that Triton printed, and `error` if it failed.
+A job's folder gets one file for each stage, `metadata` as Triton's cache would hold it, `log` with all that
+Triton printed, and `error` if it failed.
 As a script, it reads a list of jobs as JSON. It imports nothing of ours, so it runs beside any wheel.
 """
 
@@ -70,7 +71,7 @@ def use_bare_file_names() -> None:
     code_generator.CodeGenerator.__init__ = start_bare
 
 
-def stages(kernel: Any, job: Job) -> Iterator[tuple[str, Any]]:
+def stages(kernel: Any, job: Job) -> Iterator[tuple[str, Any, dict[str, Any]]]:
     """Compile one stage at a time, past Triton's cache, which would skip the passes that we came to see."""
     source = describe(kernel, job)
     target = gpu_target(job["target"])
@@ -85,14 +86,14 @@ def stages(kernel: Any, job: Job) -> Iterator[tuple[str, Any]]:
     if "target" in inspect.signature(source.make_ir).parameters:  # from release 3.5
         arguments.insert(0, target)
     module = source.make_ir(*arguments)
-    yield "source", module
+    metadata = {"target": vars(target), **vars(options), "triton_version": triton.__version__}
+    yield "source", module, metadata
 
     pipeline: dict[str, Any] = {}
     backend.add_stages(pipeline, options, source.language)
-    metadata = {"target": target, **vars(options)}
     for name, stage in pipeline.items():
         module = stage(module, metadata)
-        yield name, module
+        yield name, module, metadata
 
 
 def compile_job(job: Job, folder: Path, kernel: Any) -> None:
@@ -106,8 +107,9 @@ def compile_job(job: Job, folder: Path, kernel: Any) -> None:
     if job["bare_file_names"]:
         use_bare_file_names()
     try:
-        for name, module in stages(kernel or load_kernel(job), job):
+        for name, module, metadata in stages(kernel or load_kernel(job), job):
             (folder / name).write_text(str(module), "utf-8")
+            (folder / "metadata").write_text(json.dumps(metadata, default=str), "utf-8")
             if name == job["last_stage"]:
                 return
     except Exception as error:
@@ -122,7 +124,6 @@ def explain(error: BaseException) -> str:
 
 def run_forked(job: Job, folder: Path, kernel: Any = None) -> None:
     """Compile `kernel`, or else the one that the job names. A fork sees a notebook's functions too."""
-    (folder / "version").write_text(triton.__version__)
     if (worker := os.fork()) == 0:
         status = 1
         try:

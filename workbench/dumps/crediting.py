@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from workbench.dumps.history import DumpRecord
 from workbench.dumps.log import Dump
+from workbench.dumps.metadata import Metadata
 from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error, Note, Place
 
@@ -53,11 +54,13 @@ def _level(text: str) -> int:
     return 2 if "tt.func" not in text else 1 if '"ttg.num-warps"' in text else 0
 
 
-def credit(dumps: list[Dump], kernel: str, file: str, release: str | None) -> list[DumpRecord]:
+def credit(
+    dumps: list[Dump], kernel: str, file: str, release: str | None, metadata: Metadata | None
+) -> list[DumpRecord]:
     """One record for each pass of one compilation. Empty if it has no complete dump."""
     last = dumps[-1]
     kept = _without_inner_passes(_without_inner_passes(dumps, "before")[::-1], "after")[::-1]
-    states = _snapshots(_one_per_pass(kept), file, release)
+    states = _snapshots(_one_per_pass(kept), file, release, metadata)
     if not states:
         return []
     running, start = states[0]
@@ -135,13 +138,16 @@ def _with_function(module: str, dump: Dump) -> str:
     return module + dump.text
 
 
-def _snapshots(dumps: list[Dump], file: str, release: str | None) -> list[tuple[Dump, Snapshot]]:
+def _snapshots(
+    dumps: list[Dump], file: str, release: str | None, metadata: Metadata | None
+) -> list[tuple[Dump, Snapshot]]:
     """Most passes change nothing, and share the snapshot before them."""
     states: list[tuple[Dump, Snapshot]] = []
     for dump in dumps:
         assert dump.text is not None
         same = states and states[-1][1].printed == dump.text
-        states.append((dump, states[-1][1] if same else Snapshot(dump.text, file, dump.line, release)))
+        snapshot = states[-1][1] if same else Snapshot(dump.text, file, dump.line, release, metadata=metadata)
+        states.append((dump, snapshot))
     return states
 
 

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.arguments import expect
+from workbench.dumps.metadata import Metadata
 from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error
 from workbench.ir.diff import Diff
@@ -115,6 +116,11 @@ class History(Trace):
     @property
     def name(self) -> str:
         return ", ".join(dict.fromkeys(record.kernel for record in self.passes))
+
+    @property
+    def metadata(self) -> Metadata:
+        """What Triton recorded, such as `shared`. Empty for a log, which has none, or for several kernels."""
+        return self.start.metadata if len(self.kernels) == 1 else {}
 
     @property
     def error(self) -> Error | None:

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from workbench.dumps.metadata import Metadata, read_metadata
 from workbench.errors import Error
 
 CHILD = Path(__file__).with_name("child.py")
@@ -34,9 +35,9 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
-    """The text of each stage that was reached, what Triton printed, and why it failed, if it did."""
+    """What Triton recorded, the text of each stage that it reached, what it printed, and any failure."""
 
-    version: str
+    metadata: Metadata
     stages: dict[str, str]
     log: str
     error: str | None
@@ -71,5 +72,5 @@ def run_live(job: Job, kernel: Any) -> Outcome:
 
 def _read_outcome(folder: Path) -> Outcome:
     files = {path.name: path.read_text("utf-8", "replace") for path in folder.iterdir()}
-    version, log, error = files.pop("version"), files.pop("log", ""), files.pop("error", None)
-    return Outcome(version, files, log, error)
+    metadata, log, error = files.pop("metadata", ""), files.pop("log", ""), files.pop("error", None)
+    return Outcome(read_metadata(metadata), files, log, error)

@@ -14,6 +14,7 @@ from workbench.arguments import as_path, expect
 from workbench.dumps.crediting import credit, split_kernels
 from workbench.dumps.history import DumpRecord, History
 from workbench.dumps.log import has_dumps, split_log
+from workbench.dumps.metadata import Metadata, read_metadata
 from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error, Place
 from workbench.ir.module import Module, load, parse
@@ -62,12 +63,12 @@ def open_text(text: str, *, release: str | None = None, file: str = "<string>") 
     return read_log(data, file, release) if has_dumps(data) else parse(text, release=release, file=file)
 
 
-def read_log(data: bytes, file: str, release: str | None = None) -> History:
+def read_log(data: bytes, file: str, release: str | None = None, metadata: Metadata | None = None) -> History:
     records = [
         record
         for name, dumps in split_kernels(split_log(data))
         if dumps
-        for record in credit(dumps, name, file, release)
+        for record in credit(dumps, name, file, release, metadata)
     ]
     if records:
         return History(records)
@@ -114,16 +115,25 @@ def _load_folder(folder: Path, release: str | None) -> History:
         )
     records, stages = [], {}
     for name in dict.fromkeys(file.stem for file in files):
-        stages = {file.suffix[1:]: _stage(file, release) for file in files if file.stem == name}
+        metadata = _metadata(folder / f"{name}.json")
+        stages = {file.suffix[1:]: _stage(file, release, metadata) for file in files if file.stem == name}
         first = next(iter(stages))
         records.append(DumpRecord(first, stages[first], None, name))
         records += [DumpRecord(stage, stages[last], stages[stage], name) for last, stage in pairwise(stages)]
     return History(records, stages if len(stages) == len(files) else None)
 
 
-def _stage(file: Path, release: str | None) -> Snapshot:
+def _metadata(file: Path) -> Metadata:
+    """The stages are worth having without it, and `TRITON_KERNEL_DUMP` writes none."""
+    try:
+        return read_metadata(_read(file))
+    except Error:
+        return {}
+
+
+def _stage(file: Path, release: str | None, metadata: Metadata) -> Snapshot:
     text = _read(file).decode("utf-8", "replace")
-    return Snapshot(text, str(file), release=release, language=STAGES[file.suffix[1:]])
+    return Snapshot(text, str(file), release=release, language=STAGES[file.suffix[1:]], metadata=metadata)
 
 
 def _pick(history: History, kernel: str | int, path: Path) -> History:

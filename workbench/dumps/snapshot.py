@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from functools import cached_property
 
+from workbench.dumps.metadata import Metadata, release_in
 from workbench.errors import Error, Place
 from workbench.ir.graph import Graph
 from workbench.ir.module import Module, parse
@@ -15,16 +16,26 @@ _OP_NAME = re.compile(r'\n[ \t]*+(?:%[^=\n]*+= )?"?([a-z_]\w*+\.[\w.]++)')
 
 
 class Snapshot(Module):
-    """`printed` starts on line `first_line` of `file`. A late stage has another `language`, such as PTX."""
+    """`printed` starts on line `first_line` of `file`. A late stage has another `language`, such as PTX.
+
+    `metadata` is what Triton recorded of the compilation. It names the release, unless `release` does.
+    """
 
     def __init__(
-        self, printed: str, file: str, first_line: int = 1, release: str | None = None, language: str = "MLIR"
+        self,
+        printed: str,
+        file: str,
+        first_line: int = 1,
+        release: str | None = None,
+        language: str = "MLIR",
+        metadata: Metadata | None = None,
     ) -> None:
         self.printed = printed
         self.first_line = first_line
         self.language = language
+        self.metadata: Metadata = metadata or {}
         self._file = file
-        self._release = release
+        self._release = release_in(self.metadata) if release is None else release
 
     @cached_property
     def graph(self) -> Graph:  # type: ignore[override]
