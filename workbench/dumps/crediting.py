@@ -82,6 +82,9 @@ def credit(
             running = dump
     if states[-1][0].when != "after":
         records.append(DumpRecord(running.name, states[-1][1], None, kernel, running.options))
+    start.passes_run = frozenset()
+    for record in (record for record in records if record.known):
+        record.after.passes_run = frozenset([record.name, *(record.before.passes_run or ())])
     if error := _failure(last, records[-1].name, file):
         end_in_failure(records, error, last.following)
     return records

@@ -34,6 +34,8 @@ class Snapshot(Module):
         self.first_line = first_line
         self.language = language
         self.metadata: Metadata = metadata or {}
+        #: The names of the passes that Triton has run so far, if a log tells.
+        self.passes_run: frozenset[str] | None = None
         self._file = file
         self._release = release_in(self.metadata) if release is None else release
 
@@ -41,7 +43,9 @@ class Snapshot(Module):
     def graph(self) -> Graph:  # type: ignore[override]
         if self.language != "MLIR":
             raise Error(f"this stage is {self.language}, not MLIR: `str` gives its text", Place(self._file))
-        return parse(self.printed, release=self._release, file=self._file, line=self.first_line).graph
+        graph = parse(self.printed, release=self._release, file=self._file, line=self.first_line).graph
+        graph.syntax.options, graph.syntax.passes_run = self.metadata, self.passes_run
+        return graph
 
     @cached_property
     def refusal(self) -> Error | None:

@@ -59,6 +59,6 @@ def _effects(ops: Sequence[Op], footprints: Footprints) -> dict[Op, Effect]:
             effects[op] = Effect(first=Accesses(reads=covered(reads(op)), op=op))
         elif op.name == "ttg.warp_specialize":
             inside = [effects[inner] for inner in op.walk()[1:] if inner in effects]
-            first, last = (reduce(Accesses.union, (each[end] for each in inside), NOTHING) for end in (0, 1))
-            effects[op] = Effect(first, last)
+            first = reduce(Accesses.union, (each.first for each in inside), NOTHING)
+            effects[op] = Effect(first, reduce(Accesses.union, (each.last for each in inside), NOTHING))
     return effects

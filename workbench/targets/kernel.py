@@ -18,6 +18,7 @@ from workbench.ir.types import TensorType
 from workbench.passes.allocation import check_fits
 from workbench.passes.choose_lowerings import ops_with_a_choice
 from workbench.passes.decompose_scaled import SCALED_OPS
+from workbench.passes.insert_proxy_fences import ENGINE_READS
 from workbench.passes.lowering.code import Line
 from workbench.passes.lowering.entry import entry_point, signature_of
 from workbench.passes.lowering.target import Target
@@ -96,25 +97,31 @@ def compile(
     kernel: str = "",
     histogram: str = "auto",
     pack: str = "triton",
+    enable_fp_fusion: bool | None = None,
     **options: Any,
 ) -> Kernel:
     """Compile for `cpu`, `cuda:90`, `hip:gfx942`...; by default for the module's `ttg.target`.
 
     `passes` run once every tensor has its layout; `skip` names passes of ours to leave out. `kernel` picks a
     function where there are several. `histogram` and `pack` go to `choose-lowerings` and
-    `allocate-shared-memory`, and other options to the target.
+    `allocate-shared-memory`, and other options to the target. `enable_fp_fusion` is Triton's option,
+    by default as a capture or a cache folder had it.
     """
     if not isinstance(module, Module):
         raise Error(
             f"wb.compile takes a module, as wb.load or trace.module gives, not {type(module).__name__}"
         )
     machine = find_target(target, module.graph, **options)
+    recorded = module.graph.syntax.options if module.graph.syntax else {}
+    machine.fuses = bool(
+        recorded.get("enable_fp_fusion", True) if enable_fp_fusion is None else enable_fp_fusion
+    )
     entry_point(module.graph, kernel)
     codegen.start(machine.llvm_options)
     left_out = {find_pass(name).name for name in as_list(skip)}
     if "lower-to-llvm" in left_out:
         raise Error("lower-to-llvm cannot be skipped: it makes the code")
-    own = as_list(passes)
+    left_out |= machine.passes_that_would_mend(module.graph)
     trace = Trace(module, [])
 
     def run(wanted: PassLike, **settings: Any) -> None:
@@ -125,8 +132,8 @@ def compile(
     try:
         for name in _passes_that_give_layouts(module.graph, machine):
             run(name, **({"target": machine.layouts_for} if "target" in find_pass(name).defaults else {}))
-        for each in own:
-            run(each)
+        for each in as_list(passes):
+            trace.passes += trace.module.run(each).passes
         for name in machine.passes:
             run(name)
         if trace.module.graph.ops("tt.histogram"):
@@ -135,6 +142,8 @@ def compile(
             run("choose-lowerings", histogram=histogram, target=machine.layouts_for)
         run("allocate-shared-memory", pack=pack, target=machine.name if machine.shared_limit else "")
         check_fits(trace.module.graph, machine.name)
+        if trace.module.graph.ops(*ENGINE_READS):
+            run("insert-proxy-fences")
         run("insert-barriers")
         run("lower-to-llvm", target=machine, kernel=kernel)
         return Kernel(trace, machine, kernel)

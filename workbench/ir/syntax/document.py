@@ -55,7 +55,9 @@ def read(text: str, file: str = "<string>", release: str | None = None, first_li
     )
     syntax.candidates = (given,) if given else releases.best_fits(hints)
     syntax.release, syntax.guessed = releases.guess(syntax.candidates, text), given is None
-    translation.graph_in(graph, op_names, syntax.release)
+    syntax.was_allocated = "ttg.shared" in graph.root.attrs
+    # Where releases differ on the unit of a wait, commit groups leave more in flight, and so hide no fault.
+    translation.graph_in(graph, op_names, max(syntax.candidates))
     return graph
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from workbench.layouts import RELEASES
@@ -14,6 +14,11 @@ class Syntax:
     #: The releases that the text fits; just `release` if that was given.
     candidates: tuple[str, ...] = RELEASES
     guessed: bool = True
+    #: For a snapshot of a history: Triton's options, and the names of the passes that it has run so far.
+    options: Mapping[str, object] = field(default_factory=dict)
+    passes_run: frozenset[str] | None = None
+    #: The text came with its shared memory allocated.
+    was_allocated: bool = False
     generic: bool = False
     #: The module has others inside it, as when the text had several sections.
     nested: bool = False

@@ -344,6 +344,10 @@ class Target(ABC):
         """Stop the kernel, because it was lowered for indices other than those it has (see `guards`)."""
         self.fail(b, message)
 
+    def passes_that_would_mend(self, graph: Graph) -> set[str]:
+        """Those that a target which checks kernels leaves out, so as to run what Triton's compiler would."""
+        return set()
+
     def axes(self, graph: Graph) -> Axes:
         """What lowering may take to be true of the values."""
         return axes_of(graph)

@@ -7,6 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from workbench.errors import Error, Note
+from workbench.ir.graph import Graph
+from workbench.ir.syntax import Syntax
+from workbench.ir.syntax.translation import CDNA
+from workbench.passes.triton_progress import has_tritons_barriers
 from workbench.targets.cpu.arrays import footprint
 from workbench.targets.cpu.core import SCRATCH_TAG, Core, tensor_memory_start
 from workbench.targets.cpu.machine import chip_memory, global_races, races, state
@@ -41,6 +45,23 @@ def explain(core: Core, plan: Plan) -> Error:
         return _undefined(machine, plan)
     cause, notes = _stray(machine, plan) or _cause(core, plan)
     return plan.sites[machine.fault_site].error(f"{cause}, {_where(machine, machine.fault_thread)}", notes)
+
+
+def doubts_about(graph: Graph) -> dict[Fault, Note]:
+    """A text with two readings gets the stricter, and a fault that follows says how to get the other."""
+    syntax, doubts = graph.syntax or Syntax(), {}
+    fits = f"the text fits Triton {min(syntax.candidates)} to {max(syntax.candidates)}"
+    if min(syntax.candidates) < "3.6" <= max(syntax.candidates) and graph.target in CDNA:
+        doubts[Fault.NOT_LANDED] = f"{fits}, and up to 3.5 a wait may count loads, not groups: give release="
+    if min(syntax.candidates) < "3.7" <= max(syntax.candidates):
+        doubts[Fault.UNFENCED] = f"{fits}, and from 3.7 Triton adds this fence itself: give release="
+    if syntax.passes_run is None and has_tritons_barriers(graph):
+        doubts[Fault.RACE] = doubts[Fault.UNFENCED] = (
+            "Triton has allocated this module, so it is taken to have Triton's barriers and fences: if it is "
+            "from before those, give release=, or compile it with "
+            'passes=["insert-proxy-fences", "insert-barriers"]'
+        )
+    return {fault: Note(text) for fault, text in doubts.items()}
 
 
 def after_false_hint(core: Core, plan: Plan) -> Error | None:

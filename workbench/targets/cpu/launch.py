@@ -102,7 +102,7 @@ class Launcher:
             run.undo()
         with Run(self._rebuild(Care.UNDEFINED), job, printer) as run:
             error = self._outcome(run)
-        if error and on_gpu:
+        if error and on_gpu and error.cause != on_gpu.cause:
             error.notes.append(Note(f"as it is compiled, {on_gpu.cause}", on_gpu.place))
         return error or on_gpu
 
@@ -112,6 +112,8 @@ class Launcher:
             stuck = run.residents.stuck
             return faults.spinning(stuck, plan, run.residents.live, run.unstarted()) if stuck else None
         error = faults.explain(faulted, plan)
+        if doubt := self.plan.doubts.get(Fault(faulted.machine.fault)):
+            error.notes.append(doubt)
         if faulted.machine.fault == Fault.OUTSIDE_ARRAY and run.job.checks and plan.may_overflow:
             run.undo()
             self._blame(error, run.job, faulted)

@@ -15,7 +15,7 @@ from workbench.ir.graph import Op, Value
 from workbench.ir.types import MemDescType
 from workbench.passes.allocation import OFFSET, allocations_behind
 from workbench.targets.cpu.machine.races import SITE_BITS
-from workbench.targets.cpu.machine.state import Thread
+from workbench.targets.cpu.machine.state import Fault, Thread
 
 #: Python that a thread calls, with the address of some data. It may give a line to print.
 Service = Callable[[Thread, int], str | None]
@@ -64,6 +64,8 @@ class Plan:
     constants: list[np.ndarray] = field(default_factory=list)
     #: Arrays that the constants point into.
     tables: list[np.ndarray] = field(default_factory=list)
+    #: For a kind of fault, what was guessed of the text that may be its cause.
+    doubts: dict[Fault, Note] = field(default_factory=dict)
     instructions: int = 0
     mailbox: int = 0
     workspace: int = 0

@@ -34,9 +34,14 @@ from workbench.passes.lowering.target import (
     size_of,
     unbundle,
 )
+from workbench.passes.triton_progress import (
+    awaits_tritons_fences,
+    barriers_in_tritons_lowering,
+    has_tritons_barriers,
+)
 from workbench.runtime.signature import Signature
 from workbench.targets import codegen
-from workbench.targets.cpu import linking, rules, tensor_core, value_checks
+from workbench.targets.cpu import faults, linking, rules, tensor_core, value_checks
 from workbench.targets.cpu.coroutine import POINTER, Coroutine, coroutine
 from workbench.targets.cpu.launch import Launcher
 from workbench.targets.cpu.machine import chip_memory, copies, global_memory, global_races, taint
@@ -68,7 +73,14 @@ class Cpu(Target):
         self.has_halves = linking.has_halves()
         self.strict_division = strict_division
         self.plan = Plan(bool(races), care)
-        self._graph = graph
+        self._graph, self._as_triton = graph, has_tritons_barriers(graph)
+
+    def passes_that_would_mend(self, graph: Graph) -> set[str]:
+        self.plan.doubts = faults.doubts_about(graph)
+        left_out = set() if awaits_tritons_fences(graph) else {"insert-proxy-fences"}
+        if self._as_triton:
+            left_out |= {"keep-histogram-bins", "allocate-shared-memory", "insert-barriers"}
+        return left_out
 
     def axes(self, graph: Graph) -> Axes:
         axes, ops = (axes_without_promises if self.plan.is_careful else axes_of)(graph), graph.ops()
@@ -80,9 +92,14 @@ class Cpu(Target):
         return axes
 
     def apply(self, cx: Lowering, op: Op, rule: Rule) -> None:
+        before, after = barriers_in_tritons_lowering(op, cx.num_warps) if self._as_triton else (False, False)
+        if before:
+            self.barrier(cx.b)
         for step in (value_checks.BEFORE.get(op.name), rule, value_checks.AFTER.get(op.name)):
             if step:
                 step(cx, op)
+        if after:
+            self.barrier(cx.b)
         if op.results and (hint := cx.axes.hints.get(op.results[0])):
             value_checks.check_hint(cx, op.result, hint)
 

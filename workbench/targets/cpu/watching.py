@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench.errors import Error
-from workbench.ir.graph import Graph, Op, Value
+from workbench.ir.graph import Graph, Value
 from workbench.ir.types import MemDescType, PointerType, ScalarType, element_of
 from workbench.ir.value_layouts import value_named
 from workbench.passes.access_widths import Axes, axes_without_promises
 from workbench.passes.lowering.code import WIDTHS, Reg
-from workbench.passes.lowering.context import Lowering, Rule
+from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.spread import register_type
 from workbench.runtime.signature import FLOATS, dtype_named
 from workbench.targets.cpu.coroutine import coroutine
@@ -48,9 +48,6 @@ class Recorder(Cpu):
         """It cannot be run again with more care, so it takes nothing for granted."""
         super().axes(graph)
         return axes_without_promises(graph)._replace(hints={})
-
-    def apply(self, cx: Lowering, op: Op, rule: Rule) -> None:
-        rule(cx, op)
 
     def observe(self, cx: Lowering, key: int | str, values: Sequence[Reg]) -> None:
         if not self.wanted(key):
