@@ -32,7 +32,7 @@ class Cpu:
         return wb.compile(wb.parse(text() if callable(text) else text), "cpu", **options)
 
     def launch(self, kernel, grid, *arguments):
-        kernel[grid](*arguments, races=True)
+        kernel[grid](*arguments)
 
     def run(self, text, grid, *arguments, **options):
         """Compile and launch on NumPy arrays, which are updated in place."""

@@ -100,3 +100,10 @@ def reverse_rows(x, rows):
         ampere.mbarrier.wait(landed, number & 1)
         gl.store(x + 128 * number + at, row.gather(127 - at, 0))
     ampere.mbarrier.invalidate(landed)
+
+
+@triton.jit
+def added_product(a, b, out):
+    at = square(64)
+    total = tl.load(out + at)
+    tl.store(out + at, tl.dot(tl.load(a + at), tl.load(b + at), total, out_dtype=total.dtype))

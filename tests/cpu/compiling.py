@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import workbench as wb
-from benchmarks.kernels import Case, ir_text
+from benchmarks.kernels import Case, ir_text, ir_texts
 from tests import needs
 
 
@@ -25,8 +25,7 @@ def module_of(kernel, release="3.9", form="sm80"):
 def own(function, signature, release="3.9", form="sm80", num_warps=4, **constants):
     """One of `triton_kernels`, or "gluon.name", compiled. `signature` reads `x,y=*fp32:16 n=i32`."""
     language, _, name = function.rpartition(".")
-    groups = (group.split("=") for group in signature.split())
-    types = {argument: kind for arguments, kind in groups for argument in arguments.split(",")}
+    types = _types(signature)
     parts = [
         function,
         *(kind.strip("*").split(":")[0] for kind in types.values()),
@@ -36,4 +35,40 @@ def own(function, signature, release="3.9", form="sm80", num_warps=4, **constant
     case = Own(
         "-".join(map(str, parts)), f"{language or 'triton'}.{name}", types, None, 0, constants, num_warps
     )
-    return wb.compile(module_of(case, release, form), "cpu", races=True)
+    return wb.compile(module_of(case, release, form), "cpu")
+
+
+def kernel_file(name, signature, variants):
+    """A function that gives the module of one of `variants`, which are calls such as "shift" or "wait(N=2)".
+
+    They are kernels of `<name>_kernels.py`, all compiled by one child. `signature` types their arguments.
+    """
+    types = _types(signature)
+
+    def case_of(call):
+        function, _, rest = call.partition("(")
+        constants = dict(each.split("=") for each in rest.rstrip(")").split())
+        constants = {key: int(text) if text.isdigit() else text for key, text in constants.items()}
+        label = "-".join([name, function, *map(str, constants.values())])
+        return Own(label, f"{name}.{function}", types, None, 0, constants)
+
+    def module(call, release="3.9", form="sm80"):
+        needs.triton_wheel(release)
+        ir_texts(
+            release,
+            form,
+            kernels=map(case_of, variants) if (release, form) == ("3.9", "sm80") else [case_of(call)],
+        )
+        return module_of(case_of(call), release, form)
+
+    return module
+
+
+def _types(signature):
+    groups = (group.split("=") for group in signature.split())
+    return {argument: kind for arguments, kind in groups for argument in arguments.split(",")}
+
+
+def wrong(name):
+    """One of the kernels that `cases/wrong` holds, for the CPU."""
+    return wb.compile(wb.load(needs.CASES / "wrong" / f"{name}.ttgir"), "cpu")

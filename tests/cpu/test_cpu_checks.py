@@ -137,7 +137,7 @@ def test_the_lanes_of_a_warp_access_memory_together():
 def test_fresh_shared_memory_holds_garbage():
     x = cells()
     body = f"%v = ttg.local_alloc : () -> {VIEW}\n %r = ttg.local_load %v : {VIEW} -> {VECTOR}\n"
-    kernel_of(body + "tt.store %cells, %r : CELLS")[1](x, 0)
+    kernel_of(body + "tt.store %cells, %r : CELLS")[1](x, 0, races=False)
     assert np.isnan(x.view(np.float32)).all()
 
 
@@ -271,7 +271,7 @@ def without(name):
 )
 def test_a_broken_pipeline(name, form, edit, expected):
     kernel = edited(wb.compile(module_of(name, "3.9", form), "cpu"), edit)
-    assert expected in failure(kernel, name, races=name == "matmul").cause
+    assert expected in failure(kernel, name).cause
 
 
 def test_a_deadlock_says_who_waits_for_what():
@@ -318,7 +318,7 @@ def test_division_never_traps():
         %q = arith.divsi %a, %b : {VECTOR}
         tt.store %cells, %q : CELLS"""
     x = cells() + 7
-    kernel_of(body)[1](x, 0)
+    kernel_of(body)[1](x, 0, races=False)
     x[:] = -(2**31)
     strict = kernel_of(body, strict_division=True)
     strict[1](x, -1)

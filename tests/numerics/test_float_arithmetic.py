@@ -182,13 +182,12 @@ def test_calls_that_name_their_rounding(machine, rng, suffix, mode):
 
 @BOTH
 @pytest.mark.parametrize("element", ["f32", "f16", "bf16"])
-def test_a_product_is_fused_into_a_sum_where_the_machine_has_the_fma(machine, rng, element):
+def test_a_product_is_fused_into_a_sum(machine, rng, element):
     x, y, z = rng.normal(size=(3, 1000)).astype(FLOATS[element])
     sums = ("addf %x2, %y0", "subf %y0, %x2", "subf %x2, %y0", "subf %y0, %y0")
     ops = [uniform("arith.mulf", element, 2), *((f"arith.{text} : {of(element)}", element) for text in sums)]
     _, *results = apply(machine, ops, x, y, z)
-    fuses = element == "f32" or machine.name == "gpu"
-    product, term = widened(np.multiply(*widened(x, y)) if fuses else x * y, z)
+    product, term = widened(np.multiply(*widened(x, y)), z)
     expected = (term + product, product - term, term - product, np.zeros(1000))
     for result, wide in zip(results, expected, strict=True):
         assert_same(result, rounded(wide, element), x, y, z)

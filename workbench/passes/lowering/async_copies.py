@@ -36,6 +36,7 @@ def copy_tensor(cx: Lowering, op: Op, pointer: Value, view: Value, offsets: Valu
         ):
             values = [other[register] for register in registers]
             cx.target.copy_async(cx.b, shared, source.address, values, source.mask, hints_of(op))
+    cx.target.after_copying(cx)
     if cx.counts_loads:
         cx.target.stand_in_for_loads(cx.b, max(1, copy_plan(op).instructions))
 

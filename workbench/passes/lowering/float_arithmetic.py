@@ -112,6 +112,23 @@ def float_sum(cx: Lowering, op: Op) -> None:
 
     if not _natively(cx, op, on_halves):
         compute_in(cx, op, _arithmetic_type(cx, op), compute)
+        _fuse_halves_like_the_gpu(cx, op)
+
+
+def _fuse_halves_like_the_gpu(cx: Lowering, op: Op) -> None:
+    """Every GPU has an FMA for f16, and NVIDIA's one for bf16. A CPU gets the same result by way of f64."""
+    element, (x, y) = element_of(op.result.type), op.operands
+    is_fused = element is F16 or (element is BF16 and not cx.target.layouts_for.startswith("hip"))
+    for product, term in ((x, y), (y, x)) if is_fused and cx.target.fuses and x is not y else ():
+        maker = product.defining_op
+        if maker and maker.name == "arith.mulf" and cx[product][0].depth >= cx[term][0].depth:
+            values = [convert(cx, cx[value], element, F64) for value in (*maker.operands, term)]
+            if op.name == "arith.subf":
+                subtracted = 2 if product is x else 1
+                values[subtracted] = [negated(cx.b, each) for each in values[subtracted]]
+            sums = [call(cx.b, "fma_to_odd", row, "f64", fma_to_odd) for row in zip(*values, strict=True)]
+            cx[op.result] = convert(cx, sums, F64, element)
+            return
 
 
 @lowers("arith.divf", "tt.approx_divf", "tt.precise_divf")

@@ -263,6 +263,10 @@ class Target(ABC):
     ) -> None:
         """Start to copy from global to shared memory what `load_global` would give."""
 
+    def after_copying(self, cx: Lowering) -> None:
+        """Called once all the copies of one op have been started."""
+        return
+
     @abstractmethod
     def commit_copies(self, b: Builder) -> None:
         """Close the group of the copies started since the last commit."""

@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 
 from workbench.ir.graph import Op
 from workbench.passes.allocation import shared_memory_limit
+from workbench.passes.insert_proxy_fences import ENGINE_READS
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Program, Reg
+from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.matrix import MatrixInstruction
 from workbench.passes.lowering.target import Hints, Ordering, Target, size_of, word_type
 from workbench.runtime.cuda import CudaKernel
@@ -32,6 +34,7 @@ _ATOMICS = {
     "umax": "max.u",
     "umin": "min.u",
 }
+_ATOMICS_OF_32_BITS = {"uinc_wrap": "inc.u", "udec_wrap": "dec.u"}
 
 
 class Cuda(Target):
@@ -47,6 +50,7 @@ class Cuda(Target):
         self.stores_matrices = capability >= 90
         self.rules = mbarriers.RULES | warp_group.FENCES | (warp_group.RULES if capability == 90 else {})
         self._symbol = ""
+        self._copied_by_stores = self._has_engines = False
 
     def define_kernel(
         self, program: Program, signature: Signature, body: Callable[[Builder, list[Reg]], None]
@@ -158,8 +162,8 @@ class Cuda(Target):
         bits = WIDTHS[value.type]
         if kind == "fadd" and (value.type != "bf16" or self.capability >= 90):
             return self._atom(b, f"add{'.noftz' * (bits == 16)}.{value.type}", address, [value], ordering)
-        if kind != "fadd" and bits >= 32:
-            return self._atom(b, f"{_ATOMICS[kind]}{bits}", address, [value], ordering)
+        if operation := {32: _ATOMICS | _ATOMICS_OF_32_BITS, 64: _ATOMICS}.get(bits, {}).get(kind):
+            return self._atom(b, f"{operation}{bits}", address, [value], ordering)
         # The GPU has no such atomic, and LLVM builds it from compare-and-swap.
         return super().atomic(b, kind, address, value, ordering)
 
@@ -177,6 +181,7 @@ class Cuda(Target):
         if size < 4:
             # `cp.async` cannot move so little. Landing early is always allowed.
             self.store_shared(b, shared, self.load_global(b, address, other, mask, hints))
+            self._copied_by_stores = True
             return
         ptx, level = Statement(b), "cg" if size == 16 and hints.cache != "ca" else "ca"
         copy = f"cp.async.{level}.shared.global {ptx.shared_address(shared)}, {ptx.address(address)}, {size}"
@@ -188,6 +193,16 @@ class Cuda(Target):
         else:
             ptx.emit(f"{ptx.guard(mask)}{copy};")
             self.store_shared(b, shared, other, b.not_(mask))
+            self._copied_by_stores = True
+
+    def enter(self, cx: Lowering) -> None:
+        self._has_engines = bool(cx.graph.ops(*ENGINE_READS))
+
+    def after_copying(self, cx: Lowering) -> None:
+        """`insert-proxy-fences` does not see the plain stores that stand in for a copy."""
+        if self._copied_by_stores and self._has_engines:
+            warp_group.proxy_fence(cx, cx.op)
+        self._copied_by_stores = False
 
     def commit_copies(self, b: Builder) -> None:
         b.call("llvm.nvvm.cp.async.commit.group")
