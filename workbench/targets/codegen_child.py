@@ -25,23 +25,11 @@ def generate(
     header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{triple}"\n'
     with llvm.create_context() as context, llvm.parse_assembly(header + text, context) as module:
         module.verify()
-        if "coroutines" in passes:
-            # llvmlite offers the passes that split coroutines only as the pipeline of level 0.
-            builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=0))
-            builder.getModulePassManager().run(module, builder)
         if passes:
             builder = llvm.create_pass_builder(
                 machine, llvm.create_pipeline_tuning_options(speed_level=level)
             )
-            manager = (
-                builder.getModulePassManager()
-                if "default" in passes
-                else llvm.create_new_module_pass_manager()
-            )
-            for name in passes:
-                if name not in ("default", "coroutines"):
-                    getattr(manager, name)()
-            manager.run(module, builder)
+            builder.getModulePassManager().run(module, builder)
         return machine.emit_object(module) if kind == "object" else machine.emit_assembly(module).encode()
 
 

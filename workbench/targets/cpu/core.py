@@ -42,15 +42,13 @@ def tensor_memory_start(shared_bytes: int) -> int:
 class Core:
     """Owns all that its `machine` points to. `size` is about how much memory that takes."""
 
-    def __init__(
-        self, signature: Signature, plan: Plan, frame_bytes: int, arrays: Sequence[Reachable], checks: bool
-    ) -> None:
+    def __init__(self, signature: Signature, plan: Plan, arrays: Sequence[Reachable], checks: bool) -> None:
         self._memory: list[np.ndarray] = []
         threads, chip = signature.threads, tensor_memory_start(signature.shared_bytes) + plan.tensor_memory
         warps, mbarriers = signature.num_warps, state.MOST_MBARRIERS * plan.has_mbarriers
         actors, lines = state.ENGINES * warps + mbarriers, chip // races.LINE | 1
         capacity = 1 << (_COPY_ROUNDS_IN_FLIGHT * plan.copies).bit_length()
-        frame_bytes = round_up(frame_bytes, ALIGNMENT // 2)
+        frame_bytes = round_up(plan.frame_bytes, ALIGNMENT // 2)
         # A careful build keeps a twin of each of these bytes.
         cleared = {
             "machine": size_of(Machine),

@@ -1,4 +1,4 @@
-"""A GPU thread as an LLVM coroutine, and how its code reaches the machine that runs it."""
+"""A GPU thread as a coroutine, and how its code reaches the machine that runs it."""
 
 from __future__ import annotations
 
@@ -9,60 +9,56 @@ from typing import Any
 
 from workbench.ir.syntax import row_of
 from workbench.passes.lowering.builder import Builder
-from workbench.passes.lowering.code import WIDTHS, Block, Jump, Program, Reg
+from workbench.passes.lowering.code import WIDTHS, Jump, Program, Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.targets.cpu.machine import chip_memory, taint
 from workbench.targets.cpu.machine.state import WAIT_BITS, Machine, Taint, Thread, Wait
 from workbench.targets.cpu.native import WORD, Record, fields_of
 from workbench.targets.cpu.plan import Plan, Service, append, round_up
+from workbench.targets.cpu.suspending import Frame, add_dispatch
 from workbench.targets.cpu.translate import symbol
 from workbench.targets.cpu.twins import TAINT_OF, Twins
 
-POINTER, _TOKEN = "!llvm.ptr", "!llvm.token"
+POINTER = "!llvm.ptr"
 #: In their regions, each lane takes its own way.
 _FOR_EACH_ELEMENT = ("tt.reduce", "tt.scan", "tt.map_elementwise")
-_NEVER_RECOMPUTED = ("llvm.load", "llvm.call", "llvm.intr", "llvm.extract", "llvm.insert")
 
 
 class Coroutine(Builder):
-    """The function takes its `Thread`. Given null, it only says how large a frame it needs."""
+    """The function takes its `Thread`, and runs from the thread's `place` to its next wait."""
 
     #: The lowering that fills it, which knows the op in hand.
     cx: Lowering
 
     def __init__(self, program: Program, plan: Plan, name: str) -> None:
-        super().__init__(program, name, [POINTER], "i64", attributes='passthrough = ["presplitcoroutine"]')
+        super().__init__(program, name, [POINTER])
         self.plan, (self.thread,) = plan, self.params
         plan.coroutines.append(name)
         self._twinned: set[Reg] = set()
         self._sources: dict[Reg, Reg] = {}
-        null = self.pure(f"llvm.mlir.zero : {POINTER}", POINTER)
-        template = f"llvm.intr.coro.id %s, %s, %s, %s : (i32, {POINTER}, {POINTER}, {POINTER}) -> {_TOKEN}"
-        identity = self.effect(template, _TOKEN, self.i32(0), null, null, null)
-        asked, run, self._leave = self.new_block(), self.new_block(), self.new_block()
-        super().branch(self.compare("eq", self.thread, null), Jump(asked), Jump(run))
-        with self.inside(asked):
-            self.return_(self.effect("llvm.intr.coro.size : i64", "i64"))
-        self.resume(run)
-        template = f"llvm.intr.coro.begin %s, %s : ({_TOKEN}, {POINTER}) -> {POINTER}"
-        self._handle = self.effect(template, POINTER, identity, self.get(Thread, "frame", POINTER))
-        self.machine = self.get(Thread, "machine", POINTER)
-        self._to_twin = self.get(Machine, "twin")
+        # Every call passes through here, so these need no room in the frame.
+        self.machine, self._frame = self.get(Thread, "machine", POINTER), self.get(Thread, "frame", POINTER)
+        self._to_twin, self._place = self.get(Machine, "twin"), self.get(Thread, "place")
+        self._dispatch, self._leave, self._places = self.new_block(), self.new_block(), [self.new_block()]
+        self.jump(self._dispatch)
+        self._first_own = len(self.function.blocks)
+        self.resume(self._places[0])
+        self._effects_at_wait = len(self.function.effects)
 
     def close(self) -> None:
         self.set(Thread, "request", self.word(Wait.FINISHED))
         self.jump(self._leave)
         with self.inside(self._leave):
-            template = f"llvm.intr.coro.end %s, %s, %s : ({POINTER}, i1, {_TOKEN}) -> i1"
-            self.effect(template, "i1", self._handle, self.const(0, "i1"), self._no_token())
-            self.return_(self.word(0))
+            self.return_()
         if self.plan.is_careful:
-            Twins(self, self._to_twin, self._twinned, self._sources).add_to_function()
-        _freeze_what_leaves_blocks(self.function.blocks)
+            Twins(self, self._to_twin, self._twinned, self._sources).add_to(
+                self.function.blocks[self._first_own :]
+            )
+        frame = Frame(self.function, self.function.blocks[self._first_own :], self._frame)
+        with self.inside(self._dispatch):
+            add_dispatch(self, self._place, self._places)
+        self.plan.frame_bytes = max(self.plan.frame_bytes, frame.size)
         self.plan.instructions = self.program.size
-
-    def _no_token(self) -> Reg:
-        return self.in_place(f"llvm.mlir.none : {_TOKEN}", _TOKEN)
 
     @property
     def site(self) -> int:
@@ -77,12 +73,16 @@ class Coroutine(Builder):
     def wait(self, what: Wait) -> None:
         """Suspend, until the scheduler has brought this about."""
         self.set(Thread, "request", self.word(self.site << WAIT_BITS | what))
-        outcome = self.effect(
-            "llvm.intr.coro.suspend %s, %s : i8", "i8", self._no_token(), self.const(0, "i1")
-        )
-        resumed = self.new_block()
-        self.end("llvm.switch %s : i8, %s [0: %s]", [outcome], [Jump(self._leave), Jump(resumed)])
-        self.resume(resumed)
+        self.set(Thread, "place", self.word(len(self._places)))
+        self.jump(self._leave)
+        self._places.append(self.new_block())
+        self.resume(self._places[-1])
+        self._effects_at_wait = len(self.function.effects)
+
+    def gather_lanes(self) -> None:
+        """Let the warp's other lanes catch up, unless nothing has happened since they last did."""
+        if len(self.function.effects) > self._effects_at_wait:
+            self.wait(Wait.WARP)
 
     def leave_if_halted(self) -> None:
         halted = self.load(self._field(Machine, "halted"), "i64", WORD, volatile=True)
@@ -235,23 +235,6 @@ class Coroutine(Builder):
         """Code that one thread runs for its whole partition."""
         with self.when(self.all_of(self.compare("eq", self.cx.thread, 0), condition)):
             yield
-
-
-def _freeze_what_leaves_blocks(blocks: Sequence[Block]) -> None:
-    """Unless a value is frozen, LLVM computes its whole chain of arithmetic again after each wait."""
-    leaving: set[Reg] = set()
-    for block in blocks:
-        used = {argument for reg in block.code for argument in reg.args}
-        used.update(block.end.args if block.end else (), *(jump.values for jump in block.jumps))
-        leaving |= used.difference(block.code)
-    for block in blocks:
-        code = []
-        for reg in block.code:
-            if reg in leaving and reg.args and not reg.template.startswith(_NEVER_RECOMPUTED):
-                code.append(Reg(reg.template, reg.type, reg.args, reg.depth, reg.op))
-                reg.template, reg.args = f"llvm.freeze %s : {reg.type}", code[-1:]
-            code.append(reg)
-        block.code = code
 
 
 def coroutine(b: Builder) -> Coroutine:

@@ -28,11 +28,8 @@ def for_machine() -> codegen.Machine:
 
 
 def for_kernels() -> codegen.Machine:
-    """A kernel is long straight code, on which LLVM's optimiser would spend seconds.
-
-    Two cheap passes drop the copies of the body that splitting a coroutine leaves behind.
-    """
-    return host(0, ("coroutines", "add_sccp_pass", "add_simplify_cfg_pass"))
+    """A kernel is long straight code, on which LLVM's optimiser would spend seconds."""
+    return host(0, ())
 
 
 def has_halves() -> bool:

@@ -118,8 +118,6 @@ class Primitive:
 
 #: call(function, *arguments), for the address of a function that takes and gives words.
 call = Primitive()
-#: resume(frame) runs a coroutine until it next suspends.
-resume = Primitive()
 #: take_next(counter) adds one to a word atomically, and gives what it held.
 take_next = Primitive()
 #: set_if_zero(word, value) does so atomically, and gives what the word held.

@@ -67,6 +67,7 @@ class Plan:
     #: For a kind of fault, what was guessed of the text that may be its cause.
     doubts: dict[Fault, Note] = field(default_factory=dict)
     instructions: int = 0
+    frame_bytes: int = 0
     mailbox: int = 0
     workspace: int = 0
     notes: int = 0

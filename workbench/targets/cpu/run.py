@@ -55,7 +55,6 @@ class Build:
             codegen.object_code(llvm, linking.for_kernels()), plan.coroutines, imported
         )
         self.entry = self._library[plan.coroutines[0]]
-        self.frame_bytes = max(_Function(self._library[name])(0) for name in plan.coroutines)
 
 
 class Job(NamedTuple):
@@ -148,7 +147,7 @@ class Run:
     def _new_core(self) -> Core:
         build, job = self.build, self.job
         try:
-            core = Core(build.signature, build.plan, build.frame_bytes, job.arrays, job.checks)
+            core = Core(build.signature, build.plan, job.arrays, job.checks)
         except (MemoryError, OSError):
             raise build.signature.error("there is not enough memory to simulate a program") from None
         core.set(

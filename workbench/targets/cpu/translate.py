@@ -71,7 +71,6 @@ def _definitions(file: str) -> dict[str, ast.FunctionDef]:
 class _Unit:
     def __init__(self) -> None:
         self.module = ir.Module()
-        self.resume = ir.Function(self.module, ir.FunctionType(ir.VoidType(), [_POINTER]), "llvm.coro.resume")
         self._functions: dict[tuple[Any, ...], ir.Function] = {}
 
     def declared(self, name: str, parameters: int) -> ir.Function:
@@ -258,8 +257,6 @@ class _Body:
         if function is native.call:
             signature = ir.FunctionType(_WORD, [_WORD] * len(values[1:]))
             return Typed(b.call(b.inttoptr(values[0], signature.as_pointer()), values[1:]))
-        if function is native.resume:
-            return Typed(b.call(self.unit.resume, [b.inttoptr(values[0], _POINTER)]))
         if function is native.take_next:
             return Typed(b.atomic_rmw("add", b.inttoptr(values[0], _POINTER), _WORD(1), "monotonic"))
         if function is native.set_if_zero:

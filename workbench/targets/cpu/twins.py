@@ -12,7 +12,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from workbench.passes.lowering.builder import Builder, vector_of
-from workbench.passes.lowering.code import WIDTHS, Jump, Reg
+from workbench.passes.lowering.code import WIDTHS, Block, Jump, Reg
 
 #: The template of a stand-in for its operand's taint, as an i64.
 TAINT_OF = "taint of %s"
@@ -62,8 +62,7 @@ class Twins(Builder):
         self._code.append(Reg(template, type_, args, 1, self.op))
         return self._code[-1]
 
-    def add_to_function(self) -> None:
-        blocks = self.function.blocks[1:]  # The first holds only constants.
+    def add_to(self, blocks: Sequence[Block]) -> None:
         carried = {block: [param for param in block.params if _twin_type(param.type)] for block in blocks}
         positions = {
             block: [block.params.index(param) for param in params] for block, params in carried.items()

@@ -24,7 +24,7 @@ from workbench.targets.cpu.machine.state import (
     Warp,
     fail,
 )
-from workbench.targets.cpu.native import WORD, Words, call, fields_of, out_of_line, resume, take_next
+from workbench.targets.cpu.native import WORD, Words, call, fields_of, out_of_line, take_next
 
 #: A warp is seen to spin if what it polls repeats itself within this many rounds of its loops.
 _LONGEST_PERIOD = 8
@@ -90,7 +90,7 @@ def start_warps(machine: Machine, entry: int, first: int, count: int) -> None:
         warp.polled, warp.polled_before, warp.seen_at = 0, 0, 0
     for index in range(count * machine.warp_size):
         thread = machine.threads[first * machine.warp_size + index]
-        thread.id, thread.issued, thread.landed = index, 0, 0
+        thread.id, thread.place, thread.issued, thread.landed = index, 0, 0, 0
 
 
 def start_partition(thread: Thread, entry: int, first: int, count: int) -> None:
@@ -173,21 +173,17 @@ def open_barrier(machine: Machine, first: int, count: int, wait: int) -> bool:
 
 def run_warp(machine: Machine, warp: Warp) -> None:
     first = warp.number * machine.warp_size
-    leader, entry = machine.threads[first], warp.entry
-    warp.entry, warp.request = 0, Wait.WARP
+    leader, warp.request = machine.threads[first], Wait.WARP
     while warp.request & WAIT_MASK == Wait.WARP:
         for number in range(first, first + machine.warp_size):
             thread = machine.threads[number]
-            if entry:
-                call(entry, thread)
-            else:
-                resume(thread.frame)
+            call(warp.entry, thread)
             if thread.request != leader.request:
                 site = max(thread.request, leader.request) >> WAIT_BITS
                 fail(thread, Fault.DIVERGED, site, 0, 0, 0, 0)
             if machine.halted:
                 return
-        entry, warp.request = 0, leader.request
+        warp.request = leader.request
         end_turns(machine, warp)
     if warp.request & WAIT_MASK == Wait.AGAIN and warp.polled:
         end_round(machine, warp)

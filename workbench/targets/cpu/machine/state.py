@@ -221,6 +221,8 @@ class Thread(Record):
     number: int
     id: int
     frame: int
+    #: The number of the wait from which it goes on, or 0 to start.
+    place: int
     request: int
     #: A ring of the copies numbered from `landed` up to `issued`.
     copies: Array[Copy]
@@ -231,7 +233,7 @@ class Thread(Record):
 
 class Warp(Record):
     number: int
-    #: The coroutine to start, or 0 once it has started.
+    #: Its coroutine.
     entry: int
     request: int
     #: The warps that its barriers wait for.

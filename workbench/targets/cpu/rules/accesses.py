@@ -11,7 +11,7 @@ from workbench.ir.types import PointerType, TensorType, element_of
 from workbench.passes.lowering import context
 from workbench.passes.lowering.context import Lowering
 from workbench.targets.cpu.coroutine import coroutine
-from workbench.targets.cpu.machine.state import UNTAGGED, Wait
+from workbench.targets.cpu.machine.state import UNTAGGED
 from workbench.targets.cpu.rules.table import lowers
 
 _WRITES = (
@@ -34,10 +34,10 @@ def write_together(cx: Lowering, op: Op) -> None:
     registers = cx[stored]
     if op.name in ("tt.store", "tt.atomic_store") and isinstance(element_of(stored.type), PointerType):
         cx[stored] = [b.and_(address, UNTAGGED) for address in registers]
-    b.wait(Wait.WARP)
+    b.gather_lanes()
     context.RULES[op.name](cx, op)
     if not (op.next and op.next.name == "tt.return" and not cx.calls):
-        b.wait(Wait.WARP)
+        b.gather_lanes()
     if cx[stored] is not registers:
         cx[stored] = registers
 

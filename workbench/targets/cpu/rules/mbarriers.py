@@ -75,7 +75,7 @@ def wait(cx: Lowering, op: Op) -> None:
 def proxy_fence(cx: Lowering, op: Op) -> None:
     """The machine notes which stores the engines may now read."""
     b = coroutine(cx.b)
-    b.wait(Wait.WARP)
+    b.gather_lanes()
     with b.first_lane():
         b.ask(clocks.fence_proxy, b.thread)
 
