@@ -103,3 +103,14 @@ def wait_a_while(flag, tries, out):
 def tiles_by_descriptor(x, apart):
     tiles = tl.make_tensor_descriptor(x, [64, 32], [32, 1], [16, 32])
     tiles.store([tl.program_id(0) * apart, 0], tl.full([16, 32], 1, tl.int32) + tl.program_id(0))
+
+
+@triton.jit
+def update_small(x, count, out, SPREADS: tl.constexpr):
+    """Every warp loads all of `x`, and the count. Only the first stores them."""
+    values = tl.load(x + tl.arange(0, 32))
+    tl.store(x + tl.arange(0, 32), values + tl.sum(values))
+    while tl.load(count) > 0:
+        tl.store(count, tl.load(count) - 1)
+    if SPREADS:
+        tl.store(out + tl.arange(0, 512), tl.max(values))

@@ -72,6 +72,14 @@ def test_a_counter_that_one_warp_raises_while_others_read_it():
     race(wrong("step_counter")[1], ints(4) + 5, ints(512))
 
 
+@pytest.mark.parametrize("form", ["sm80", "gfx942"])
+def test_warps_that_only_hold_copies_do_not_race_with_an_update_in_place(form):
+    x, count = np.arange(32, dtype=np.int32), ints(4) + 3
+    kernel("update_small(SPREADS=0)", form=form)[1](x, count, ints(512))
+    assert (x == np.arange(32) + 496).all() and count[0] == 0
+    race(kernel("update_small(SPREADS=1)", form=form)[1], x, count, ints(512))
+
+
 @pytest.mark.parametrize("cores", [1, 2])
 def test_programs_race_through_arguments_that_overlap(cores):
     shift, memory = kernel("shift"), np.arange(1024, dtype=np.int32)

@@ -41,7 +41,7 @@ from workbench.passes.triton_progress import (
 )
 from workbench.runtime.signature import Signature
 from workbench.targets import codegen
-from workbench.targets.cpu import faults, linking, rules, tensor_core, value_checks
+from workbench.targets.cpu import faults, idle_warps, linking, rules, tensor_core, value_checks
 from workbench.targets.cpu.coroutine import POINTER, Coroutine, coroutine
 from workbench.targets.cpu.launch import Launcher
 from workbench.targets.cpu.machine import chip_memory, copies, global_memory, global_races, taint
@@ -84,7 +84,7 @@ class Cpu(Target):
 
     def axes(self, graph: Graph) -> Axes:
         axes, ops = (axes_without_promises if self.plan.is_careful else axes_of)(graph), graph.ops()
-        self._graph = graph
+        self._graph, self._idle_bits = graph, idle_warps.idle_bits(graph)
         self.plan.has_atomics = any("sem" in op.attrs or op.attr("isVolatile") for op in ops)
         self.plan.is_guarded = bool(axes.guarded)
         self.plan.may_overflow = any(op.name in value_checks.MAY_OVERFLOW for op in ops)
@@ -222,7 +222,9 @@ class Cpu(Target):
         if mask and self.plan.is_careful:
             address = b.select(mask, address, b.word(0))
         read = global_memory.read_volatile if hints.volatile else global_memory.read_global
-        pointer = b.ask(read, b.thread, address, size_of(other), b.site, mask)
+        op = b.cx.op
+        matters = b.cx.none_of(self._idle_bits[op.result]) if op.name in idle_warps.LOADS else None
+        pointer = b.ask(read, b.thread, address, size_of(other), b.site, mask, matters)
         loaded = b.load(pointer, fallback.type, size_of(other), volatile=hints.volatile)
         if mask is not None and any(value.const != 0 for value in other):
             loaded = b.select(mask, loaded, fallback)

@@ -18,6 +18,7 @@ MOST_RESIDENT = 1024
 _MEMORY_BUDGET = 1 << 30
 #: Seconds for which all must spin, with nothing stored: if others cannot start, and if there are no others.
 _PATIENCE_WHEN_FULL, _PATIENCE = 0.5, 5.0
+_STATES_REMEMBERED = 16
 
 
 class Residents:
@@ -30,16 +31,16 @@ class Residents:
         self.live = 0
         self._ready: deque[Core] = deque()
         self._idle: set[Core] = set()
-        self._fingerprints: set[tuple[int, ...]] = set()
-        self._stores, self._since = 0, time.monotonic()
+        self._hopeless: set[Core] = set()
+        self._states: dict[Core, deque[int]] = {}
+        self._stores: dict[Core, int] = {}
+        self._since = time.monotonic()
         self._lock = threading.Lock()
 
     def add(self, count: int) -> int:
         """Gives how many there was room for."""
         known = len(self.cores)
-        for _ in range(min(count, MOST_RESIDENT - known)):
-            if self.cores and len(self.cores) * self.cores[0].size > _MEMORY_BUDGET:
-                break
+        while len(self.cores) < known + count and self._has_room():
             self.cores.append(self._new_core())
             self._ready.append(self.cores[-1])
             self.live += 1
@@ -59,28 +60,38 @@ class Residents:
             self._ready.append(core)
         else:
             self.live -= 1
-        if is_spinning and not machine.moved:
-            self._idle.add(core)
-        else:
+        if not is_spinning or machine.moved:
             self._idle.clear()
-            self._since = time.monotonic()
-        if self._idle and len(self._idle) == self.live:
+            self._note_progress()
+            return
+        if self._stores.get(core) != machine.stores:
+            self._stores[core] = machine.stores
+            self._note_progress()
+        self._idle.add(core)
+        if len(self._idle) == self.live:
             self._idle.clear()
-            if not self.add(min(self.live, self._unstarted())) and self._is_hopeless():
-                self.stuck = min(self._ready, key=lambda each: each.machine.program)
+            self.add(min(self.live, self._unstarted()))
+        if self._is_hopeless(core):
+            self._hopeless.add(core)
+            if len(self._hopeless) == self.live:
+                self.stuck = min(self._hopeless, key=lambda each: each.machine.program)
 
-    def _is_hopeless(self) -> bool:
-        """A loop that counts its tries may yet end. So once all have begun, their state must repeat too."""
-        stores = sum(core.machine.stores for core in self.cores)
-        if stores != self._stores:
-            self._stores, self._since = stores, time.monotonic()
+    def _note_progress(self) -> None:
+        self._since = time.monotonic()
+        self._hopeless.clear()
+        self._states.clear()
+
+    def _is_hopeless(self, core: Core) -> bool:
+        """A loop that counts its tries may yet end. So once all have begun, its state must repeat too."""
         waited = time.monotonic() - self._since
         if self._unstarted():
-            return waited > _PATIENCE_WHEN_FULL
-        if waited < _PATIENCE or len(self._fingerprints) > MOST_RESIDENT:
-            self._fingerprints.clear()
+            return waited > _PATIENCE_WHEN_FULL and not self._has_room()
+        if waited < _PATIENCE:
             return False
-        fingerprint = tuple(sorted(core.fingerprint() for core in self._ready))
-        repeats = len(self._ready) == self.live and fingerprint in self._fingerprints
-        self._fingerprints.add(fingerprint)
-        return repeats
+        earlier = self._states.setdefault(core, deque(maxlen=_STATES_REMEMBERED))
+        earlier.append(core.fingerprint())
+        return earlier.count(earlier[-1]) > 1
+
+    def _has_room(self) -> bool:
+        count = len(self.cores)
+        return not count or (count < MOST_RESIDENT and count * self.cores[0].size <= _MEMORY_BUDGET)

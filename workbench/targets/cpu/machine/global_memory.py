@@ -112,12 +112,12 @@ def watch_store(thread: Thread, address: int, source: int, size: int, stamp: int
         unlock(page.address)
 
 
-def read(thread: Thread, address: int, size: int, site: int, flags: int) -> int:
+def read(thread: Thread, address: int, size: int, site: int, flags: int, matters: int) -> int:
     region = array_of(thread, address, size, site, Use.READ)
     if not region:
         return thread.machine.zeros
     pointer = address & UNTAGGED
-    if region.watched and thread.machine.checks:
+    if region.watched and matters and thread.machine.checks:
         # A warp that has polled a value cannot go back to an older one, so it may load that value plainly.
         is_seen = (
             pointer == thread.warp.seen_at and size <= WORD and bits_at(pointer, size) == thread.warp.seen
@@ -126,9 +126,9 @@ def read(thread: Thread, address: int, size: int, site: int, flags: int) -> int:
     return pointer
 
 
-def read_global(thread: Thread, address: int, size: int, site: int, enabled: int) -> int:
-    """Gives the pointer to load from."""
-    return read(thread, address, size, site, 0) if enabled else thread.machine.zeros
+def read_global(thread: Thread, address: int, size: int, site: int, enabled: int, matters: int) -> int:
+    """Gives the pointer to load from. A load can race only if its value `matters` in this thread."""
+    return read(thread, address, size, site, 0, matters) if enabled else thread.machine.zeros
 
 
 def note_poll(thread: Thread, address: int, bits: int) -> None:
@@ -136,11 +136,11 @@ def note_poll(thread: Thread, address: int, bits: int) -> None:
     warp.polled, warp.seen_at, warp.seen = (warp.polled + address + bits * _MIXER) * _MIXER | 1, address, bits
 
 
-def read_volatile(thread: Thread, address: int, size: int, site: int, enabled: int) -> int:
+def read_volatile(thread: Thread, address: int, size: int, site: int, enabled: int, matters: int) -> int:
     """It is a relaxed atomic load."""
     if not enabled:
         return thread.machine.zeros
-    pointer = read(thread, address, size, site, ATOMIC)
+    pointer = read(thread, address, size, site, ATOMIC, matters)
     note_poll(thread, pointer, bits_at(pointer, size))
     return pointer
 
