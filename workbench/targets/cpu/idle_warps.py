@@ -13,7 +13,7 @@ from workbench.ir.syntax import row_of
 from workbench.ir.types import TensorType
 from workbench.passes.allocation import OFFSET
 from workbench.passes.axis_info import flows_with_calls
-from workbench.passes.control_flow import FORWARDING_OPS
+from workbench.passes.control_flow import FORWARDING_OPS, callee_of
 from workbench.passes.lowering.spread import spread_of
 
 LOADS = ("tt.load", "amdg.buffer_load")
@@ -29,6 +29,7 @@ _ALL = -1
 def idle_bits(graph: Graph) -> dict[Value, int]:
     """For each load's result, some bits of a thread's id: nothing depends on it where any of them is set."""
     ops = graph.ops()
+    functions = {op.attr("sym_name"): op for op in ops if op.name == "tt.func"}
     idle: dict[Value | Op, int] = defaultdict(lambda: _ALL)
     #: What each value, or the running of each op with regions, is computed from in the same warp.
     inputs: dict[Value | Op, list[Value | Op]] = defaultdict(list)
@@ -40,7 +41,12 @@ def idle_bits(graph: Graph) -> dict[Value, int]:
         inputs[around if op.name == "scf.condition" else op] += deciding
         for result in op.results:
             inputs[result].append(op)
-        if _stays_in_warp(op):
+        if op.name in LOADS:
+            # Every warp follows its addresses, even for a value that it throws away.
+            idle |= dict.fromkeys(op.operands, 0)
+        elif op.name == "tt.call" and (callee := callee_of(op, functions)):
+            inputs[callee].append(op)
+        elif _stays_in_warp(op):
             inputs[op] += op.operands
         elif op.successors or not (
             op.name in (*FORWARDING_OPS, "scf.if", "tt.func") or row_of(op).terminator
@@ -67,7 +73,7 @@ def _deciding(op: Op) -> tuple[Value, ...]:
 
 
 def _stays_in_warp(op: Op) -> bool:
-    is_pure = row_of(op).pure or op.name in (*LOADS, "tt.reduce", "tt.scan", "tt.extern_elementwise")
+    is_pure = row_of(op).pure or op.name in ("tt.reduce", "tt.scan", "tt.extern_elementwise")
     return is_pure and OFFSET not in op.attrs and not row_of(op).terminator
 
 
