@@ -19,7 +19,7 @@ from workbench.passes.lowering.target import bundle, bundle_type, unbundle
 from workbench.targets.cpu.core import tensor_memory_start
 from workbench.targets.cpu.coroutine import coroutine
 from workbench.targets.cpu.machine import chip_memory, engines
-from workbench.targets.cpu.machine.state import Use
+from workbench.targets.cpu.machine.state import TENSOR_COLUMN_BYTES, Use
 from workbench.targets.cpu.rules import mbarriers
 from workbench.targets.cpu.rules.table import lowers
 from workbench.targets.cpu.rules.views import (
@@ -157,6 +157,9 @@ def copy(cx: Lowering, op: Op) -> None:
         dense = b.workspace(type_.size * buffers[0].size)
         steps = scale_steps(source, type_.shape[0]) if is_scales else None
         b.ask(engines.read_tile, *tile_of(cx, source, steps), dense)
-        b.ask(engines.write_tile, *tile_of(cx, destination), dense)
+        thread, tile, base, *rest = tile_of(cx, destination)
+        # Each warp's 32 rows get a copy of the scales.
+        for start in range(0, TENSOR_COLUMN_BYTES if is_scales else 1, TENSOR_COLUMN_BYTES // 4):
+            b.ask(engines.write_tile, thread, tile, b.add(base, start), *rest, dense)
     if barrier := op.optional_operand("barrier"):
         mbarriers.commit(cx, barrier, None)
