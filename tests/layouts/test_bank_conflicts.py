@@ -67,6 +67,29 @@ def test_amd_serves_wide_accesses_in_its_own_groups(target, access, first_phase)
     assert conflicts.ways == len(first_phase)
 
 
+@pytest.mark.parametrize(
+    ("access", "vector", "banks"),
+    [("store", 1, 32), ("store", 2, 32), ("store", 4, 32), ("load", 1, 32), ("load", 2, 64), ("load", 4, 64)],
+)
+def test_on_gfx950_only_wide_loads_have_64_banks(access, vector, banks):
+    """The counts are rocRoller's. Rows of 32 words start in one bank of 32, and in two of 64."""
+    tensor = wb.layout(L.Blocked((1, vector), (64, 1), (1, 32 // vector), (0, 1)), (64, 32))
+    conflicts = wb.bank_conflicts(tensor, ROW_MAJOR, "f32", "hip:gfx950", access=access)
+    assert (conflicts.vector, conflicts.banks.count) == (vector, banks)
+    assert len(conflicts.phases[0].accesses) == banks // vector
+    assert conflicts.ways == 32 // vector
+
+
+def test_suggestions_for_gfx950_suit_both_numbers_of_banks():
+    sampler = Sampler(3, clusters=False)
+    for _ in range(15):
+        sampler.new_machine(64)
+        shape = sampler.shape(2, low=4)
+        writer, reader = (wb.layout(sampler.registers(shape), shape) for _ in range(2))
+        suggestion = wb.suggest_shared_layout(writer, reader, sampler.choice([16, 32]), target="hip:gfx950")
+        assert counted_ways(suggestion.store) == counted_ways(suggestion.loads[0]) == 1
+
+
 def counted_ways(conflicts):
     """The worst phase of any instruction of any warp, from the address of every element."""
     tensor, shared, worst = conflicts.layout, conflicts.shared, 0

@@ -52,12 +52,14 @@ class BankConflicts(Shown):
         self.layout = registers
         self.shared = shared
         self.bits = bits
-        self.banks = banks
         self._pads = shared.encoding.pads if isinstance(shared.encoding, PaddedShared) else ()
         self._offsets = _offsets(registers, shared)
         self.vector = self._widest_vector()
         """The elements that a lane moves in one instruction."""
-        self._phase_steps = banks.phase_steps(registers.linear.inputs["lane"], self.access_bytes, is_load)
+        self.banks = banks.serving(self.access_bytes, is_load)
+        self._phase_steps = self.banks.phase_steps(
+            registers.linear.inputs["lane"], self.access_bytes, is_load
+        )
 
     @property
     def access_bytes(self) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from workbench.errors import Error
 from workbench.layouts.gf2 import log2
@@ -19,6 +19,14 @@ class Banks:
     count: int
     wide_load: tuple[int, ...] = ()
     """For a 128-bit load whose phases are not runs of lanes: the lanes that span the first phase, by XOR."""
+    wide_loads_only: bool = False
+    """Whether only loads of 64 and 128 bits use all the banks. To other accesses, two banks are then one."""
+
+    def serving(self, access_bytes: int, is_load: bool) -> Banks:
+        """The banks as one kind of access finds them."""
+        if self.wide_loads_only and not (is_load and access_bytes >= 8):
+            return replace(self, count=self.count // 2, wide_loads_only=False)
+        return self
 
     def phase_steps(self, lanes: int, access_bytes: int, is_load: bool) -> tuple[int, ...]:
         """Two lanes are in one phase if they differ by a sum (XOR) of these."""
@@ -30,7 +38,7 @@ class Banks:
 
 _BANKS = {
     r"cuda(:\d+a?)?|nvidia|sm_?\d+a?": Banks("NVIDIA", 32),
-    r"(hip:)?gfx950": Banks("AMD CDNA 4", 64, wide_load=(1, 2, 12, 20)),
+    r"(hip:)?gfx950": Banks("AMD CDNA 4", 64, wide_load=(1, 2, 12, 20), wide_loads_only=True),
     r"(hip:)?gfx1250": Banks("AMD gfx1250", 64),
     r"(hip:)?gfx9\w\w|hip|amd": Banks("AMD CDNA", 32, wide_load=(1, 2, 20)),
     r"(hip:)?gfx1[01]\d\d": Banks("AMD RDNA", 32, wide_load=(1, 2, 20)),

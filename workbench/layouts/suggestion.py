@@ -133,17 +133,21 @@ class _Search:
         word = log2(max(1, 8 * BANK_BYTES // self.bits))
         inner = list(dict.fromkeys([*vector, *local]))[: max(word, len(vector))]
         rest = [bit for bit in local if bit not in inner]
-        phases = []
+        access_bytes = (self.bits << len(vector)) // 8
+        phases, row_bits = [], []
         for number, tensor in enumerate(self.tensors):
-            lanes = tensor.linear.masks["lane"]
-            steps = self.banks.phase_steps(1 << len(lanes), (self.bits << len(vector)) // 8, number > 0)
+            lanes, banks = tensor.linear.masks["lane"], self.banks.serving(access_bytes, number > 0)
+            steps = banks.phase_steps(1 << len(lanes), access_bytes, number > 0)
+            row_bits.append(len(local) - log2(banks.count * BANK_BYTES * 8 // self.bits))
             phases.append(Span([*inner, *(combine(lanes, step) for step in steps)]))
 
         rows: list[int] = []
         taken = Span(inner)
-        for _ in range(len(local) - log2(self.banks.count * BANK_BYTES * 8 // self.bits)):
+        for row in range(max(row_bits)):
+            # An access that finds fewer banks has more rows.
+            avoided = [phase for phase, count in zip(phases, row_bits, strict=True) if row < count]
             sums = (sum(bits) for count in (1, 2, 3) for bits in combinations(rest[::-1], count))
-            free = (step for step in sums if not any(step in phase for phase in phases))
+            free = (step for step in sums if not any(step in phase for phase in avoided))
             step = next(free, None) or next(bit for bit in rest if bit not in taken)
             rows.append(step)
             for span in (taken, *phases):
