@@ -8,6 +8,7 @@ from collections.abc import Callable
 from workbench.ir.graph import Op, Value
 from workbench.ir.syntax import enum_name
 from workbench.ir.types import ScalarType, Type, element_of
+from workbench.passes.allocation import OFFSET
 from workbench.passes.lowering.buffer import Buffer
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering, lowers
@@ -39,7 +40,7 @@ def _each_element(
         (old[register],) = b.choose(enabled, perform, lambda: [b.const(0, type_)]) if enabled else perform()
     values = spread.with_copies(old)
     cx.explain("atomic", f"Each element's first holder makes one {ordering.semantics} atomic access.")
-    is_shared = spread.copy_bits and op.results and op.result.users
+    is_shared = OFFSET in op.attrs
     if ordering.acquires and not is_shared:
         cx.explain("acquire", "It acquires for the whole program, so the threads then wait for each other.")
         cx.target.barrier(b)
@@ -53,6 +54,9 @@ def _each_element(
         buffer.store(spread, values)
         cx.target.barrier(b)
         values = buffer.load(spread, type_)
+    elif op.result.users and (copies := spread.copy_bits & cx.warp_size - 1):
+        cx.explain("shuffle-result", "The other holders in the warp fetch the old value by a shuffle.")
+        values = cx.shuffle(values, b.and_(cx.lane, cx.warp_size - 1 & ~copies))
     cx[op.result] = values
 
 
