@@ -103,13 +103,13 @@ def _tritons_module(text: str) -> Any:
 
 
 def tritons_allocation(text: str) -> tuple[float, int]:
-    from triton._C.libtriton import amd, ir
+    from triton._C.libtriton import ir, nvidia
 
     module = _tritons_module(text)
 
     def run() -> int:
         manager = ir.pass_manager(module.context)
-        amd.passes.ttgpuir.add_allocate_shared_memory(manager)
+        nvidia.passes.ttgpuir.add_allocate_shared_memory_nv(manager, 90, 87)
         manager.run(module)
         return module.get_int_attr("ttg.shared")
 
@@ -142,7 +142,7 @@ def rows() -> Iterator[Row]:
 
     texts = {name: wb.example_path(name).read_text() for name in ("add", "matmul_sm90", "attention")}
     for size, text in (texts | {f"{count:,} ops": chain(count) for count in (1000, 10_000)}).items():
-        module = wb.parse(text)
+        module = wb.parse(text, release="3.5")
         if size != "10,000 ops":  # there Triton takes minutes, and the total is that of the shorter chain
             peer, total = in_child("benchmarks.layouts:tritons_allocation", text, release="3.5")
         else:

@@ -4,10 +4,28 @@ import re
 
 from tests.layouts.asking import type_text
 from tests.layouts.sampling import Sampler
+from workbench import layouts as L
 
-TRITONS_PASS = "amd.passes.ttgpuir.add_allocate_shared_memory"
+PADDED = {"3.5": "amdgpu.use_padded_scratch_shmem", "3.6": "amdg.use_padded_scratch_shmem"}
 SHARED = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>"
-ELEMENTS = ["i1", "i8", "f16", "f32", "f32", "i64", "!tt.ptr<f32>"]
+ELEMENTS = ["i1", "i8", "f16", "f16", "f32", "f32", "i64", "!tt.ptr<f32>"]
+
+
+def tritons_passes(release, target, warp_groups=True):
+    """Triton's allocation pass, after those of its pipeline that bear on it."""
+    vendor, _, arch = target.partition(":")
+    if release == "3.4":
+        allocate = "passes.ttgpuir.add_allocate_shared_memory"
+    elif vendor == "cuda":
+        allocate = ("nvidia.passes.ttgpuir.add_allocate_shared_memory_nv", int(arch), 87)
+    else:
+        allocate = ("amd.passes.ttgpuir.add_allocate_shared_memory", *[arch] * (release >= "3.8"))
+    groups = ("passes.ttgpuir.add_allocate_warp_groups", *[False] * (release >= "3.8"))
+    return [*[groups] * warp_groups, "passes.convert.add_scf_to_cf", allocate]
+
+
+def lanes_of(target):
+    return 64 if target.startswith("hip:gfx9") else 32
 
 
 def allocation_of(text):
@@ -28,33 +46,43 @@ def buffer_type(size):
     return f"!ttg.memdesc<{size}xi8, {SHARED}, #ttg.shared_memory, mutable>"
 
 
-def _one_op(sampler, arguments, op):
+def _one_op(sampler, arguments, op, target):
     body = f"tt.func @f({arguments}) {{\n{op}\ntt.return\n}}"
-    return module_text(body, sampler.warps, sampler.lanes, sampler.ctas)
+    return module_text(body, sampler.warps, sampler.lanes, sampler.ctas, target)
 
 
-def random_conversion(sampler):
-    sampler.new_machine()
-    shape, element = sampler.shape(sampler.randint(1, 3)), sampler.choice(ELEMENTS)
-    if sampler.random() < 0.3:
-        sampler.warps = 1  # or hardly any conversion would stay within a warp
-    source, result = (
-        type_text(sampler.registers(shape, plain=True), shape, "3.5", element) for _ in range(2)
+def _nearby(sampler, encoding, shape):
+    """The layout with a few bases swapped. Unrelated layouts seldom share a warp or an instruction."""
+    parts = [list(bases) for bases in L.linear_layout(encoding, shape).bases.values()]
+    slots = [(part, at) for part in parts[: sampler.choice([2, 3])] for at in range(len(part))]
+    for _ in range(sampler.randint(1, 4)):
+        (one, at), (other, to) = sampler.choice(slots), sampler.choice(slots)
+        one[at], other[to] = other[to], one[at]
+    return L.Linear(*map(tuple, parts))
+
+
+def random_conversion(sampler, release, target):
+    sampler.new_machine(lanes_of(target))
+    shape = sampler.shape(sampler.randint(1, 3), low=sampler.choice([0, 3]))
+    element, first = sampler.choice(ELEMENTS), sampler.registers(shape, plain=True)
+    second = _nearby(sampler, first, shape) if sampler.flip() else sampler.registers(shape, plain=True)
+    source, result = (type_text(each, shape, release, element) for each in sampler.sample([first, second], 2))
+    scheme = f"{{{PADDED[release]}}}" if release in PADDED and sampler.flip() else ""
+    return _one_op(
+        sampler, f"%x: {source}", f"%y = ttg.convert_layout %x {scheme} : {source} -> {result}", target
     )
-    scheme = sampler.choice(["", "{amdgpu.use_padded_scratch_shmem}"])
-    return _one_op(sampler, f"%x: {source}", f"%y = ttg.convert_layout %x {scheme} : {source} -> {result}")
 
 
-def random_op_with_scratch(sampler):
+def random_op_with_scratch(sampler, release, target):
     """A reduction, a scan, a gather, a histogram or an atomic."""
-    sampler.new_machine()
+    sampler.new_machine(lanes_of(target))
     rank = sampler.randint(1, 3)
     shape, axis = sampler.shape(rank), sampler.randrange(rank)
     encoding = sampler.blocked(rank) if sampler.flip() else sampler.registers(shape, plain=True)
     element = sampler.choice(["i8", "i16", "i32", "i64"])
 
     def tensor(element=element, shape=shape, encoding=encoding):
-        return type_text(encoding, shape, "3.5", element)
+        return type_text(encoding, shape, release, element)
 
     def combining(name, result):
         region = (
@@ -68,7 +96,7 @@ def random_op_with_scratch(sampler):
     arguments = f"%x: {tensor()}"
     match sampler.choice(["reduce", "scan", "gather", "histogram", "atomic"]):
         case "reduce":
-            sliced = f"#ttg.slice<{{dim = {axis}, parent = {encoding.spell('3.5')}}}>"
+            sliced = f"#ttg.slice<{{dim = {axis}, parent = {encoding.spell(release)}}}>"
             dims = "".join(f"{size}x" for dim, size in enumerate(shape) if dim != axis)
             op = combining("reduce", f"tensor<{dims}{element}, {sliced}>" if dims else element)
         case "scan":
@@ -87,20 +115,21 @@ def random_op_with_scratch(sampler):
             arguments += f", %p: {pointers}"
             op = f"%y = tt.atomic_rmw add, relaxed, gpu, %p, %x : ({pointers}, {tensor()}) -> {tensor()}"
             op += f"\ntt.store %p, %y : {pointers}" * (sampler.random() < 0.8)
-    return _one_op(sampler, arguments, op)
+    return _one_op(sampler, arguments, op, target)
 
 
 class Program:
     """Allocations, views, scratch and calls, in loops, branches and partitions that pass buffers on."""
 
-    def __init__(self, seed, length=14):
+    def __init__(self, seed, length=14, target="hip:gfx942"):
         self.random = Sampler(seed)
+        self.lanes = lanes_of(target)
         self.count = 0
         self.lines = []
         self.block([], length, depth=0)
         callee = f"tt.func private @g() {{\n%b = ttg.local_alloc : () -> {buffer_type(512)}\ntt.return\n}}"
         main = "\n".join(["tt.func @f(%c: i1, %n: i32) {", *self.lines, "tt.return", "}"])
-        self.text = module_text(f"{callee}\n{main}")
+        self.text = module_text(f"{callee}\n{main}", lanes=self.lanes, target=target)
 
     def name(self):
         self.count += 1
@@ -135,7 +164,7 @@ class Program:
         scope.append((name, size))
 
     def scratch(self, scope, depth):
-        blocked = "#ttg.blocked<{sizePerThread = [1], threadsPerWarp = [64], warpsPerCTA = [4], order = [0]}>"
+        blocked = L.Blocked((1,), (self.lanes,), (4,), (0,)).spell("3.5")
         values, bins = (f"tensor<{size}xi32, {blocked}>" for size in (256, self.random.power(5, 9)))
         name = self.name()
         self.lines.append(f"{name} = tt.splat %n : i32 -> {values}")
@@ -145,7 +174,7 @@ class Program:
         self.lines.append("tt.call @g() : () -> ()")
 
     def region(self, scope, depth, size):
-        # Triton overlooks what runs inside the first op of a loop's body, so that one holds no buffers.
+        # Here an unread argument of a loop lasts through the body's first op, so that one holds no buffers.
         self.lines.append(f"{self.name()} = arith.addi %n, %n : i32")
         inner = self.block(scope, self.random.randint(1, 5), depth + 1)
         name = self.random.choice([name for name, each in inner if each == size])
@@ -174,9 +203,9 @@ class Program:
         self.block(scope, self.random.randint(0, 4), depth + 1)
         self.lines += ["ttg.warp_yield", "}"]
         for number in range(self.random.randint(1, 2)):
-            inner = self.name()
+            inner, warps = self.name(), self.random.power(0, 2)
             self.lines.append(
-                f"partition{number}({inner}: {buffer_type(size)}, {self.name()}: i32) num_warps(4) {{"
+                f"partition{number}({inner}: {buffer_type(size)}, {self.name()}: i32) num_warps({warps}) {{"
             )
             self.block([(inner, size)], self.random.randint(0, 4), depth + 1, partition=True)
             self.lines += ["ttg.warp_return", "}"]

@@ -147,7 +147,9 @@ def test_a_call_keeps_its_callees_alignment():
 
 def test_a_mask_takes_a_byte_an_element():
     module = function(allocate("%mask", 64).replace("xi8", "xi1"))
-    assert allocation_of(str(module.run("allocate-shared-memory").module))[1] == 64
+    trace = module.run("allocate-shared-memory")
+    assert allocation_of(str(trace.module))[1] == 64
+    assert steps(trace, "function-total")[0].facts["triton_total"] is None
 
 
 def test_each_number_of_a_conversion_is_a_step():

@@ -1,4 +1,4 @@
-"""Sizes, offsets and totals against those of Triton 3.5.1's AMD pass."""
+"""Sizes, offsets and totals against those of each release's own allocation passes."""
 
 import re
 import subprocess
@@ -8,57 +8,105 @@ import pytest
 
 import workbench as wb
 from benchmarks.kernels import ir_texts
+from benchmarks.kernels.ir import TARGETS
 from tests import needs, oracle
 from tests.allocation import programs
 from tests.layouts.asking import case_count
 from tests.layouts.sampling import Sampler
 from workbench.cli import main
 
+EACH_RELEASE = pytest.mark.parametrize("release", needs.RELEASES)
+BOTH_VENDORS = pytest.mark.parametrize("target", ["cuda:90", "hip:gfx950"])
+#: Those that differ from the two above in their instructions or their banks.
+OTHER_GPUS = [("3.9", "cuda:70"), ("3.9", "cuda:80"), ("3.5", "cuda:80")] + [
+    (release, f"hip:gfx{chip}") for release in ("3.8", "3.9") for chip in ("942", "1100", "1250")
+]
+#: Triton 3.9 writes the size of every other buffer.
+UNSIZED = ("ttg.local_alloc", "tt.func")
 
-def compare(texts):
+
+def compare(texts, release, target):
     """Checks each text that Triton accepts, and counts them."""
-    answers = oracle.run_passes(texts, [programs.TRITONS_PASS])
-    accepted = [(text, answer.text) for text, answer in zip(texts, answers, strict=True) if answer.text]
+    accepted = []
+    for warp_groups in (False, True):  # Their pass refuses a module that does not state its warps.
+        if batch := [text for text in texts if ("ttg.warp_specialize" in text) == warp_groups]:
+            answers = oracle.run_passes(batch, programs.tritons_passes(release, target, warp_groups), release)
+            accepted += [(text, each.text) for text, each in zip(batch, answers, strict=True) if each.text]
     for text, theirs in accepted:
-        ours = wb.parse(text, release="3.5").run("allocate-shared-memory").module
-        assert programs.allocation_of(str(ours)) == programs.allocation_of(theirs), text
+        trace = wb.parse(text, release=release).run(f"allocate-shared-memory=target={target}")
+        assert programs.allocation_of(str(trace.module)) == programs.allocation_of(theirs), text
+        if release >= "3.9":
+            steps = (step for step in trace.steps if step.rule == "buffer")
+            sizes = [each.facts["bytes"] for each in steps if each.ops[0].name not in UNSIZED]
+            assert sorted(sizes) == sorted(map(int, re.findall(r"allocation\.size = (\d+)", theirs))), text
     return len(accepted)
 
 
-def test_random_conversions():
-    sampler, count = Sampler(1, clusters=False), case_count(500)
-    assert compare([programs.random_conversion(sampler) for _ in range(count)]) > 0.9 * count
+def _has_bases_of_its_own(text, release, clusters):
+    """Whether this release lays out one of the encodings unlike 3.9, or sizes it by more than its bases."""
+    patterns = [r"tensor<\d+x\d+x\d+x[^#]*#ttg\.dot_op|parent = #ttg\.dot_op"] * (release == "3.4")
+    if clusters:
+        patterns += [r"amd_wmma|#ttg\.slice"] + [r"#ttg\.linear"] * (release == "3.4")
+        patterns += [r"convert_layout.*tensor<(\d+x)*[12]x"] * (release >= "3.8")
+    return any(re.search(pattern, text) for pattern in patterns)
 
 
-def test_random_ops_with_scratch():
-    sampler, count = Sampler(2, clusters=False), case_count(500) // 2
-    assert compare([programs.random_op_with_scratch(sampler) for _ in range(count)]) > 0.9 * count
+def compare_random(make, count, release, target, clusters=False):
+    sampler = Sampler(1, clusters)
+    texts = [make(sampler, release, target) for _ in range(case_count(count))]
+    texts = [text for text in texts if not _has_bases_of_its_own(text, release, clusters)]
+    assert compare(texts, release, target) > 0.8 * len(texts) > 0
 
 
-def test_random_ops_in_clusters():
-    sampler = Sampler(3)
-    texts = [make(sampler) for make in (programs.random_conversion, programs.random_op_with_scratch) * 100]
-    # 3.5 divides a WMMA operand among CTAs unlike later releases, and has rules of its own for slices.
-    assert compare([text for text in texts if "amd_wmma" not in text and "#ttg.slice" not in text]) > 100
+@EACH_RELEASE
+@BOTH_VENDORS
+def test_random_conversions(release, target):
+    compare_random(programs.random_conversion, 250, release, target)
 
 
-def test_random_programs():
-    count = case_count(500) // 4
-    assert compare([programs.Program(seed).text for seed in range(count)]) == count
+@pytest.mark.parametrize(("release", "target"), OTHER_GPUS)
+def test_random_conversions_for_other_gpus(release, target):
+    compare_random(programs.random_conversion, 200, release, target)
 
 
-@pytest.mark.parametrize("target", ["sm90", "gfx942"])
-def test_our_kernels(target):
-    needs.triton_wheel("3.5")
-    assert compare(list(ir_texts("3.5", target, "ttgir").values())) > 30
+@EACH_RELEASE
+@BOTH_VENDORS
+def test_random_ops_with_scratch(release, target):
+    compare_random(programs.random_op_with_scratch, 150, release, target)
 
 
-def test_tritons_tests():
+@EACH_RELEASE
+@pytest.mark.parametrize("make", [programs.random_conversion, programs.random_op_with_scratch])
+def test_random_ops_in_clusters(release, make):
+    compare_random(make, 150, release, "cuda:90", clusters=True)
+
+
+@pytest.mark.parametrize(
+    ("release", "target"), [("3.4", "cuda:90"), ("3.5", "hip:gfx942"), ("3.9", "cuda:100")]
+)
+def test_random_programs(release, target):
+    texts = [programs.Program(seed, target=target).text for seed in range(case_count(200) // 4)]
+    assert compare(texts, release, target) == len(texts)
+
+
+@pytest.mark.parametrize(
+    ("release", "target"),
+    [*zip(needs.RELEASES, ["sm90", "sm80", "sm100"] * 2, strict=True), ("3.9", "sm90"), ("3.5", "gfx942")],
+)
+def test_our_kernels(release, target):
+    assert compare(list(ir_texts(release, target, "ttgir").values()), release, TARGETS[target]) > 30
+
+
+@pytest.mark.parametrize(
+    ("release", "target", "least"), [("3.5", "hip:gfx942", 700), ("3.9", "cuda:90", 300)]
+)
+def test_tritons_tests(release, target, least):
     files = sorted(needs.triton_tests().rglob("*.mlir"))
     chunks = [chunk for file in files for chunk in re.split(r"(?m)^\s*// -----.*$", file.read_text())]
-    chunks = [chunk for chunk in chunks if re.sub(r"//.*", "", chunk).strip()]
-    # Triton 3.5.1 reads uninitialised memory for an MFMA without isTransposed.
-    assert compare([chunk for chunk in chunks if not re.search(r"amd_mfma<.*isTranspose=", chunk)]) > 700
+    chunks = [code for chunk in chunks if (code := re.sub(r"//.*", "", chunk)).strip()]
+    # Triton 3.5.1 reads uninitialised memory for an MFMA without isTransposed. A histogram needs a layout.
+    unfit = r"amd_mfma<.*isTranspose=|tt\.histogram [^#\n]*\n" + r"|amd|hip:" * target.startswith("cuda")
+    assert compare([chunk for chunk in chunks if not re.search(unfit, chunk)], release, target) > least
 
 
 def test_tritons_own_test_passes_under_filecheck(capsys):

@@ -9,11 +9,13 @@ from typing import Literal, NamedTuple
 
 from workbench.display import Shown
 from workbench.errors import Error
-from workbench.layouts.encodings import Distributed, Encoding
+from workbench.layouts.allocator import Allocator
+from workbench.layouts.encodings import AmdMfma, Blocked, Distributed, DotOperand, Encoding, NvidiaMma
 from workbench.layouts.gf2 import Span, log2
 from workbench.layouts.linear import LinearLayout
 from workbench.layouts.meaning import linear_layout, root_of
-from workbench.layouts.scratch import PaddedScratch, SwizzledScratch, padded_scratch, swizzled_scratch
+from workbench.layouts.scratch import PaddedScratch, padded_scratch
+from workbench.layouts.swizzling import SwizzledScratch, swizzled_scratch
 
 Kind = Literal["same", "registers", "warp", "shared"]
 
@@ -29,12 +31,17 @@ class Move(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Conversion(Shown):
-    """From one register layout to another. `bits` is the width of an element in shared memory."""
+    """From one register layout to another, as `allocator` has it done.
+
+    `bits` is the width of an element in shared memory. With `must_shuffle`, shuffles are used at any cost.
+    """
 
     source: LinearLayout
     destination: LinearLayout
     bits: int
     encodings: tuple[Encoding, Encoding]
+    allocator: Allocator
+    must_shuffle: bool = False
 
     @property
     def kind(self) -> Kind:
@@ -51,12 +58,14 @@ class Conversion(Shown):
 
     @cached_property
     def swizzled(self) -> SwizzledScratch:
-        """The buffer under the default scheme, whether or not the conversion needs one."""
-        return swizzled_scratch(self.source, self.destination, self.bits)
+        """The buffer under the swizzled scheme, whether or not the conversion needs one."""
+        return swizzled_scratch(self.source, self.destination, self.bits, self.allocator)
 
     @cached_property
     def padded(self) -> PaddedScratch:
-        return padded_scratch(self.source, self.destination, self.bits, self.crosses_ctas)
+        before, after = self.encodings
+        from_mma = self.scheme == "padded" and isinstance(before, NvidiaMma) and isinstance(after, Blocked)
+        return padded_scratch(self.source, self.destination, self.bits, self.crosses_ctas, from_mma)
 
     @property
     def crosses_ctas(self) -> bool:
@@ -65,10 +74,16 @@ class Conversion(Shown):
         is_respelt = before is not None and after is not None and before != after
         return is_respelt or self.source.masks["block"] != self.destination.masks["block"]
 
+    @property
+    def scheme(self) -> str:
+        """The one that the allocator uses unasked."""
+        return "padded" if self.allocator.release == "3.4" else "swizzled"
+
     def scratch_bytes(self, padded: bool = False) -> int:
+        """Under the allocator's own scheme, unless `padded` asks for that one."""
         if not self.needs_shared_memory:
             return 0
-        return self.padded.bytes if padded else self.swizzled.bytes
+        return self.padded.bytes if padded or self.scheme == "padded" else self.swizzled.bytes
 
     @cached_property
     def moves(self) -> tuple[Move, ...]:
@@ -88,9 +103,10 @@ class Conversion(Shown):
         if old == new:
             return "same", "Both layouts put every element in the same register."
         for level in ("block", "warp"):
-            if old[level] != new[level]:
+            if old[level] != new[level] and not self._picks_among_lanes(level):
                 return "shared", f"The {level} bases differ, so elements pass from one {level} to another."
-        if old["lane"] == new["lane"] and _covers(old["register"], new["register"]):
+        same_threads = all(old[level] == new[level] for level in ("lane", "warp", "block"))
+        if same_threads and _covers(old["register"], new["register"]):
             return "registers", "The lane, warp and block bases agree, so each thread keeps its own elements."
         if not _covers(old["register"] + old["lane"], new["register"] + new["lane"]):
             return "shared", "A warp needs elements that only another warp holds."
@@ -100,26 +116,67 @@ class Conversion(Shown):
             f"Elements stay in their warp. Bits going from registers to lanes: {to_lanes}; back: "
             f"{to_registers}."
         )
+        if self.must_shuffle:
+            return "warp", f"{counts} The op asks for shuffles."
         if max(to_lanes, to_registers) >= 2:
             return "shared", f"{counts} From 2 on, shuffles cost more than a trip through shared memory."
+        if self.allocator.release == "3.4" and (limit := self._limit_of_old_shuffles()):
+            return "shared", f"{counts} Triton 3.4 does not shuffle {limit}."
         return "warp", f"{counts} Below 2, shuffles do the work."
 
+    def _picks_among_lanes(self, level: str) -> bool:
+        """From 3.9, warps or blocks that hold the same elements may each shuffle out their own part."""
+        old, new = self.source.masks, self.destination.masks
+        return self.allocator.release >= "3.9" and all(
+            before == after or (not before and after in old["lane"])
+            for before, after in zip(old[level], new[level], strict=False)
+        )
+
+    def _limit_of_old_shuffles(self) -> str | None:
+        result, operand = self.encodings
+        if isinstance(result, NvidiaMma | AmdMfma) and isinstance(operand, DotOperand) and self.bits == 8:
+            return None  # It has special code to feed one product of bytes into the next.
+        if 0 in self.source.masks["lane"] + self.destination.masks["lane"]:
+            return "where lanes hold copies"
+        if self.bits < 32 and min(self.padded.in_vector, self.padded.out_vector) > 4:
+            return "narrow elements that it can store and load in long vectors"
+        return None
+
     def __repr__(self) -> str:
-        cost = f" Scratch: {self.swizzled.bytes:,} bytes swizzled, {self.padded.bytes:,} padded."
+        cost = f" Scratch in {self.allocator}: {self.scratch_bytes():,} bytes ({self.padded.bytes:,} padded)."
         return f"<Conversion ({self.kind}): {self.why}{cost if self.needs_shared_memory else ''}>"
 
 
-def conversion(source: Encoding, destination: Encoding, shape: Sequence[int], bits: int) -> Conversion:
+def conversion(
+    source: Encoding,
+    destination: Encoding,
+    shape: Sequence[int],
+    bits: int,
+    allocator: Allocator,
+    must_shuffle: bool = False,
+) -> Conversion:
     """The conversion of a tensor whose elements have `bits` bits (64 for pointers). Cached."""
-    return _conversion(source, destination, tuple(shape), max(8, 1 << (bits - 1).bit_length()))
+    return _conversion(source, destination, tuple(shape), stored_bits(bits), allocator, must_shuffle)
+
+
+def stored_bits(bits: int) -> int:
+    """The width that an element takes in scratch."""
+    return max(8, 1 << (bits - 1).bit_length())
 
 
 @lru_cache(maxsize=4096)
-def _conversion(source: Encoding, destination: Encoding, shape: tuple[int, ...], bits: int) -> Conversion:
+def _conversion(
+    source: Encoding,
+    destination: Encoding,
+    shape: tuple[int, ...],
+    bits: int,
+    allocator: Allocator,
+    must_shuffle: bool,
+) -> Conversion:
     before, after = linear_layout(source, shape), linear_layout(destination, shape)
     if not (isinstance(source, Distributed) and isinstance(destination, Distributed)):
         raise Error("a conversion goes from one register layout to another, not to or from memory")
-    return Conversion(before, after, bits, (source, destination))
+    return Conversion(before, after, bits, (source, destination), allocator, must_shuffle)
 
 
 def _covers(held: Sequence[int], wanted: Sequence[int]) -> bool:

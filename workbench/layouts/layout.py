@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from workbench.display import Shown
 from workbench.errors import Error
 from workbench.layouts import encodings as e
+from workbench.layouts.allocator import usual_allocator
 from workbench.layouts.gf2 import all_sums, log2
 from workbench.layouts.linear import LinearLayout
 from workbench.layouts.meaning import buffer_shape, linear_layout, shape_text
@@ -139,13 +140,26 @@ class Layout(Shown):
                     )
         return None if self == other else "their padding differs"
 
-    def convert_to(self, other: LayoutLike, element: str | int | None = None) -> Conversion:
-        """What `ttg.convert_layout` from this layout to another moves, and what it costs."""
+    def convert_to(
+        self,
+        other: LayoutLike,
+        element: str | int | None = None,
+        *,
+        target: str | None = None,
+        release: str | None = None,
+    ) -> Conversion:
+        """What `ttg.convert_layout` from this layout to another moves, and what it costs in Triton."""
         from workbench.layouts.conversion import conversion
 
         destination = self.beside(other)
         bits = element_bits(element or self.element or destination.element)
-        return conversion(self.encoding, destination.encoding, self.shape, bits)
+        allocator = usual_allocator(target, self.linear.inputs.get("lane", 1))
+        if target is not None and target != allocator.target:
+            raise Error(f"expected a target such as 'cuda:90' or 'hip:gfx942', not {target!r}")
+        if release is not None:
+            check_release(release)
+            allocator = allocator._replace(release=release)
+        return conversion(self.encoding, destination.encoding, self.shape, bits, allocator)
 
     def beside(self, other: LayoutLike) -> Layout:
         """Another layout of the same shape. A bare attribute takes this one's."""

@@ -1,6 +1,6 @@
 """Choose how histograms are counted, and give ops the scratch and the layouts that their lowerings need.
 
-It runs before `allocate-shared-memory`, which gives an op at least its `workbench.scratch_bytes`.
+It runs before `allocate-shared-memory`, which gives an op its `workbench.scratch_bytes`.
 """
 
 from __future__ import annotations
@@ -14,12 +14,15 @@ from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.syntax import row_of
 from workbench.ir.types import TensorType, bit_width
 from workbench.layouts import LinearLayout, linear_encoding, linear_layout
-from workbench.passes.allocation import RESERVED, scratch_of, shared_memory_limit
-from workbench.passes.allocation.sizes import SCRATCH
+from workbench.passes.allocation import OFFSET, scratch_of, shared_memory_limit
+from workbench.passes.allocation.allocators import reserve
+from workbench.passes.allocation.sizes import ATOMICS, element_bytes
 from workbench.passes.lowering import descriptors, scan
 from workbench.passes.lowering.histogram import COPIES, COUNTER_BYTES
 from workbench.passes.lowering.shapes import can_reorder_in_threads
+from workbench.passes.lowering.spread import spread_of
 from workbench.passes.registry import compiler_pass
+from workbench.passes.stay_within_limit import stay_within_limit
 from workbench.passes.step import Step
 
 ALGORITHMS = ("auto", "ballots", "atomics")
@@ -31,7 +34,6 @@ MOST_BYTES_OF_COPIES = 32 * 1024
 FREE_BYTES_PER_WARP = 3 * 1024
 #: Clearing and summing a counter costs about as much as the conflicts of this many values.
 VALUES_TO_PAY_FOR_A_COUNTER = 4
-_BUFFER_ATOMICS = ("amdg.buffer_atomic_rmw", "amdg.buffer_atomic_cas")
 
 
 class Choice(NamedTuple):
@@ -52,6 +54,8 @@ def choose(histogram: Op, algorithm: str, target: str, runs: float = 1) -> Choic
     bins, target = result.size, target or histogram.graph.target or ""
     if algorithm == "ballots":
         return Choice(0, "Ballots were asked for.")
+    if algorithm == "auto" and not scratch_of(histogram).bytes:
+        return Choice(0, "There is one warp and hardly any bins, so ballots need no shared memory.")
     if algorithm == "auto" and target.startswith("hip") and bins <= histogram.graph.warp_size:
         return Choice(
             0, f"Each lane has at most one of the {bins} bins, and on AMD a ballot is just a comparison."
@@ -61,6 +65,8 @@ def choose(histogram: Op, algorithm: str, target: str, runs: float = 1) -> Choic
         if algorithm == "atomics"
         else f"An atomic is one instruction a value, while the work of ballots grows with the {bins} bins."
     )
+    if OFFSET in histogram.attrs:
+        return Choice(1, f"{why} Its scratch has been placed already, with room for one copy of the bins.")
     room = (
         MOST_BYTES_OF_COPIES
         if _is_narrow(histogram.operands[0])
@@ -100,27 +106,39 @@ def choose_lowerings(graph: Graph, histogram: str = "auto", target: str = "") ->
             copies, why = choose(op, histogram, target)
             op.set_attr(COPIES, copies or None)
             yield Step("histogram", why, [op], decision=f"atomics, {copies} copies" if copies else "ballots")
-            yield from _reserve(op, cast(TensorType, op.result.type).size * copies * COUNTER_BYTES)
+            yield from reserve(op, _bytes_of_bins(op, copies), target)
         elif op.name == "tt.scan":
-            yield from _reserve(op, scan.scratch_needed(op))
+            yield from reserve(op, scan.scratch_needed(op), target)
         elif op.name in descriptors.ROW_OPS:
-            yield from _reserve(op, descriptors.scratch_needed(op))
-        elif op.name in _BUFFER_ATOMICS:
-            yield from _reserve(op, SCRATCH["tt.atomic_rmw"](op).bytes)
+            yield from reserve(op, descriptors.scratch_needed(op), target)
+        elif op.name in ATOMICS:
+            yield from reserve(op, _bytes_between_warps(op), target)
         elif not can_reorder_in_threads(op):
             yield _reorder_then_convert(op)
+    yield from stay_within_limit(graph, target)
 
 
 def ops_with_a_choice(graph: Graph) -> list[Op]:
-    ops = graph.ops("tt.histogram", "tt.scan", "tt.cat", "tt.reshape", *descriptors.ROW_OPS, *_BUFFER_ATOMICS)
-    return [op for op in ops if op.name != "tt.reshape" or op.attr("allow_reorder")]
+    ops = graph.ops("tt.histogram", "tt.scan", "tt.cat", "tt.reshape", *descriptors.ROW_OPS, *ATOMICS)
+    return [
+        op
+        for op in ops
+        if (op.name != "tt.reshape" or op.attr("allow_reorder"))
+        and (op.name not in ATOMICS or _bytes_between_warps(op))
+    ]
 
 
-def _reserve(op: Op, needed: int) -> Iterator[Step]:
-    if needed > (usual := scratch_of(op).bytes):
-        op.set_attr(RESERVED, needed)
-        why = f"This lowering needs more than the usual {usual:,} bytes."
-        yield Step("reserve", why, [op], decision=f"{needed:,} bytes")
+def _bytes_of_bins(histogram: Op, copies: int) -> int:
+    return cast(TensorType, histogram.result.type).size * copies * COUNTER_BYTES
+
+
+def _bytes_between_warps(atomic: Op) -> int:
+    """The bytes of a tensor of old values that other warps need. Within a warp, shuffles hand them on."""
+    result = atomic.result.type
+    if not isinstance(result, TensorType) or not atomic.result.users:
+        return 0
+    spread = spread_of(result)
+    return result.size * element_bytes(result) if spread.copy_bits >> len(spread.lane) else 0
 
 
 def _reorder_then_convert(op: Op) -> Step:

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from workbench.ir.graph import Graph, Op, Use, Value
 from workbench.ir.types import I32, TensorType, memdesc
 from workbench.layouts import SwizzledShared
-from workbench.passes.choose_lowerings import choose
+from workbench.passes.allocation import OFFSET, would_fit
+from workbench.passes.choose_lowerings import BANKS, choose
 from workbench.passes.control_flow import trip_count
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
@@ -21,19 +22,39 @@ from workbench.passes.step import Step
 @compiler_pass
 def keep_histogram_bins(graph: Graph, histogram: str = "auto", target: str = "") -> Iterator[Step]:
     """The options are those of `choose-lowerings`."""
+    most_copies = next((most for most in (BANKS, 1) if _fits_with(graph, histogram, target, most)), 0)
+    yield from _keep_bins(graph, histogram, target, most_copies)
+
+
+def _fits_with(graph: Graph, algorithm: str, target: str, most_copies: int) -> bool:
+    """Kept bins live longer than Triton's scratch and copies are larger, which may not fit."""
+    trial = graph.copy()
+    rules = [step.rule for step in _keep_bins(trial, algorithm, target, most_copies)]
+    return "keep-bins" not in rules or would_fit(trial, target)
+
+
+def _keep_bins(graph: Graph, algorithm: str, target: str, most_copies: int) -> Iterator[Step]:
     for op in graph.ops("tt.histogram"):
         loop = op.block.parent
         if loop.name != "scf.for":
             continue
         trips = trip_count(loop)
-        copies, why = choose(op, histogram, target, math.inf if trips is None else trips)
+        copies, why = choose(op, algorithm, target, math.inf if trips is None else trips)
         position = _summed_into(op, loop)
         if not copies:
             yield Step("ballots", f"{why} They count in registers.", [op], decision="left as it is")
         elif position is None:
             why = "The loop does more with the counts, or with their running total, than add them up."
             yield Step("not-only-summed", why, [op, loop], decision="left as it is")
+        elif not most_copies or OFFSET in op.attrs:
+            why = "Shared memory has no room for bins that live through the whole loop."
+            yield Step("no-room", why, [op, loop], decision="left as it is")
         else:
+            if copies > most_copies:
+                copies, why = (
+                    most_copies,
+                    "With a copy for each lane the kernel is too large, so all share one.",
+                )
             total = loop.results[position]
             made = _rewrite(op, loop, total, copies)
             why = (

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 
 from workbench.errors import Error
 from workbench.ir.graph import Graph, Op
-from workbench.ir.types import MemDescType, ShapedType, TensorType, bit_width
+from workbench.ir.types import MemDescType, ShapedType
 from workbench.layouts import Auto, LinearLayout, PaddedShared, Shared
 from workbench.layouts.banks import BankConflicts, bank_conflicts
-from workbench.layouts.conversion import Conversion, conversion
+from workbench.layouts.conversion import Conversion
 from workbench.layouts.gf2 import Span, combine, log2
 from workbench.layouts.hardware import BANK_BYTES, Banks, banks_of
 from workbench.layouts.layout import Layout, element_bits, layout
 from workbench.layouts.meaning import shape_text
+from workbench.passes.allocation import allocator_of, conversion_of, scratch_of
 from workbench.widgets.questions import Json, topic
 
 #: The script packs a holder into one 32-bit integer, and keeps a table for each row and each column.
@@ -54,8 +55,10 @@ class Layouts:
         return layout_picture(Layout(found.encoding, found.shape, element), self._banks)
 
     @topic
-    def conversion(self, source: str, destination: str) -> Json:
-        return conversion_picture(layout(source).convert_to(destination))
+    def conversion(
+        self, source: str, destination: str, release: str | None = None, target: str | None = None
+    ) -> Json:
+        return conversion_picture(layout(source).convert_to(destination, release=release, target=target))
 
     @topic
     def banks(self, registers: str, shared: str, access: str) -> Json:
@@ -76,22 +79,20 @@ class Layouts:
                 continue
             texts = [type_.text for type_ in sorted(types, key=lambda type_: isinstance(type_, MemDescType))]
             access = "load" if op.name == "ttg.local_load" else "store"
+            is_conversion = op.name == "ttg.convert_layout"
             found[op.id] = (
-                ["conversion", *texts] if op.name == "ttg.convert_layout" else ["banks", *texts, access]
+                ["conversion", *texts, *allocator_of(op)] if is_conversion else ["banks", *texts, access]
             )
         return found
 
     def cost_of(self, op: Op) -> tuple[str, bool]:
         """A conversion's cost in words, and whether it goes through shared memory."""
-        source, result = op.operands[0].type, op.result.type
-        assert isinstance(source, TensorType) and isinstance(result, TensorType)
-        assert source.encoding and result.encoding
         try:
-            cost = conversion(source.encoding, result.encoding, source.shape, bit_width(source))
+            cost = conversion_of(op)
         except Error:
             return "cost unknown", False
         if cost.needs_shared_memory:
-            return f"{cost.scratch_bytes():,} bytes shared", True
+            return f"{scratch_of(op).bytes:,} bytes shared", True
         return KINDS[cost.kind], False
 
 
@@ -146,7 +147,7 @@ def conversion_picture(shown: Conversion) -> Json:
     return {
         "layouts": [layout_picture(side, banks_of(None, 32)) for side in sides],
         "summary": KINDS[shown.kind],
-        "why": shown.why,
+        "why": f"{shown.why} This follows {shown.allocator}.",
         "leaves": [leaves(source, destination, within) for within in (["register"], ["register", "lane"])],
         "schemes": schemes,
     }

@@ -1,9 +1,10 @@
 """Shared memory: how much each op needs, for how long, and where it goes."""
 
-from workbench.passes.allocation.buffers import OFFSET, TOTAL, Buffer, placed_buffers
-from workbench.passes.allocation.limits import check_fits, shared_memory_limit
+from workbench.passes.allocation.allocators import allocator_of, conversion_of, placed_buffers, scratch_of
+from workbench.passes.allocation.buffers import OFFSET, TOTAL, Buffer
+from workbench.passes.allocation.limits import check_fits, shared_memory_limit, would_fit
 from workbench.passes.allocation.liveness import allocations_behind
-from workbench.passes.allocation.sizes import RESERVED, SCRATCH, Size, conversion_of, scratch_of
+from workbench.passes.allocation.sizes import RESERVED, SCRATCH, Size
 
 __all__ = [
     "OFFSET",
@@ -13,9 +14,11 @@ __all__ = [
     "Buffer",
     "Size",
     "allocations_behind",
+    "allocator_of",
     "check_fits",
     "conversion_of",
     "placed_buffers",
     "scratch_of",
     "shared_memory_limit",
+    "would_fit",
 ]

@@ -8,22 +8,28 @@ from typing import Any
 
 from workbench.errors import Error
 from workbench.ir.graph import Graph, Op
+from workbench.layouts.conversion import Conversion
+from workbench.passes.allocation.allocators import follow, likely_allocators
 from workbench.passes.allocation.buffers import (
     OFFSET,
+    SIZE,
     TOTAL,
     Buffer,
     Frame,
     bytes_of,
     frames_of,
     live_at_peak,
+    modules_of,
 )
 from workbench.passes.allocation.derivation import derivation
 from workbench.passes.allocation.limits import Overflow, shared_memory_limit
 from workbench.passes.allocation.offsets import place_like_triton
-from workbench.passes.allocation.sizes import conversion_of
+from workbench.passes.allocation.sizes import conversion_under
 from workbench.passes.allocation.tight import pack_tightly
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
+
+_GUESSED = "The text fits several releases, and sizes follow this one. `release=` names another."
 
 
 @compiler_pass
@@ -32,8 +38,8 @@ def allocate_shared_memory(
 ) -> Iterator[Step]:
     """Size each buffer, find when it is live, and place it so that no two live buffers overlap.
 
-    `pack=triton` gives the offsets of Triton's AMD pass, and `pack=tight` searches for better ones.
-    `target`, or `arch` as in `gfx942`, replaces the module's `ttg.target` as the GPU whose limit applies.
+    `pack=triton` gives the offsets that Triton does, and `pack=tight` searches for better ones.
+    `target`, or `arch` as in `gfx942`, replaces the module's `ttg.target` as the GPU to allocate for.
     """
     target = re.sub(r"^(?=gfx)", "hip:", target or arch)
     if pack not in ("triton", "tight"):
@@ -45,13 +51,19 @@ def allocate_shared_memory(
 
     # A text with several sections has several modules, and each gets its own total.
     frames: dict[Op, list[Frame]] = {graph.root: []}
-    for frame in frames_of(graph):
-        modules = list(frame.function.ancestors())
-        yield from _explain_sizes(frame)
-        yield from _explain_lifetimes(frame)
-        yield from _place(frame, pack, shared_memory_limit(target or modules[0].attr("ttg.target")))
-        for module in modules:
-            frames.setdefault(module, []).append(frame)
+    for module in modules_of(graph):
+        if not any(op.name == "tt.func" for op in module.body.ops):
+            continue
+        allocator, *others = likely_allocators(module, target)
+        follow(module, allocator)
+        why = _GUESSED if others else "Sizes follow Triton's own pass for the module's release and GPU."
+        yield Step("allocator", why, [module], decision=str(allocator), **allocator._asdict())
+        for frame in frames_of(module, allocator):
+            yield from _explain_sizes(frame)
+            yield from _explain_lifetimes(frame)
+            yield from _place(frame, pack, shared_memory_limit(target or module.attr("ttg.target")))
+            for each in frame.function.ancestors():
+                frames.setdefault(each, []).append(frame)
     for module, inside in frames.items():
         yield from _set_total(module, inside, target or module.attr("ttg.target"))
 
@@ -69,10 +81,10 @@ def _set_total(module: Op, frames: list[Frame], target: str) -> Iterator[Step]:
 def _explain_sizes(frame: Frame) -> Iterator[Step]:
     for op, size in frame.sizes.items():
         if op.name == "ttg.convert_layout":
-            cost = conversion_of(op)
+            cost = conversion_under(op, frame.allocator)
             decision = "needs shared memory" if cost.needs_shared_memory else "needs no shared memory"
             yield Step(
-                "conversion", cost.why, [op], op.results, decision, kind=cost.kind, **_both_schemes(op)
+                "conversion", cost.why, [op], op.results, decision, kind=cost.kind, **_both_schemes(cost)
             )
             if cost.needs_shared_memory:
                 for reason in derivation(cost):
@@ -106,6 +118,8 @@ def _place(frame: Frame, pack: str, limit: int | None) -> Iterator[Step]:
     buffers = frame.buffers
     placed = {buffer.op for buffer in buffers}
     for op in frame.ops:
+        if SIZE in op.attrs:
+            op.set_attr(SIZE, frame.sizes[op].bytes if op in placed else None)
         if OFFSET in op.attrs and op not in placed:
             op.set_attr(OFFSET, None)
             yield Step(
@@ -119,21 +133,18 @@ def _place(frame: Frame, pack: str, limit: int | None) -> Iterator[Step]:
 
     yield from place_like_triton(buffers)
     live = live_at_peak(buffers)
-    peak, triton_total = bytes_of(live), frame.total
+    peak, usual_total = bytes_of(live), frame.total
     tight = pack_tightly(buffers, peak)
     tight_total = max(offset + buffer.size for buffer, offset in tight.items())
     if pack == "tight":
         for buffer, offset in tight.items():
             if offset != buffer.offset:
-                why = (
-                    "This is the lowest offset that is free for its whole life; "
-                    f"Triton has it at {buffer.offset:,}."
-                )
+                why = f"This is the lowest offset that is free for its whole life; it was {buffer.offset:,}."
                 buffer.offset = offset
                 yield Step("tighten", why, [buffer.op], decision=f"move to {offset:,}", offset=offset)
 
     totals: dict[str, Any] = {
-        "triton_total": triton_total,
+        "triton_total": usual_total if frame.is_tritons else None,
         "tight_total": tight_total,
         "peak_live": peak,
         "limit": limit,
@@ -143,13 +154,15 @@ def _place(frame: Frame, pack: str, limit: int | None) -> Iterator[Step]:
         why = f"It takes bytes {buffer.offset:,} to {buffer.top:,}, from time {buffer.start} to {buffer.end}."
         decision = f"{OFFSET} = {buffer.offset:,}"
         yield Step("buffer", why, [buffer.op], buffer.op.results, decision, **_row(buffer, frame), **totals)
+    subject = frame.allocator if frame.is_tritons else "With buffers that differ from Triton's, the placement"
     yield Step(
         "function-total",
-        f"Triton's placement takes {triton_total:,} bytes and the tight one {tight_total:,}. "
+        f"{subject} takes {usual_total:,} bytes, and tight packing {tight_total:,}. "
         f"At most {peak:,} are live at once.",
         [frame.function],
         decision=f"{frame.total:,} bytes",
         function=frame.function.attr("sym_name"),
+        allocator=str(frame.allocator),
         total=frame.total,
         live_at_peak=tuple(buffer.op.id for buffer in live),
         **totals,
@@ -169,13 +182,13 @@ def _row(buffer: Buffer, frame: Frame) -> dict[str, Any]:
         "alignment": buffer.alignment,
         "lifetime": (buffer.start, buffer.end),
         "live_ops": (first.id, last.id),
-        **(_both_schemes(op) if op.name == "ttg.convert_layout" else {}),
+        **(_both_schemes(conversion_under(op, frame.allocator)) if op.name == "ttg.convert_layout" else {}),
     }
 
 
-def _both_schemes(op: Op) -> dict[str, Any]:
-    cost = conversion_of(op)
-    return {"swizzled_bytes": cost.scratch_bytes(), "padded_bytes": cost.scratch_bytes(padded=True)}
+def _both_schemes(cost: Conversion) -> dict[str, Any]:
+    swizzled = cost.swizzled.bytes if cost.needs_shared_memory else 0
+    return {"swizzled_bytes": swizzled, "padded_bytes": cost.scratch_bytes(padded=True)}
 
 
 def _over_limit(overflow: Overflow) -> Step:

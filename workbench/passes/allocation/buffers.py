@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 
 from workbench.errors import Error
 from workbench.ir.graph import Graph, Op, Value
+from workbench.ir.types import bit_width
+from workbench.layouts.allocator import Allocator
 from workbench.passes.allocation.liveness import is_allocation, lifetimes, post_order
 from workbench.passes.allocation.sizes import (
     RESERVED,
@@ -16,14 +18,19 @@ from workbench.passes.allocation.sizes import (
     SCRATCH_ALIGNMENT,
     Size,
     allocation_size,
-    scratch_of,
+    scratch_under,
+    tritons_scratch,
 )
 from workbench.passes.control_flow import callee_of
 
 OFFSET = "allocation.offset"
+#: From 3.9, Triton also writes the size of each op's scratch.
+SIZE = "allocation.size"
 TOTAL = "ttg.shared"
 
 Kind = Literal["allocation", "scratch", "call"]
+#: Triton fills up the extra warps of a `ttg.warp_specialize` to whole groups.
+_WARPS_IN_A_GROUP = 4
 _KINDS = ("allocation", "scratch", "call")
 
 
@@ -66,13 +73,18 @@ class Buffer:
 class Frame:
     """The shared memory of one function. A call takes its callee's whole frame as one buffer."""
 
-    def __init__(self, function: Op, callees: Mapping[Op, Frame]) -> None:
+    def __init__(self, function: Op, callees: Mapping[Op, Frame], allocator: Allocator) -> None:
         self.function = function
+        self.allocator = allocator
         self.ops = post_order(function)
         """The ops by time."""
-        self.sizes = dict(_sizes(function, callees))
+        self.sizes = dict(_sizes(function, callees, allocator))
         """What each op that might need memory does need, in program order; 0 bytes too."""
         self.buffers = sorted(self._buffers(), key=lambda buffer: _KINDS.index(buffer.kind))
+        self.is_tritons: bool = not any(
+            _is_ours(op, size, allocator) for op, size in self.sizes.items()
+        ) and all(callee.is_tritons for callee in callees.values())
+        """Whether Triton has the same buffers, and so the same total."""
 
     @property
     def total(self) -> int:
@@ -94,21 +106,36 @@ class Frame:
                 yield Buffer(op, kind, size, alignment, start, times[op] + 1, partitions.get(op))
 
 
+def _is_ours(op: Op, size: Size, allocator: Allocator) -> bool:
+    """Triton has nothing that we reserve, gives an `i1` one bit, and aligns a call like any scratch."""
+    if is_allocation(op):
+        holds_bins = any(user.name.startswith("workbench.") for user in op.result.users)
+        return holds_bins or bit_width(op.result.type) < 8
+    if op.name == "tt.call":
+        return size.alignment > SCRATCH_ALIGNMENT
+    return RESERVED in op.attrs and op.attr(RESERVED) != tritons_scratch(op, allocator).bytes
+
+
 def total_of(buffers: Iterable[Buffer]) -> int:
     return max((buffer.top for buffer in buffers), default=0)
 
 
-def frames_of(graph: Graph) -> Iterator[Frame]:
+def modules_of(graph: Graph) -> list[Op]:
+    """The root and the modules inside it: a text with several sections has one for each."""
+    modules = [graph.root]
+    for module in modules:
+        modules += (op for op in module.body.ops if op.name == "builtin.module")
+    return modules
+
+
+def frames_of(module: Op, allocator: Allocator) -> Iterator[Frame]:
     """A frame for each function, callees first. Give each its offsets before asking for the next."""
-    ops = graph.ops("tt.func", "tt.call")
-    calls: dict[Op, dict[Op, Op]] = {op: {} for op in ops if op.name == "tt.func"}
-    by_module: dict[Op | None, dict[str, Op]] = {}
-    for function in calls:
-        by_module.setdefault(function.parent, {})[function.attr("sym_name")] = function
-    for call in (op for op in ops if op.name == "tt.call"):
-        caller = next((op for op in call.ancestors() if op in calls), None)
-        if caller and (callee := callee_of(call, by_module[caller.parent])):
-            calls[caller][call] = callee
+    functions = {op.attr("sym_name"): op for op in module.body.ops if op.name == "tt.func"}
+    bodies = {function: function.walk() for function in functions.values()}
+    calls = {
+        function: {op: callee for op in ops if op.name == "tt.call" and (callee := callee_of(op, functions))}
+        for function, ops in bodies.items()
+    }
     try:
         order = list(
             TopologicalSorter({caller: each.values() for caller, each in calls.items()}).static_order()
@@ -119,27 +146,9 @@ def frames_of(graph: Graph) -> Iterator[Frame]:
         ) from None
     frames: dict[Op, Frame] = {}
     for function in order:
-        frames[function] = Frame(function, {call: frames[callee] for call, callee in calls[function].items()})
+        callees = {call: frames[callee] for call, callee in calls[function].items()}
+        frames[function] = Frame(function, callees, allocator)
         yield frames[function]
-
-
-def placed_frames(graph: Graph) -> list[Frame]:
-    """The frames of a module on which `allocate-shared-memory` has run, with the offsets that it has."""
-    frames = []
-    for frame in frames_of(graph):
-        for buffer in frame.buffers:
-            if OFFSET not in buffer.op.attrs:
-                raise buffer.op.error(
-                    "needs shared memory but has no offset: run allocate-shared-memory first"
-                )
-            buffer.offset = buffer.op.attr(OFFSET)
-        frames.append(frame)
-    return frames
-
-
-def placed_buffers(graph: Graph) -> dict[Op, Buffer]:
-    """The buffer of each op that has one. Offsets count from the start of its function's frame."""
-    return {buffer.op: buffer for frame in placed_frames(graph) for buffer in frame.buffers}
 
 
 def live_at_peak(buffers: Sequence[Buffer]) -> list[Buffer]:
@@ -177,15 +186,16 @@ def _live_at(buffers: Iterable[Buffer], time: int) -> list[Buffer]:
     return [buffer for buffer in buffers if buffer.start <= time < buffer.end]
 
 
-def _sizes(function: Op, callees: Mapping[Op, Frame]) -> Iterator[tuple[Op, Size]]:
+def _sizes(function: Op, callees: Mapping[Op, Frame], allocator: Allocator) -> Iterator[tuple[Op, Size]]:
     ops = function.walk()
     counts = (sum(op.attr("partitionNumWarps", ())) for op in ops if op.name == "ttg.warp_specialize")
     if warps := max(counts, default=0):
+        warps += -warps % _WARPS_IN_A_GROUP
         yield function, Size(warps, f"One byte tells each of {warps} extra warps which partition to run.", 4)
     for op in ops:
         try:
             if op.name in SCRATCH or RESERVED in op.attrs:
-                yield op, scratch_of(op)
+                yield op, scratch_under(op, allocator)
             elif is_allocation(op):
                 yield op, allocation_size(op)
             elif callee := callees.get(op):

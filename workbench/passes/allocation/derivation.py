@@ -27,8 +27,9 @@ def derivation(cost: Conversion) -> tuple[Reason, ...]:
 
 
 def _swizzled(cost: Conversion) -> tuple[Reason, ...]:
-    scratch, total = cost.swizzled, 1 << cost.source.output_bits
+    scratch = cost.swizzled
     vector, trips = 1 << len(scratch.vector), 1 << len(scratch.repetitions)
+    total = scratch.elements * trips
 
     def named(masks: Masks) -> str:
         return ", ".join(str(list(cost.source.unpack(mask))) for mask in masks) or "none"
@@ -37,8 +38,8 @@ def _swizzled(cost: Conversion) -> tuple[Reason, ...]:
         Reason(
             "swizzled-vector",
             f"Bases that both layouts keep in registers: {named(scratch.common)}. "
-            f"{len(scratch.vector)} of them fit one access of at most {VECTOR_BITS} bits, "
-            f"at {cost.bits} bits an element.",
+            f"For {' and '.join(scratch.instructions)}, these lie side by side: {named(scratch.vector)}. "
+            f"That is at most {VECTOR_BITS} bits, at {cost.bits} bits an element.",
             f"{counted(vector, 'element')} an access",
             {"vector": vector},
         ),
@@ -46,7 +47,8 @@ def _swizzled(cost: Conversion) -> tuple[Reason, ...]:
             "swizzled-repetitions",
             f"Lanes that are served together differ in: {named(scratch.lanes)}. "
             "Left to choose a row of banks: "
-            f"{named(scratch.free)}. Of those, both layouts keep in registers: {named(scratch.repetitions)}. "
+            f"{named(scratch.free)}. "
+            f"Of those, in both layouts' registers and in no one instruction: {named(scratch.repetitions)}. "
             "Each of these lets one half go through after the other.",
             counted(trips, "round trip"),
             {"round_trips": trips},
@@ -80,8 +82,8 @@ def _padded(cost: Conversion) -> tuple[Reason, ...]:
             "vector-lengths",
             f"The source's registers run along dimension {cost.source.order[0]} and the destination's "
             f"along {dim}. "
-            "A load is as long as its thread's run if the destination's is along the last dimension, "
-            "and a store if both are; otherwise 1.",
+            "A load is as long as its thread's run if the destination's is along the last dimension "
+            "(or, in 3.4, if it takes an MMA's result), and a store if both are; otherwise 1.",
             f"in {scratch.in_vector}, out {scratch.out_vector}",
             {"in_vector": scratch.in_vector, "out_vector": scratch.out_vector},
         ),

@@ -9,9 +9,18 @@ from workbench.errors import Error, Note
 from workbench.ir.graph import Graph
 from workbench.ir.types import MemDescType
 from workbench.layouts import buffer_shape
+from workbench.layouts.allocator import Allocator
 from workbench.layouts.meaning import shape_text
-from workbench.passes.allocation.buffers import TOTAL, Buffer, Frame, bytes_of, live_at_peak, placed_frames
-from workbench.passes.allocation.sizes import conversion_of, counted, uses_padding
+from workbench.passes.allocation.allocators import likely_allocators, placed_frames, trial_buffers
+from workbench.passes.allocation.buffers import (
+    TOTAL,
+    Buffer,
+    Frame,
+    bytes_of,
+    live_at_peak,
+    total_of,
+)
+from workbench.passes.allocation.sizes import conversion_under, counted, uses_padding
 from workbench.passes.allocation.tight import pack_tightly
 
 _KIB = 1024
@@ -33,6 +42,14 @@ def shared_memory_limit(target: str | None) -> int | None:
     """The bytes that a block may use on `cuda:90`, `hip:gfx942`... None for the CPU or an unknown GPU."""
     name = ":".join(str(target).split(":")[:2])
     return LIMITS.get(name, _OTHER_AMD if name.startswith("hip:gfx") else None)
+
+
+def would_fit(graph: Graph, target: str, allocator: Allocator | None = None) -> bool:
+    """Whether `allocate-shared-memory` would stay within the limit of a target, by default the module's."""
+    limit = shared_memory_limit(target or graph.root.attr("ttg.target"))
+    if limit is None:
+        return True
+    return total_of(trial_buffers(graph.root, allocator or likely_allocators(graph.root, target)[0])) <= limit
 
 
 def check_fits(graph: Graph, target: str) -> None:
@@ -74,7 +91,8 @@ class Overflow:
             if tight <= self.limit:
                 yield f"it would fit with pack=tight, in {tight:,} bytes: only {peak:,} are ever live at once"
         # Where the peak itself fits, gaps between buffers are to blame, so their bytes must go too.
-        yield from _smaller_buffers(self.live, self.excess if peak <= self.limit else peak - self.limit)
+        excess = self.excess if peak <= self.limit else peak - self.limit
+        yield from _smaller_buffers(self.live, excess, self.frame.allocator)
         roomier = [
             name for name, limit in LIMITS.items() if name.startswith(vendor) and limit >= self.frame.total
         ]
@@ -87,7 +105,7 @@ def _described(buffer: Buffer) -> str:
     return f"{buffer.name}, {buffer.size:,} bytes{source}"
 
 
-def _smaller_buffers(live: Sequence[Buffer], excess: int) -> Iterator[str]:
+def _smaller_buffers(live: Sequence[Buffer], excess: int, allocator: Allocator) -> Iterator[str]:
     """Changes that each take at least `excess` bytes off the peak."""
     staged = {buffer: stages for buffer in live if (stages := _stages(buffer)) > 1}
     if staged:
@@ -100,9 +118,9 @@ def _smaller_buffers(live: Sequence[Buffer], excess: int) -> Iterator[str]:
             )
 
     largest = live[0]
-    if largest.op.name == "ttg.convert_layout":
-        padded = not uses_padding(largest.op)
-        other = conversion_of(largest.op).scratch_bytes(padded)
+    if largest.op.name == "ttg.convert_layout" and allocator.pads_on_request:
+        padded = not uses_padding(largest.op, allocator)
+        other = conversion_under(largest.op, allocator).scratch_bytes(padded)
         if other <= largest.size - excess:
             yield (
                 f"the peak would fit with the {'padded' if padded else 'swizzled'} scheme for "

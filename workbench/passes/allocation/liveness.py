@@ -1,4 +1,7 @@
-"""Which values name the same allocation, and from when to when each allocation is needed."""
+"""Which values name the same allocation, and from when to when each allocation is needed.
+
+Triton allocates once loops and branches are plain blocks, so lifetimes here are those that the blocks have.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,7 @@ from workbench.passes.allocation.sizes import is_shared
 from workbench.passes.control_flow import FORWARDING_OPS, flows_of
 
 Node = TypeVar("Node", Value, Block)
+_LOOPS = ("scf.for", "scf.while")
 
 
 class Lifetime(NamedTuple):
@@ -77,8 +81,7 @@ def lifetimes(ops: Sequence[Op], times: dict[Op, int]) -> dict[Value, Lifetime]:
         for successor in op.successors:
             predecessors[successor].append(op.block)
 
-    # A block's argument that nothing reads keeps nothing alive.
-    values = [*allocations, *(value for value in sources if value.defining_op or value.users)]
+    values = [*allocations, *(value for value in sources if value.users or not _is_argument(value))]
     ranges = {value: _live_range(value, times, predecessors) for value in values}
     first = _first_to_reach(sorted(values, key=lambda value: ranges[value][0]), sources)
     last = _first_to_reach(sorted(values, key=lambda value: -ranges[value][1]), sources)
@@ -87,21 +90,38 @@ def lifetimes(ops: Sequence[Op], times: dict[Op, int]) -> dict[Value, Lifetime]:
     }
 
 
+def _is_argument(value: Value) -> bool:
+    """Whether it is a block's argument, or will be one. If nothing reads it, it keeps nothing alive."""
+    return value.defining_op is None or value.defining_op.name in (*_LOOPS, "scf.if")
+
+
 def _live_range(
     value: Value, times: dict[Op, int], predecessors: dict[Block, list[Block]]
 ) -> tuple[int, int]:
     home, definition = value.block, value.defining_op
-    moments = [times[definition] if definition else _entry_time(home, times)]
+    if definition is None or definition.name == "scf.for":  # a loop's results are its arguments
+        moments = [_entry_time(definition.body if definition else home, times)]
+    else:
+        moments = [times[definition]]
     passed = {home}
     for user in value.users:
-        # A use inside a region lasts as long as the op around it: a loop may come back to it.
+        moment = _time_of_use(user, times)
+        # A use inside a region lasts as long as the op around it, which may come back to it. A branch cannot.
         while user.block.parent is not home.parent:
             user = user.block.parent
-        moments.append(times[user])
+            moment = moment if user.name == "scf.if" else times[user]
+        moments.append(moment)
         for block in _reach(user.block, predecessors, passed):
             moments.append(_entry_time(block, times))
             moments += [times[before.terminator] for before in predecessors[block]]
     return min(moments), max(moments) + 1
+
+
+def _time_of_use(user: Op, times: dict[Op, int]) -> int:
+    """A loop takes its operands as it starts, and what its body yields as it ends."""
+    if user.name in _LOOPS:
+        return _entry_time(user.body, times)
+    return times[user.block.parent if user.name == "scf.yield" and user.block.parent.name in _LOOPS else user]
 
 
 def _entry_time(block: Block, times: dict[Op, int]) -> int:

@@ -94,10 +94,7 @@ def _overlaps_across_warps(buffers: Sequence[Buffer]) -> Iterator[tuple[Buffer, 
     groups: dict[int, dict[int, list[Buffer]]] = defaultdict(lambda: defaultdict(list))
     for buffer in buffers:
         if buffer.partition:
-            # Like Triton, keep even the nested regions of one partition apart.
-            block = buffer.op.block
-            region = next(region for region in block.parent.regions if block in region)
-            groups[buffer.partition.group][region[0].id].append(buffer)
+            groups[buffer.partition.group][buffer.partition.region].append(buffer)
     for regions in groups.values():
         earlier: list[Buffer] = []
         for members in regions.values():

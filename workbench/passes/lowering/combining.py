@@ -6,11 +6,13 @@ from collections.abc import Sequence
 
 from workbench.errors import Error
 from workbench.ir.graph import Op
+from workbench.layouts.gf2 import all_sums, log2
 from workbench.passes.lowering.buffer import Buffer
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.control import lower_region
-from workbench.passes.lowering.spread import Spread, bytes_of, positions
+from workbench.passes.lowering.conversions import in_one_round, round_bits
+from workbench.passes.lowering.spread import Spread, bytes_of, keep_bits, positions
 
 #: One register of each of the op's operands.
 Item = tuple[Reg, ...]
@@ -55,13 +57,24 @@ def exchange(
     cx: Lowering, op: Op, items: Sequence[Item], writers: Spread, readers: Spread, elements: int
 ) -> list[Item]:
     """Through the op's scratch, from one item for each register of `writers` to one for each of `readers`."""
+    sizes = [bytes_of(operand.type) for operand in op.operands]
+    rounds = round_bits(op, writers, readers, sum(sizes), elements)
+    inside = elements - 1 & ~sum(rounds)
     buffers, address = {}, cx.allocation(op)
     # The widest go first, so that each stays aligned.
-    for at in sorted(range(len(op.operands)), key=lambda at: -bytes_of(op.operands[at].type)):
-        size = bytes_of(op.operands[at].type)
-        buffers[at] = Buffer.row_major(cx, address, size, elements)
-        buffers[at].store(writers, [item[at] for item in items])
-        address = cx.b.add(address, size * elements)
-    cx.target.barrier(cx.b)
-    columns = [buffers[at].load(readers, register.type) for at, register in enumerate(items[0])]
-    return list(zip(*columns, strict=True))
+    for at in sorted(range(len(sizes)), key=lambda at: -sizes[at]):
+        columns = [sizes[at] * keep_bits(1 << bit, inside) for bit in range(log2(elements))]
+        buffers[at] = Buffer(cx, address, sizes[at], columns)
+        address = cx.b.add(address, sizes[at] * elements >> len(rounds))
+    writing, reading = in_one_round(writers, rounds), in_one_round(readers, rounds)
+    read = Items()
+    for fixed in all_sums(rounds):
+        if read:
+            cx.target.barrier(cx.b)
+        written = [items[writers.register_of[fixed ^ element]] for element in writing.elements]
+        for at, buffer in buffers.items():
+            buffer.store(writing, [item[at] for item in written])
+        cx.target.barrier(cx.b)
+        loaded = [buffers[at].load(reading, register.type) for at, register in enumerate(items[0])]
+        read.update(zip((fixed ^ each for each in reading.elements), zip(*loaded, strict=True), strict=True))
+    return [read[element] for element in readers.elements]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from operator import xor
 
 from workbench.ir.graph import Op
 from workbench.layouts.gf2 import Span, all_sums, log2
@@ -12,7 +13,7 @@ from workbench.passes.lowering.buffer import Buffer
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.global_memory import WIDEST_ACCESS
-from workbench.passes.lowering.spread import Spread, bytes_of, positions
+from workbench.passes.lowering.spread import Spread, bytes_of, positions, spread_of
 
 _BANK_BYTES = 4
 _ROW_BYTES = 128
@@ -27,7 +28,7 @@ def convert_layout(cx: Lowering, op: Op) -> None:
         cx[op.result] = through_shared_memory(cx, op, old, new, values)
     elif conversion.kind == "warp":
         holders = Span(old.register + old.lane)
-        within_warp = Spread(new.shape, new.register, new.lane, ())
+        within_warp = Spread(new.shape, new.register, new.lane, list(map(xor, old.warp, new.warp)))
         cx[op.result] = from_other_lanes(
             cx, old, values, cx.indices(within_warp, lambda e: holders.solve(e) or 0)
         )
@@ -66,42 +67,62 @@ def from_other_lanes(
 
 def through_shared_memory(cx: Lowering, op: Op, old: Spread, new: Spread, values: Sequence[Reg]) -> list[Reg]:
     """Store and load in as many rounds as the scratch makes necessary. A round fixes some register bits."""
-    size, elements = bytes_of(op.result.type), math.prod(old.shape)
-    common = [bit for bit in _unshared_bits(old) if bit in _unshared_bits(new)]
-    kept = log2(WIDEST_ACCESS // size)
-    halvings = (-(-elements * size // scratch_of(op).bytes) - 1).bit_length()
-    if halvings > len(common):
-        raise op.error("has too little scratch for its layouts")
-    rounds = [*sorted(common[kept:], reverse=True), *reversed(common[:kept])][:halvings]
+    b, size, elements = cx.b, bytes_of(op.result.type), math.prod(old.shape)
+    rounds = round_bits(op, old, new, size, elements)
     cx.explain(
         "rounds",
-        f"The scratch holds {elements >> halvings:,} of {elements:,} elements, "
+        f"The scratch holds {elements >> len(rounds):,} of {elements:,} elements, "
         "swizzled to avoid bank conflicts.",
-        f"{1 << halvings} round{'s' * bool(halvings)}",
+        f"{1 << len(rounds)} round{'s' * bool(rounds)}",
     )
-    writers, readers = (
-        Spread(
-            each.shape,
-            [basis for basis in each.register if basis and basis not in rounds],
-            each.lane,
-            each.warp,
-        )
-        for each in (old, new)
-    )
+    writers, readers = in_one_round(old, rounds), in_one_round(new, rounds)
     inside = [1 << bit for bit in range(log2(elements)) if 1 << bit not in rounds]
     order = Span(swizzle(writers, readers, inside, size))
     buffer = Buffer(
         cx, cx.allocation(op), size, [size * (order.solve(1 << bit) or 0) for bit in range(log2(elements))]
     )
+    # Where a round fixes a bit of the reader's thread, every thread loads each time and keeps its own turn's.
+    by_thread = sum(bit for bit in rounds if bit not in new.register)
     loaded: dict[int, Reg] = {}
     for fixed in all_sums(rounds):
         if loaded:
-            cx.target.barrier(cx.b)
+            cx.target.barrier(b)
         buffer.store(writers, [values[old.register_of[fixed ^ element]] for element in writers.elements])
-        cx.target.barrier(cx.b)
+        cx.target.barrier(b)
         for element, value in zip(readers.elements, buffer.load(readers, values[0].type), strict=True):
-            loaded[fixed ^ element] = value
+            if (key := fixed & ~by_thread ^ element) in loaded:
+                turn = b.linear([basis & by_thread for basis in new.thread], cx.thread)
+                value = b.select(b.compare("eq", turn, fixed & by_thread), value, loaded[key])
+            loaded[key] = value
     return [loaded[element] for element in new.elements]
+
+
+def round_bits(op: Op, old: Spread, new: Spread, size: int, elements: int) -> list[int]:
+    """The register bits to fix in each round, so that `elements` of `size` bytes fit the op's scratch."""
+    given, choices = scratch_of(op).bytes, _round_choices(old, new, size)
+    if given < elements * size >> len(choices):
+        raise op.error("has too little scratch for its layouts")
+    return choices[: (-(-elements * size // given) - 1).bit_length()]
+
+
+def least_scratch(op: Op) -> int:
+    """The bytes with which a conversion can still be done."""
+    old, new, size = spread_of(op.operands[0].type), spread_of(op.result.type), bytes_of(op.result.type)
+    return math.prod(old.shape) * size >> len(_round_choices(old, new, size))
+
+
+def _round_choices(old: Spread, new: Spread, size: int) -> list[int]:
+    """Cheapest first: bits in both layouts' registers (last those that widen an access), then the rest."""
+    own = _unshared_bits(old)
+    common = [bit for bit in own if bit in _unshared_bits(new)]
+    kept = log2(max(1, WIDEST_ACCESS // size))
+    written = [bit for bit in reversed(own) if not any(basis & bit for basis in new.register)]
+    return [*sorted(common[kept:], reverse=True), *reversed(common[:kept]), *written]
+
+
+def in_one_round(spread: Spread, rounds: Sequence[int]) -> Spread:
+    registers = [basis for basis in spread.register if basis and basis not in rounds]
+    return Spread(spread.shape, registers, spread.lane, spread.warp)
 
 
 def _unshared_bits(spread: Spread) -> list[int]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from workbench.ir.graph import Op, Value
 from workbench.layouts.gf2 import log2
+from workbench.passes.allocation import scratch_of
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.shared import geometry_of
@@ -39,6 +40,12 @@ def histogram(cx: Lowering, op: Op) -> None:
         counters = Counters(cx.allocation(op), bins, copies)
         clear(cx, counters)
         count_by_atomics(cx, counters, source, mask)
+    elif not scratch_of(op).bytes:
+        counts = count_by_ballots(cx, source, mask, bins)
+        cx.explain("share-counts", "There is only one warp, so each lane fetches its counts by shuffles.")
+        totals = [cx.shuffle(counts, bin_)[0] for bin_ in cx.indices(cx.spread(op.result))]
+        cx[op.result] = [cx.b.resize(total, register_type(op.result.type)) for total in totals]
+        return
     else:
         # Bins are padded, so that every lane has at least one.
         counters = Counters(cx.allocation(op), max(bins, cx.warp_size))
