@@ -15,7 +15,7 @@ from workbench.errors import Error, Place
 from workbench.ir.graph import Graph, Value
 from workbench.ir.module import Module
 from workbench.ir.types import TensorType
-from workbench.passes.allocation import check_fits
+from workbench.passes.allocation import check_fits, would_fit
 from workbench.passes.choose_lowerings import ops_with_a_choice
 from workbench.passes.decompose_scaled import SCALED_OPS
 from workbench.passes.insert_proxy_fences import ENGINE_READS
@@ -138,7 +138,7 @@ def compile(
             run(name)
         if trace.module.graph.ops("tt.histogram"):
             run("keep-histogram-bins", histogram=histogram, target=machine.layouts_for)
-        if ops_with_a_choice(trace.module.graph):
+        if ops_with_a_choice(trace.module.graph) or not would_fit(trace.module.graph, machine.name):
             run("choose-lowerings", histogram=histogram, target=machine.layouts_for)
         run("allocate-shared-memory", pack=pack, target=machine.name if machine.shared_limit else "")
         check_fits(trace.module.graph, machine.name)
