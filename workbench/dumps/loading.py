@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gzip
 import io
 import os
-import zlib
 from itertools import pairwise
 from numbers import Integral
 from pathlib import Path
@@ -15,10 +13,11 @@ from workbench.dumps.crediting import credit, split_kernels
 from workbench.dumps.history import DumpRecord, History
 from workbench.dumps.log import has_dumps, split_log
 from workbench.dumps.metadata import Metadata, read_metadata
+from workbench.dumps.reading import check_dumps, encoded, read_file
 from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error, Place
-from workbench.ir.module import Module, load, parse
-from workbench.ir.syntax.source import check_size
+from workbench.ir.module import Module, parse
+from workbench.ir.syntax.source import read_stream
 
 #: The files of a cache folder, in the order in which Triton writes them.
 STAGES = {
@@ -35,14 +34,14 @@ STAGES = {
 def load_dump(
     path: str | os.PathLike[str], *, kernel: str | int | None = None, release: str | None = None
 ) -> History:
-    """An `MLIR_ENABLE_DUMP` log (or its `.gz`), or a kernel's cache folder, as a trace.
+    """An `MLIR_ENABLE_DUMP` log (or its gzip), or a kernel's cache folder, as a trace.
 
     `kernel` picks one compilation of several, by its number or by its kernel's name.
     """
     path = _checked_path(path)
     expect(kernel, str | Integral | None, "a kernel's name or number")
     history = (
-        _load_folder(path, release) if os.path.isdir(path) else read_log(_read(path), str(path), release)
+        _load_folder(path, release) if os.path.isdir(path) else read_log(read_file(path), str(path), release)
     )
     return history if kernel is None else _pick(history, kernel, path)
 
@@ -52,18 +51,20 @@ def open_path(path: str | os.PathLike[str], *, release: str | None = None) -> Mo
     path = _checked_path(path)
     if os.path.isdir(path):
         return _load_folder(path, release)
-    data = _read(path)
-    return read_log(data, str(path), release) if has_dumps(data) else load(path, release=release)
+    data = read_file(path)
+    if has_dumps(data):
+        return read_log(data, str(path), release)
+    return parse(read_stream(io.BytesIO(data), str(path)), release=release, file=str(path))
 
 
 def open_text(text: str, *, release: str | None = None, file: str = "<string>") -> Module | History:
     """A module or a history, whichever was pasted."""
-    check_size(len(text), file)
-    data = text.encode("utf-8", "replace")
+    data = encoded(text, file)
     return read_log(data, file, release) if has_dumps(data) else parse(text, release=release, file=file)
 
 
 def read_log(data: bytes, file: str, release: str | None = None, metadata: Metadata | None = None) -> History:
+    check_dumps(data, file)
     records = [
         record
         for name, dumps in split_kernels(split_log(data))
@@ -85,22 +86,6 @@ def read_log(data: bytes, file: str, release: str | None = None, metadata: Metad
 
 def _checked_path(path: object) -> Path:
     return Path(as_path(path, "a log or a folder"))
-
-
-def _read(path: Path) -> bytes:
-    data = io.BytesIO()
-    try:
-        check_size(path.stat().st_size, str(path))
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
-            # An archive or a pipe does not tell its size beforehand.
-            while piece := stream.read(2**16):
-                check_size(data.tell() + len(piece), str(path))
-                data.write(piece)
-    except (OSError, EOFError, zlib.error) as error:
-        raise Error(
-            f"cannot be read: {getattr(error, 'strerror', None) or error}", Place(str(path))
-        ) from None
-    return data.getvalue().removeprefix(b"\xef\xbb\xbf")
 
 
 def _load_folder(folder: Path, release: str | None) -> History:
@@ -126,13 +111,13 @@ def _load_folder(folder: Path, release: str | None) -> History:
 def _metadata(file: Path) -> Metadata:
     """The stages are worth having without it, and `TRITON_KERNEL_DUMP` writes none."""
     try:
-        return read_metadata(_read(file))
+        return read_metadata(read_file(file))
     except Error:
         return {}
 
 
 def _stage(file: Path, release: str | None, metadata: Metadata) -> Snapshot:
-    text = _read(file).decode("utf-8", "replace")
+    text = read_file(file).decode("utf-8", "replace")
     return Snapshot(text, str(file), release=release, language=STAGES[file.suffix[1:]], metadata=metadata)
 
 

@@ -60,7 +60,7 @@ def _plain(data: bytes) -> bytes:
         data = data.replace(b"\r\n", b"\n")
         data = data.replace(b"\r", b" " if b"\n" in data else b"\n")  # a progress bar's, or old line ends
     if b"\x1b" in data:
-        data = re.sub(rb"\x1b\[[\d;]*[A-Za-z]", b"", data)
+        data = _without(rb"\x1b\[[\d;]*+[A-Za-z]", data)
     return data if data.isascii() else data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
 
 
@@ -72,8 +72,14 @@ def _without_margin(data: bytes) -> bytes:
     width = header.start() - data.rfind(b"\n", 0, header.start()) - 1
     starts_ir = re.compile(_IR_LINE.encode()).match
     if width and starts_ir(data, header.end() + width) and not starts_ir(data, header.end()):
-        return re.sub(rb"(?m)^.{1,%d}" % width, b"", data)
+        return _without(rb"(?m)^.{1,%d}" % width, data)
     return data
+
+
+def _without(pattern: bytes, data: bytes) -> bytes:
+    """Some lines at a time, since `re.sub` holds an object for each match until it is done."""
+    pieces = re.finditer(rb"(?s:.{1,65536})[^\n]*+\n?", data)
+    return b"".join([re.sub(pattern, b"", piece[0]) for piece in pieces])
 
 
 def _read_dump(header: re.Match[bytes], chunk: str, line: int) -> Dump:
