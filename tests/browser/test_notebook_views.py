@@ -167,6 +167,13 @@ def test_the_workbench_takes_an_upload_of_more_than_one_message(bench, tmp_path)
     expect(bench.locator(".caption").last).to_contain_text("After inline")
 
 
+def test_the_workbench_takes_a_gzip(bench):
+    bench.locator("input[type=file]").set_input_files(wb.example_path("matmul_dump"))
+    expect(bench.locator(".title")).to_have_text("matmul")
+    open_tab(bench, "Op counts")
+    expect(bench.locator(".caption").last).to_contain_text("After inline")
+
+
 def test_long_work_shows_progress_and_stops(notebook):
     code = """
 import threading, time, workbench as wb

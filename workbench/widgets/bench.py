@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ import traitlets
 import workbench
 from workbench import catalog
 from workbench.dumps.loading import open_path, open_text
+from workbench.dumps.reading import unpacked
 from workbench.errors import Error
 from workbench.ir.module import Module
 from workbench.ir.syntax.source import check_size
@@ -135,8 +137,9 @@ class Workbench(Stepper):
 
     def _open_received(self, name: str) -> Callable[[], None]:
         data, self._received = bytes(self._received), bytearray()
-        text = data.decode("utf-8", "replace")
+        text = ""
         try:
+            text = unpacked(io.BufferedReader(io.BytesIO(data)), name).decode("utf-8", "replace")
             return self._opened(open_text(text, file=name), "", "")
         except Error as error:
             unreadable, failure = Unreadable(name, text, error), error
