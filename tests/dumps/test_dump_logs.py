@@ -309,6 +309,78 @@ def test_a_log_over_the_size_limit_is_refused_unread(tmp_path):
         wb.load_dump(tmp_path / "huge.log")
 
 
+HEADER = dump("Before", "a", module(1)) + dump("Before", "b", "module {")
+
+
+@pytest.mark.parametrize("start", ["", HEADER], ids=["no header", "headers"])
+@pytest.mark.parametrize(
+    ("filling", "count", "limit"),
+    [
+        ("\n", 10**7 + 1, "10,000,000 lines"),
+        ("\r", 10**7 + 1, "10,000,000 lines"),
+        ("x", 17 * 10**6, "16 MB"),
+    ],
+)
+def test_a_text_of_blank_lines_or_one_long_line_is_refused(tmp_path, start, filling, count, limit):
+    text = start + filling * count
+    (tmp_path / "plain").write_bytes(text.encode())
+    # It breaks off, so a reader that went on to the end would say so instead.
+    (tmp_path / "packed").write_bytes(gzip.compress(2 * text.encode(), 1)[:-20])
+    for opening in (wb.load_dump, open_path):
+        for name in ("plain", "packed"):
+            with pytest.raises(wb.Error, match=f"{name}.*over the limit of {limit}"):
+                opening(tmp_path / name)
+    with pytest.raises(wb.Error, match=limit):
+        open_text(text)
+
+
+def test_a_log_of_endless_headers_is_refused():
+    with pytest.raises(wb.Error, match="250,000 snapshots"):
+        open_text(dump("Before", "a", "") * 250_001)
+
+
+def test_a_gzip_opens_whatever_its_name(tmp_path):
+    (tmp_path / "dump.log").write_bytes(gzip.compress(LOG.encode()))
+    (tmp_path / "add.ttgir").write_bytes(gzip.compress(wb.example_path("add").read_bytes()))
+    for opening in (wb.load_dump, open_path):
+        assert summary(opening(tmp_path / "dump.log")) == summary(open_text(LOG))
+    assert open_path(tmp_path / "add.ttgir").graph.ops("tt.store")
+
+
+def with_ops(*names):
+    return module().replace(
+        "    tt.return", "".join(f'    "{name}"() : () -> ()\n' for name in names) + "    tt.return"
+    )
+
+
+def test_blame_speaks_of_the_ir_that_gets_lowered():
+    lowered = "module {\n  llvm.func @kernel() {\n    llvm.return\n  }\n}\n"
+    trace = history(
+        dump("Before", "adds", with_ops()),
+        dump("Before", "removes", with_ops("ttg.convert_layout", "tt.dot", "scf.execute_region")),
+        dump("Before", "convert-scf-to-cf", with_ops("tt.dot", "scf.execute_region")),
+        dump("Before", "to-llvm", with_ops("tt.dot")),
+        dump("Before", "last", lowered),
+    )
+    assert trace.blame().empty
+    assert list(trace.blame(snapshot=trace.named("adds")[0].after)["created by"]) == ["adds"]
+    for name, creator in {"tt.dot": "adds", "scf.execute_region": "adds", "llvm.func": "to-llvm"}.items():
+        assert list(trace.blame(name)["created by"]) == [creator]
+
+
+@pytest.mark.parametrize("rebuilt", [True, False])
+def test_blame_names_the_pass_that_rebuilds_conversions_unseen(rebuilt):
+    rebuilder, converting = "tritongpu-remove-layout-conversions", with_ops("ttg.convert_layout")
+    trace = history(
+        dump("Before", rebuilder, with_ops()),
+        dump("Before", "adds", with_ops()),
+        dump("Before", rebuilder if rebuilt else "cse", converting),
+        dump("Before", "last", converting),
+    )
+    [row] = trace.blame().to_dict("records")
+    assert (row["created by"], row["may be rebuilt by"]) == ("adds", rebuilder if rebuilt else None)
+
+
 def test_text_and_paths_open_as_whatever_they_hold():
     assert isinstance(open_text(LOG), wb.Trace)
     assert isinstance(open_path(wb.example_path("matmul_dump")), wb.Trace)

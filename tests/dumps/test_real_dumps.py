@@ -36,6 +36,12 @@ def test_the_reader_takes_every_snapshot(release):
         assert not refused
 
 
+def test_blame_has_no_rows_once_triton_has_removed_every_conversion():
+    history = read_log(ir_text("add", "3.9", "sm90", "log").encode(), "add.log")
+    assert history.op_counts()["ttg.convert_layout"].max() > 0
+    assert "convert_layout" not in ir_text("add", "3.9", "sm90") and history.blame().empty
+
+
 def test_a_real_crash():
     needs.triton_wheel("3.5")
     history = read_log(ir_text("matmul_persistent", "3.5", "gfx950", "log").encode(), "dump.log")

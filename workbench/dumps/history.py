@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
@@ -13,11 +14,17 @@ from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error
 from workbench.ir.diff import Diff
 from workbench.ir.graph import Op
+from workbench.ir.matching import CONVERSION
 from workbench.ir.outline import Outline
 from workbench.passes.trace import PassRecord, Trace
 
 if TYPE_CHECKING:
     import pandas
+
+
+#: It erases the conversions that it leaves and builds them again, with nothing in the text to show for it.
+_REBUILDS_CONVERSIONS = "tritongpu-remove-layout-conversions"
+_TOTAL = re.compile(r"\bttg\.shared = (\d{1,18})")
 
 
 class DumpRecord(PassRecord):
@@ -122,6 +129,33 @@ class History(Trace):
         """What Triton recorded, such as `shared`. Empty for a log, which has none, or for several kernels."""
         return self.start.metadata if len(self.kernels) == 1 else {}
 
+    @cached_property
+    def shared_bytes(self) -> int | None:
+        """Triton's own total of shared memory for the one kernel, if the history got that far."""
+        if type(recorded := self.metadata.get("shared")) is int:
+            return recorded
+        found = _TOTAL.search(self._backwards()[0].printed) if len(self.kernels) == 1 else None
+        return int(found[1]) if found else None
+
+    @cached_property
+    def allocated(self) -> Snapshot | None:
+        """The first snapshot that has Triton's offsets in shared memory."""
+        return next((side for side in reversed(self._backwards()) if _TOTAL.search(side.printed)), None)
+
+    def _backwards(self) -> list[Snapshot]:
+        """The snapshots in MLIR, from the last to the first."""
+        sides = [side for record in reversed(self.passes) for side in (record.after, record.before)]
+        return [side for side in dict.fromkeys(sides) if side.language == "MLIR"] or sides
+
+    def _final_for(self, op_name: str) -> Snapshot:
+        """The IR that gets lowered. Loops and branches are lowered before that, and LLVM's ops come after."""
+        snapshots = self._backwards()
+        if op_name.startswith("scf."):
+            lowerings = (record for record in self.passes if record.name == "convert-scf-to-cf")
+            return next((record.before for record in lowerings), snapshots[0])
+        lowered = next((side for side in snapshots if side.op_counts["tt.func"]), snapshots[0])
+        return lowered if lowered.op_counts[op_name] else snapshots[0]
+
     @property
     def error(self) -> Error | None:
         """The first failure, whichever kernel it struck."""
@@ -165,36 +199,51 @@ class History(Trace):
     def blame(
         self, op_name: str = "ttg.convert_layout", snapshot: Snapshot | None = None
     ) -> pandas.DataFrame:
-        """A row for each such op in a snapshot; by default, in each kernel's last one that has any."""
+        """A row for each such op in a snapshot; by default, in each kernel's final TTGIR."""
         import pandas
 
         expect(op_name, str, "the name of an op, such as 'ttg.convert_layout'")
         expect(snapshot, Snapshot | None, "a snapshot of this history, such as a pass's `after`")
         rows = []
         for kernel in [self] if snapshot else self.kernels:
-            sides = (side for record in reversed(kernel.passes) for side in (record.after, record.before))
-            if (
-                chosen := snapshot or next((side for side in sides if side.op_counts[op_name]), None)
-            ) is None:
+            chosen = snapshot or kernel._final_for(op_name)
+            if not chosen.op_counts[op_name]:
                 continue
             origins, outline = self.origins(chosen), chosen.outline()
+            rebuilding = self._last_rebuilding(chosen) if op_name == CONVERSION else -1
             for line in (op.lines[0] for op in outline.ops if op.name == op_name):
                 origin = origins[line]
-                rewriter = origin.last_rewritten_by and origin.last_rewritten_by.name
                 number = self.passes.index(origin.created_by) if origin.created_by else None
-                text = outline.lines[line].strip()
                 rows.append(
                     (
                         chosen.first_line + line,
                         _name(origin.created_by),
                         number,
-                        rewriter,
+                        origin.last_rewritten_by and origin.last_rewritten_by.name,
                         origin.certain,
-                        text,
+                        _REBUILDS_CONVERSIONS if rebuilding > (-1 if number is None else number) else None,
+                        outline.lines[line].strip(),
                     )
                 )
-        columns = ["line", "created by", "pass number", "last rewritten by", "certain", "op"]
+        columns = [
+            "line",
+            "created by",
+            "pass number",
+            "last rewritten by",
+            "certain",
+            "may be rebuilt by",
+            "op",
+        ]
         return pandas.DataFrame(rows, columns=columns).astype({"pass number": "Int64"})
+
+    def _last_rebuilding(self, snapshot: Snapshot) -> int:
+        """The number of the last pass up to a snapshot that rebuilds conversions, or -1."""
+        for number, record in reversed(list(enumerate(self.passes))):
+            if record.after is snapshot:
+                if record.name == _REBUILDS_CONVERSIONS and record.known:
+                    return number
+                snapshot = record.before
+        return -1
 
     def op_counts(self) -> pandas.DataFrame:
         """A row for each pass and a column for each op: how many there are after it."""

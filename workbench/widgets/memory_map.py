@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 
 from workbench.ir.graph import Graph
+from workbench.ir.module import Module
+from workbench.passes.allocation import allocator_of
+from workbench.passes.allocation.allocators import follow
+from workbench.passes.allocation.buffers import OFFSET, SIZE, TOTAL
 from workbench.passes.step import Step
 from workbench.passes.trace import PassRecord
 from workbench.widgets.questions import Json
@@ -14,8 +18,21 @@ ALLOCATE = "allocate-shared-memory"
 TICKS = 8
 
 
-def memory_map(record: PassRecord) -> Json:
-    """A map for each function that has buffers, the largest first."""
+def unrecorded_map(graph: Graph, allocated: Graph | None = None) -> Json:
+    """For IR with no steps to tell: the offsets that it has, or else those that it would get.
+
+    `allocated` is a later state of the same kernel, whose offsets tell which release to follow.
+    """
+    has_offsets = TOTAL in graph.root.attrs and any(OFFSET in op.attrs for op in graph.ops())
+    if allocated and not has_offsets:
+        graph = graph.copy()
+        follow(graph.root, allocator_of(allocated.root))
+    record = Module(graph).run(ALLOCATE).passes[0]
+    return memory_map(record, as_given=has_offsets) | {"supposed": not has_offsets}
+
+
+def memory_map(record: PassRecord, as_given: bool = False) -> Json:
+    """A map for each function that has buffers, the largest first. `as_given` keeps the input's numbers."""
     placed_at = {
         step.ops[0].id: at
         for at, step in reversed(list(enumerate(record.steps, 1)))
@@ -29,14 +46,16 @@ def memory_map(record: PassRecord) -> Json:
     frames = [step.facts for step in reversed(record.steps) if step.rule == "function-total"]
     return {
         "functions": [
-            _function_map(frame, buffers[frame["function"]], placed_at, record.before.graph)
+            _function_map(frame, buffers[frame["function"]], placed_at, record.before.graph, as_given)
             for frame in sorted(frames, key=lambda frame: -frame["total"])
             if frame["function"] in buffers
         ]
     }
 
 
-def _function_map(frame: Json, steps: list[Step], placed_at: dict[int, int], graph: Graph) -> Json:
+def _function_map(
+    frame: Json, steps: list[Step], placed_at: dict[int, int], graph: Graph, as_given: bool
+) -> Json:
     """A call's buffer stands for all that its callee needs."""
     lines: dict[int, int] = {}
     for step in steps:
@@ -50,17 +69,26 @@ def _function_map(frame: Json, steps: list[Step], placed_at: dict[int, int], gra
     for time, line in sorted(lines.items()):
         if not ticks or time - ticks[-1][0] >= length / (2 * TICKS):
             ticks.append((time, line))
-    total, limit = frame["total"], frame["limit"]
+    buffers = [_buffer(step) | {"step": placed_at[step.ops[0].id]} for step in steps]
+    if as_given:
+        for buffer in buffers:
+            op = graph.op(buffer["op"])
+            buffer |= {"offset": op.attr(OFFSET, buffer["offset"]), "bytes": op.attr(SIZE, buffer["bytes"])}
+    total, limit = max(buffer["offset"] + buffer["bytes"] for buffer in buffers), frame["limit"]
+    packing = f"{frame['peak_live']:,} live at the peak; packed tightly, {frame['tight_total']:,}"
+    whose = f"Sizes follow {frame['allocator']}"
+    if frame["triton_total"] is None:
+        whose += ", but some buffers differ from Triton's"
     fits = limit is None or total <= limit
     verdict = "" if limit is None else f" of {limit:,}" if fits else f", {total - limit:,} over the limit"
     return {
         "name": frame["function"],
-        "buffers": [_buffer(step) | {"step": placed_at[step.ops[0].id]} for step in steps],
+        "buffers": buffers,
         "total": total,
         "limit": limit,
         "fits": fits,
         "summary": f"{'✓' if fits else '✕'} {total:,} bytes{verdict}",
-        "note": f"{frame['peak_live']:,} live at the peak; packed tightly, {frame['tight_total']:,}.",
+        "note": f"{whose}. {packing}.",
         "length": length,
         "lines": ticks,
     }

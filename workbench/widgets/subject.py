@@ -19,7 +19,7 @@ from workbench.passes.registry import BUILT_IN
 from workbench.passes.trace import PassRecord, Trace
 from workbench.widgets import stories
 from workbench.widgets.layout_data import Layouts
-from workbench.widgets.memory_map import ALLOCATE, memory_map
+from workbench.widgets.memory_map import ALLOCATE, memory_map, unrecorded_map
 from workbench.widgets.propagation import propagation
 from workbench.widgets.questions import Json, Question, topic
 from workbench.widgets.regions import regions
@@ -229,7 +229,11 @@ class Subject:
         graph = self.graph(number)
         if not graph or "ttg.num-warps" not in graph.root.attrs:
             return {"functions": []}
-        return memory_map(Module(graph).run(ALLOCATE).passes[0]) | {"supposed": True}
+        return unrecorded_map(graph, self.allocated_later(number))
+
+    def allocated_later(self, number: int) -> Graph | None:
+        """The same kernel once Triton has allocated its shared memory, if the trace has that."""
+        return None
 
     @topic
     def stories(self, number: int) -> Json:

@@ -94,6 +94,20 @@ class TextSubject(Subject):
             for line, origin in self.trace.origins(printing.module).items()  # type: ignore[arg-type]
         )
 
+    @topic
+    def memory(self, number: int) -> Json:
+        kernel = self._kernel(number)
+        return super().memory(number) | {"recorded": kernel and kernel.shared_bytes}
+
+    def allocated_later(self, number: int) -> Graph | None:
+        kernel = self._kernel(number)
+        snapshot = kernel and kernel.allocated
+        return graph_of(snapshot) if snapshot else None
+
+    def _kernel(self, number: int) -> History | None:
+        kernels = self.trace.kernels if isinstance(self.trace, History) else []
+        return next((each for each in kernels if self.records[max(0, number - 1)] in each.passes), None)
+
     def _starts_kernel(self, number: int) -> bool:
         return number > 1 and self.records[number - 1].before is not self.records[number - 2].after
 

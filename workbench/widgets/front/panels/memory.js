@@ -42,7 +42,11 @@ export class MemoryPanel {
 
   #draw() {
     const { session, memory, map } = this;
-    if (!map) return replace(this.element, hint("Nothing here uses shared memory."));
+    const recorded = Number.isInteger(memory.recorded) && count(memory.recorded, "byte");
+    if (!map) {
+      const none = recorded ? `Triton gives this kernel ${recorded}; no buffer shows at this pass.` : null;
+      return replace(this.element, hint(none ?? "Nothing here uses shared memory."));
+    }
     const stepping = session.snapshot.listing.memory && session.step !== null;
     const buffers = map.buffers.map((buffer, at) => ({
       ...buffer,
@@ -76,6 +80,7 @@ export class MemoryPanel {
         null,
         this.#picker(),
         h(`span.chip.${map.fits ? "good" : "bad"}`, null, map.summary),
+        recorded && h("span.chip", null, `Triton's final total: ${recorded}`),
         h(".spacer"),
         saveButton("shared-memory", () => standalone(chart, width, HEIGHT)),
       ),
