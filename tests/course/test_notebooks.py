@@ -56,8 +56,8 @@ CLAIMS = {
         r"local_alloc +16384.*\n.*local_alloc +8192.*\n.*convert_layout +16384",
         r"total: 24576 +most bytes live at once: 24576",
         r"needs 110,592 bytes",
-        r"reads shared memory at offset 8,192, where an async copy has not landed",
-        r"still in flight\n +matmul.py:16:31",
+        r"starts a copy to shared memory at offset 8,704 in a race with 'ttg.async_copy_global_to_local'",
+        r"with no barrier in between\n +matmul.py:16:31",
     ],
     "05_propagation": [
         r"%total_21 +backward.*\n%total_22 +forward.*\n%cst +backward.*\n%total +seed",
@@ -112,7 +112,7 @@ CLAIMS = {
     "11_your_kernel": [
         r"close to NumPy: True",
         r"64 lanes, close to NumPy: True",
-        r"'tt.store' writes .* out of bounds at element 6,400",
+        r"'tt.store' writes element 800 of the argument out .* in a race with 'tt.store'",
         r"multiple of 16: 2 x 16 bytes.*\nany size: 8 x 4 bytes",
     ],
 }

@@ -92,7 +92,7 @@ class Outcome(NamedTuple):
         )
 
 
-def try_on_cpu(module: Module, races: bool = False, **options: Any) -> Outcome:
+def try_on_cpu(module: Module, races: bool = True, **options: Any) -> Outcome:
     """Run an example's kernel, edited or not, on made-up data, and compare the result with NumPy's.
 
     `options` go to `wb.compile`. The data are small whole numbers, so the comparison is exact.
