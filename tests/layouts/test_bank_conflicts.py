@@ -88,6 +88,8 @@ def test_suggestions_for_gfx950_suit_both_numbers_of_banks():
         writer, reader = (wb.layout(sampler.registers(shape), shape) for _ in range(2))
         suggestion = wb.suggest_shared_layout(writer, reader, sampler.choice([16, 32]), target="hip:gfx950")
         assert counted_ways(suggestion.store) == counted_ways(suggestion.loads[0]) == 1
+        common = set(writer.linear.masks["register"]) & set(reader.linear.masks["register"]) - {0}
+        assert suggestion.loads[0].vector >= min(128 // suggestion.store.bits, 1 << len(common))
 
 
 def counted_ways(conflicts):
