@@ -118,7 +118,7 @@ def test_what_cannot_be_done_is_refused_by_name(tmp_path):
     kernel = wb.compile(module)
     with pytest.raises(wb.Error, match=r"hip:gfx942 is compiled but cannot be run.*cpu"):
         kernel[1](np.zeros(4, np.int32), np.zeros(64, np.int32), 4)
-    with pytest.raises(wb.Error, match="cannot write"):
+    with pytest.raises(wb.Error, match="cannot be written: there is no folder"):
         kernel.save(tmp_path / "missing" / "kernel.o")
     with pytest.raises(wb.Error, match=r"unknown target 'hip:gfx9000'.*hip:gfx950"):
         wb.compile(module, "hip:gfx9000")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
+from workbench.files import write_file
 from workbench.ir.module import load
 from workbench.passes.choose_lowerings import ALGORITHMS
 from workbench.targets.kernel import compile
@@ -30,6 +30,6 @@ def run(options: argparse.Namespace) -> None:
     )
     text = kernel.llvm if options.emit == "llvm" else kernel.asm
     if options.output:
-        Path(options.output).write_text(text, encoding="utf-8")
+        write_file(options.output, text, [module.path])
     else:
         print(text, end="")

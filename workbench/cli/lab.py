@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from workbench.errors import Error, Place
+from workbench.files import write_file
 
 _PACKAGE = Path(__file__).parents[1]
 #: A wheel has the notebooks inside the package, and a checkout has them beside it.
@@ -47,12 +48,11 @@ def copy_notebooks(folder: Path) -> tuple[int, int]:
     for source in sorted([*NOTEBOOKS.glob("*.ipynb"), *NOTEBOOKS.glob("solutions/*.md")]):
         copy = folder / source.relative_to(NOTEBOOKS)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with copy.open("xb") as file:
-                file.write(source.read_bytes())
-            copied += 1
-        except FileExistsError:
+        if os.path.lexists(copy):
             kept += 1
+        else:
+            write_file(copy, source.read_bytes())
+            copied += 1
     return copied, kept
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 import re
 import sys
-from pathlib import Path
 
 from workbench.errors import Error, Place
+from workbench.files import write_file
 from workbench.ir.module import parse
 from workbench.ir.syntax import releases, source
 from workbench.passes.registry import Pass, find_pass
@@ -72,7 +72,8 @@ def run(options: argparse.Namespace) -> int:
     if options.output in (None, "-"):
         sys.stdout.write(result)
     elif not failures:
-        Path(options.output).write_text(result, "utf-8")
+        # IR may be rewritten in place, unless the sections that were meant to fail would be lost.
+        write_file(options.output, result, [file] if options.verify_diagnostics else [])
     return 1 if failures else 0
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
 from workbench.dumps.loading import open_path
 from workbench.errors import Error, Note, Place
@@ -22,16 +21,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PASS",
         help="a pass to run; repeat for more",
     )
-    parser.add_argument(
-        "-o", "--output", required=True, type=Path, metavar="OUT.html", help="the page to write"
-    )
+    parser.add_argument("-o", "--output", required=True, metavar="OUT.html", help="the page to write")
     parser.add_argument("--release", help="the release of Triton that wrote the IR (default: guessed)")
 
 
 def run(options: argparse.Namespace) -> None:
     loaded = open_path(options.file, release=options.release)
-    if options.output.exists() and options.output.samefile(Path(options.file).expanduser()):
-        raise Error("the page would overwrite its own input: give -o another name", Place(options.file))
     if not isinstance(loaded, Module):
         if options.passes:
             raise Error("-p runs passes on one module, and this is a dump of many", Place(options.file))

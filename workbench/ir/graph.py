@@ -12,6 +12,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.errors import Error, Note, Place
+from workbench.files import anchored
 from workbench.ir import attributes, edits
 from workbench.ir.types import TensorType, Type
 from workbench.layouts import Distributed, linear_layout
@@ -521,7 +522,7 @@ class Graph:
     """All the ops of a module. A module's own graph is frozen; a pass edits a `copy`."""
 
     def __init__(self, file: str = "<string>") -> None:
-        self.file = file
+        self.file, self.path = file, anchored(file)
         self.root: Op
         #: What the reader noted for the printer (release, aliases, form). Copies share it.
         self.syntax: Any = None
@@ -682,7 +683,7 @@ class Graph:
         root = root or self.root
         twin = type(self)(self.file)
         twin.syntax, twin._last_id, twin.lowered = self.syntax, self._last_id, dict(self.lowered)
-        nodes = twin._nodes
+        twin.path, nodes = self.path, twin._nodes
 
         def fresh(values: tuple[Value, ...]) -> list[Value]:
             return [Value(value._id, value._name, value._type, value._location) for value in values]

@@ -31,6 +31,11 @@ class Module(Shown):
         """A module that MLIR reads and prints unaided. Its graph is built only if someone asks for it."""
         return _LLVMModule(text, file)
 
+    @cached_property
+    def path(self) -> str:
+        """The file that it was read from, which no output may overwrite."""
+        return self.graph.path
+
     @property
     def release(self) -> str:
         """The release of Triton in whose syntax it prints: the one given, or else a guess."""
@@ -102,7 +107,7 @@ class Module(Shown):
 class _LLVMModule(Module):
     def __init__(self, text: str, file: str) -> None:
         self._text = text
-        self._file = file
+        self._file = self.path = file
 
     @cached_property
     def graph(self) -> Graph:  # type: ignore[override]

@@ -11,7 +11,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from workbench.arguments import as_path
 from workbench.errors import Error, Place
+from workbench.files import write_file
 from workbench.runtime import libraries
 from workbench.runtime.signature import Parameter, Signature
 
@@ -91,7 +93,7 @@ class CudaKernel:
         return f"{_HEADER}{json.dumps(header)}\n{self.ptx}"
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        Path(path).write_text(self.asm, encoding="utf-8")
+        write_file(path, self.asm)
 
     def __getitem__(self, grid: Any) -> Callable[..., None]:
         return lambda *arguments, **options: self.launch(grid, arguments, **options)
@@ -156,9 +158,9 @@ class CudaKernel:
 
 def load(path: str | os.PathLike[str]) -> CudaKernel:
     """Read what `kernel.save` or `workbench compile` wrote for an NVIDIA GPU."""
-    place = Place(os.fspath(path), 1)
+    place = Place(as_path(path, "a saved kernel"), 1)
     try:
-        first, _, ptx = Path(path).read_text(encoding="utf-8-sig").partition("\n")
+        first, _, ptx = Path(place.file).read_text(encoding="utf-8-sig").partition("\n")
         if not first.startswith(_HEADER):
             raise ValueError(f"its first line does not start with '{_HEADER}'")
         header = json.loads(first.removeprefix(_HEADER))

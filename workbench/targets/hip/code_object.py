@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-from workbench.errors import Error
+from workbench.files import write_file
 from workbench.runtime.signature import Signature
 from workbench.targets import codegen
 
@@ -30,7 +29,4 @@ class CodeObject:
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        try:
-            Path(path).write_bytes(self.object_code)
-        except OSError as error:
-            raise Error(f"cannot write {os.fspath(path)}: {error.strerror}") from None
+        write_file(path, self.object_code)
