@@ -8,6 +8,7 @@ from functools import cached_property
 
 from workbench.dumps.metadata import Metadata, release_in
 from workbench.errors import Error, Place
+from workbench.files import anchored
 from workbench.ir.graph import Graph
 from workbench.ir.module import Module, parse
 from workbench.ir.outline import Outline
@@ -36,8 +37,8 @@ class Snapshot(Module):
         self.metadata: Metadata = metadata or {}
         #: The names of the passes that Triton has run so far, if a log tells.
         self.passes_run: frozenset[str] | None = None
-        self._file = file
         self._release = release_in(self.metadata) if release is None else release
+        self._file, self.path = file, anchored(file)
 
     @cached_property
     def graph(self) -> Graph:  # type: ignore[override]

@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from workbench.arguments import as_path
 from workbench.display import Shown
-from workbench.errors import Error, Place
+from workbench.errors import Error
 from workbench.ir.edits import Edit
 from workbench.ir.graph import Graph
 from workbench.ir.module import Module
@@ -87,11 +86,7 @@ class Trace(Shown):
         """Write one page that steps through this trace offline, with no Python."""
         from workbench.widgets.report import save_html
 
-        file = as_path(path, "a page to write")
-        try:
-            save_html(self, file)
-        except OSError as error:
-            raise Error(f"cannot be written: {error.strerror}", Place(file)) from None
+        save_html(self, path)
 
     def __repr__(self) -> str:
         return f"<Trace of {len(self.passes)} passes and {len(self.steps)} steps>"

@@ -12,6 +12,7 @@ import numpy as np
 from workbench.arguments import as_list
 from workbench.display import Shown
 from workbench.errors import Error, Place
+from workbench.files import refuse_to_overwrite
 from workbench.ir.graph import Graph, Value
 from workbench.ir.module import Module
 from workbench.ir.types import TensorType
@@ -82,6 +83,7 @@ class Kernel(Shown):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """For NVIDIA, write a file that `workbench.runtime.load` runs without MLIR; for AMD, an object."""
+        refuse_to_overwrite(path, [self.trace.start.path])
         self.executable.save(path)
 
     def __repr__(self) -> str:
