@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.layouts.gf2 import all_sums, log2
 from workbench.widgets.assets import palette
+from workbench.widgets.paths import without_paths
 
 if TYPE_CHECKING:
     from workbench.widgets.questions import Json
@@ -68,7 +69,7 @@ def of_text(title: str, words: str, rows: Sequence[tuple[str, str]] = ()) -> Pic
     return Picture(title, lines, shapes, len(lines) * LINE)
 
 
-def of_listing(title: str, words: str, listing: Json, step: int | None) -> Picture:
+def of_listing(title: str, words: str, listing: Json, step: int | None, files: set[str]) -> Picture:
     """The rows round the first change of a step, or of the whole pass."""
     then, now = (0, max(1, len(listing["steps"]))) if step is None else (step - 1, step)
     signs = {(True, True): " ", (False, True): "+", (True, False): "-"}
@@ -78,7 +79,8 @@ def of_listing(title: str, words: str, listing: Json, step: int | None) -> Pictu
             rows.append((sign, text))
     first = max(0, next((at for at, (sign, _) in enumerate(rows) if sign != " "), 0) - 4)
     more = [(" ", "...")] if len(rows) > first + ROWS_SHOWN else []
-    return of_text(title, words, rows[first : first + ROWS_SHOWN] + more)
+    shown = [(sign, without_paths(text, files)) for sign, text in rows[first : first + ROWS_SHOWN]]
+    return of_text(title, without_paths(words, files), shown + more)
 
 
 def of_layouts(title: str, words: str, layouts: Sequence[Json]) -> Picture:

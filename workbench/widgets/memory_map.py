@@ -11,8 +11,8 @@ from workbench.passes.allocation.allocators import follow
 from workbench.passes.allocation.buffers import OFFSET, SIZE, TOTAL
 from workbench.passes.step import Step
 from workbench.passes.trace import PassRecord
+from workbench.widgets.paths import file_name
 from workbench.widgets.questions import Json
-from workbench.widgets.sources import file_name
 
 ALLOCATE = "allocate-shared-memory"
 TICKS = 8

@@ -13,6 +13,7 @@ from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
 from workbench.ir.outline import Outline
 from workbench.ir.syntax import Printer
+from workbench.widgets.paths import code_without_paths
 from workbench.widgets.questions import Json
 from workbench.widgets.tables import Numbering, Tables, defined_by
 
@@ -37,7 +38,7 @@ class Printing:
         if self.graph and not isinstance(module, Snapshot):
             text = Printer(self.graph, locations=True).text()
         else:
-            text = str(module)
+            text = str(module) if self.is_mlir else code_without_paths(str(module))
         self.outline = Outline(text.split("\n") if self.is_mlir else [])
         self.lines = self.outline.lines if self.is_mlir else text.split("\n")
         self.entry_at = {

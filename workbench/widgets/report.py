@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import base64
 import gzip
-import json
 import os
-import re
 from collections.abc import Iterator
 from html import escape
-from pathlib import Path
 
 from workbench.errors import Error
+from workbench.files import write_file
 from workbench.widgets import assets
+from workbench.widgets.paths import json_without_paths
 from workbench.widgets.questions import Json, Question, answer, to_json
-from workbench.widgets.sources import file_name
 from workbench.widgets.subject import Subject, subject_of
 
 PAGE = """<!doctype html>
@@ -38,30 +36,17 @@ body {{ margin: 0; }}
 </html>
 """
 
-_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
-#: The ways to write the folders of a path. Between quotes they may hold anything but the quote.
-_FOLDERS = re.compile(
-    r"""
-      (?: (?<=\ in\ ") | (?<=directory:\ ") ) (?:/|[A-Za-z]:) [^"\n]*+   # debug information's folder
-    | (?<=") / [^"\n]*+ (?="\ "[^"\n]+\.py")                             # and the assembler's
-    | (?<=") (?:~|\.\.|file:|[A-Za-z]:)? / (?:[^"/\n]*+/)*+ (?=[^"\s])
-    | (?<=") (?:[A-Za-z]:|\\5C|\\\\) (?:[^"\n]*?(?:\\5C|\\\\))++ (?=[^"\s])  # Windows, as MLIR escapes it
-    | (?<=["']) (?:~?/|[A-Za-z]:[/\\]) (?:[^"'/\\\n]*+[/\\])*+ (?=[\w.])
-    | (?<![^\s(=\[`]) (?:~?/|[A-Za-z]:[/\\]) (?:[\w.@+~-]++[/\\])++ (?=[\w.])
-    """,
-    re.VERBOSE,
-)
-
 
 def save_html(shown: object, path: str | os.PathLike[str]) -> None:
     """Write the page for a module, a trace, a kernel or a comparison."""
-    Path(path).write_text(page(subject_of(shown)), "utf-8")
+    subject = subject_of(shown)
+    write_file(path, page(subject), subject.inputs())
 
 
 def page(subject: Subject) -> str:
     overview = subject.overview() | {"contents": False}
     data = to_json({"overview": overview, "answers": list(_answers(subject))})
-    packed = gzip.compress(without_paths(data, subject.files()).encode(), mtime=0)
+    packed = gzip.compress(json_without_paths(data, subject.files()).encode(), mtime=0)
     return PAGE.format(
         title=escape(overview["title"]),
         styles=assets.styles(*assets.STEPPER_STYLES),
@@ -88,18 +73,3 @@ def _answers(subject: Subject) -> Iterator[Json]:
                 ["layout", text] for _, text, encoding, stale in found["types"] if encoding >= 0 and not stale
             ]
             pending += found["movements"].values()
-
-
-def without_paths(data: str, files: set[str]) -> str:
-    """JSON with only the name left of each known file, and of all else that reads as an absolute path."""
-    longest_first = sorted(files, key=len, reverse=True)
-
-    def cut(found: re.Match[str]) -> str:
-        if "/" not in found[0] and "\\\\" not in found[0]:
-            return found[0]
-        text = json.loads(found[0])
-        for file in longest_first:
-            text = text.replace(file, file_name(file))
-        return json.dumps(_FOLDERS.sub("", text))
-
-    return _JSON_STRING.sub(cut, data)

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import ast
 import linecache
+import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from workbench import catalog
 from workbench.errors import Error, Place
 from workbench.ir.graph import Graph
+from workbench.widgets.paths import file_name, python_without_paths
 from workbench.widgets.questions import Json
 
 LARGEST_SOURCE = 4 << 20
 EXCERPT_ABOVE, EXCERPT_BELOW = 14, 8
-
-
-def file_name(path: str) -> str:
-    """The last part of a path, whichever system wrote it."""
-    return PureWindowsPath(path).name or path
+#: The start of a statement that is in no function. A long signature ends in a bracket at the margin.
+_OUTERMOST = re.compile(r"[^\s)]")
 
 
 def by_file_name(error: Error) -> str:
@@ -34,56 +32,78 @@ def by_file_name(error: Error) -> str:
 
 
 def pass_excerpt(place: Place) -> Json:
-    """The lines round a `yield` of a pass that ran in this process."""
-    first = max(1, place.line - EXCERPT_ABOVE)
-    lines = linecache.getlines(place.file)[first - 1 : place.line + EXCERPT_BELOW]
-    text = textwrap.dedent("".join(lines))
-    return {"file": file_name(place.file), "line": place.line, "first": first, "lines": text.splitlines()}
+    """The lines round a `yield` of a pass that ran in this process, as far as they are in its function."""
+    lines = python_without_paths("".join(linecache.getlines(place.file))).split("\n")
+    outermost = [number for number, line in enumerate(lines, 1) if _OUTERMOST.match(line)]
+    first = max(place.line - EXCERPT_ABOVE, 1, *(number for number in outermost if number <= place.line))
+    ends = [place.line + EXCERPT_BELOW, *(number - 1 for number in outermost if number > place.line)]
+    shown = textwrap.dedent("\n".join(lines[first - 1 : min(ends)])).rstrip().splitlines()
+    name = file_name(place.file)
+    return {"file": name, "language": "python", "line": place.line, "first": first, "lines": shown}
 
 
 def kernel_sources(graph: Graph) -> list[Json]:
-    """For each file that the locations name, the kernels that they point into; else just those lines."""
-    wanted: dict[str, set[int]] = defaultdict(set)
-    for op in {op.location: op for op in graph.ops()}.values():
-        if source := op.source:
-            wanted[source.file].add(source.line)
+    """For each file that the locations name, the `@jit` functions that they point into."""
     found = []
-    for file, numbers in wanted.items():
-        lines = _python_lines(file, Path(graph.file).parent)
-        if shown := _kernel_lines(lines, numbers):
+    for file, numbers in _named_lines(graph).items():
+        text = _python_text(file, graph)
+        if shown := _kernel_lines(text, numbers):
+            lines = python_without_paths(text).split("\n")
             rows = [[number, lines[number - 1].rstrip()] for number in shown]
             found.append({"title": file_name(file), "language": "python", "lines": rows})
     return found
 
 
-def _python_lines(file: str, beside: Path) -> list[str]:
-    """The IR may be a stranger's, so only a regular file that ends in .py, links followed, is ever read."""
-    if not file.endswith(".py"):
-        return []
+def source_files(graph: Graph) -> list[Path]:
+    return [path for file in _named_lines(graph) if (path := _find(file, graph))]
+
+
+def _named_lines(graph: Graph) -> dict[str, set[int]]:
+    named: dict[str, set[int]] = defaultdict(set)
+    for op in {op.location: op for op in graph.ops()}.values():
+        if (source := op.source) and source.file.endswith(".py"):
+            named[source.file].add(source.line)
+    return named
+
+
+def _python_text(file: str, graph: Graph) -> str:
     if file in linecache.cache and "ipykernel" in file:
-        return linecache.getlines(file)
-    name = file_name(file)
+        return "".join(linecache.getlines(file))
+    if (path := _find(file, graph)) is None:
+        return ""
+    linecache.checkcache(str(path))
+    return "".join(linecache.getlines(str(path)))
+
+
+def _find(file: str, graph: Graph) -> Path | None:
+    """The IR may be a stranger's, so only a regular file that ends in .py, links followed, is ever read."""
+    name, beside = file_name(file), Path(graph.path).parent
     shipped = [catalog.FOLDER / name] if name == file else []
     for path in (beside / file, Path(file), beside / name, *shipped):
         try:
             real = path.resolve()
             if real.suffix == ".py" and real.is_file() and real.stat().st_size <= LARGEST_SOURCE:
-                linecache.checkcache(str(real))
-                return linecache.getlines(str(real))
+                return real
         except (OSError, ValueError, RuntimeError):
             continue
-    return []
+    return None
 
 
-def _kernel_lines(lines: list[str], numbers: Iterable[int]) -> list[int]:
+def _kernel_lines(text: str, numbers: set[int]) -> list[int]:
     try:
-        tree = ast.parse("".join(lines))
+        tree = ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
-    shown = {number for number in numbers if 1 <= number <= len(lines)}
+    shown: set[int] = set()
     for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef) and any("jit" in ast.unparse(d) for d in node.decorator_list):
+        if isinstance(node, ast.FunctionDef) and any(map(_is_jit, node.decorator_list)):
             body = range(node.decorator_list[0].lineno, (node.end_lineno or node.lineno) + 1)
-            if not shown.isdisjoint(body):
+            if not numbers.isdisjoint(body):
                 shown.update(body)
     return sorted(shown)
+
+
+def _is_jit(decorator: ast.expr) -> bool:
+    """As `triton.jit`, `gluon.jit(...)`, `jit` and `triton_jit` are."""
+    called = decorator.func if isinstance(decorator, ast.Call) else decorator
+    return getattr(called, "attr", getattr(called, "id", "")).rpartition("_")[2] == "jit"

@@ -10,6 +10,7 @@ from workbench.errors import Error
 from workbench.widgets import assets, fallback
 from workbench.widgets.base import View
 from workbench.widgets.histogram_data import LANES, Histograms, form
+from workbench.widgets.paths import json_without_paths
 from workbench.widgets.questions import Json, answer, to_json
 from workbench.widgets.subject import Subject
 
@@ -62,7 +63,8 @@ class Stepper(View):
             title, words = f"{title}: {summary['name']}, step {step} of {summary['steps']}", f"[{rule}] {why}"
         elif number:
             title = f"{title}: {summary['name']}"
-        return fallback.of_listing(title, words if number or "error" in summary else "", listing, step)
+        words = words if number or "error" in summary else ""
+        return fallback.of_listing(title, words, listing, step, self.subject.files())
 
     @traitlets.validate("position")
     def _check_position(self, proposal: Json) -> list[int | None]:
@@ -76,4 +78,6 @@ class Stepper(View):
         overview = self.subject.overview() | {"panel": self._panel}
         if self.subject.histogram_lanes in LANES:
             overview["histogram"] = form(lanes=self.subject.histogram_lanes)
-        return to_json({"overview": overview, "answers": [[["listing", number], self._first_listing]]})
+        scene = to_json({"overview": overview, "answers": [[["listing", number], self._first_listing]]})
+        # A notebook can be saved with the state of its widgets.
+        return json_without_paths(scene, self.subject.files())

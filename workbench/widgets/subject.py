@@ -20,10 +20,11 @@ from workbench.passes.trace import PassRecord, Trace
 from workbench.widgets import stories
 from workbench.widgets.layout_data import Layouts
 from workbench.widgets.memory_map import ALLOCATE, memory_map, unrecorded_map
+from workbench.widgets.paths import file_name
 from workbench.widgets.propagation import propagation
 from workbench.widgets.questions import Json, Question, topic
 from workbench.widgets.regions import regions
-from workbench.widgets.sources import by_file_name, file_name, kernel_sources
+from workbench.widgets.sources import by_file_name, kernel_sources, source_files
 from workbench.widgets.steps import describe_steps
 from workbench.widgets.tables import defined_by
 from workbench.widgets.weave import Weave
@@ -166,6 +167,13 @@ class Subject:
         graph = self.graph(0)
         places += [op.source for op in {op.location: op for op in graph.ops()}.values()] if graph else []
         return {place.file for place in places if place} | ({graph.file} if graph else set())
+
+    def inputs(self) -> Iterator[str]:
+        """The files that it was made from: the IR, the Python that the IR names, and the passes."""
+        yield self.trace.start.path
+        yield from {step.pass_line.file for step in self.trace.steps if step.pass_line}
+        for graph in filter(None, map(self.graph, {entry["state"] for entry in self.passes})):
+            yield from map(str, source_files(graph))
 
     def questions(self) -> Iterator[Question]:
         """All that the front end can ask, but for the layouts that the listings name."""

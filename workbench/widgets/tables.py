@@ -10,8 +10,8 @@ from workbench.ir.syntax import Printer
 from workbench.ir.types import ShapedType, Type
 from workbench.layouts import Auto, Encoding, Slice, parse_encoding
 from workbench.passes.control_flow import flows_of
+from workbench.widgets.paths import file_name
 from workbench.widgets.questions import Json
-from workbench.widgets.sources import file_name
 
 Key = TypeVar("Key", bound=Hashable)
 

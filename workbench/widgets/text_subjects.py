@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from functools import cached_property, lru_cache
 from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
 from workbench.display import Shown
@@ -16,9 +17,9 @@ from workbench.ir.graph import Graph
 from workbench.ir.module import Module
 from workbench.passes.trace import PassRecord, Trace
 from workbench.widgets.layout_data import Layouts
+from workbench.widgets.paths import file_name
 from workbench.widgets.printings import Change, Printing, graph_of
 from workbench.widgets.questions import Json, Question, topic
-from workbench.widgets.sources import file_name
 from workbench.widgets.subject import EMPTY_LISTING, Subject, as_runs, subject_of
 
 NAMES_IN_SUMMARY = 4
@@ -64,6 +65,13 @@ class TextSubject(Subject):
             if not entry["changed"]:
                 entry["same"] = entry["state"]
         return found
+
+    def inputs(self) -> Iterator[str]:
+        """Of a cache folder that is all but its pages: Triton needs the files that are not shown, too."""
+        yield from super().inputs()
+        stages = (Path(each.after.path) for each in self.records if each.after.path.endswith(f".{each.name}"))
+        for folder in {stage.parent for stage in stages if stage.is_file()}:
+            yield from (str(file) for file in folder.iterdir() if file.suffix not in (".html", ".htm"))
 
     def graph(self, number: int) -> Graph | None:
         return graph_of(self.module(number))
@@ -197,6 +205,9 @@ class Comparison(Subject, Shown):
     def files(self) -> set[str]:
         return self._sides[0].files() | self._sides[1].files()
 
+    def inputs(self) -> Iterator[str]:
+        return (file for side in self._sides for file in side.inputs())
+
     def graph(self, number: int) -> Graph | None:
         return None
 
@@ -255,6 +266,9 @@ class Unreadable(Subject):
 
     def facts(self) -> list[str]:
         return []
+
+    def files(self) -> set[str]:
+        return set()
 
     def overview(self) -> Json:
         return super().overview() | {"plain": True}
