@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from workbench import forks  # noqa: F401 (it must be in place before any thread imports the rest)
 from workbench.errors import Error as Error
 
 if TYPE_CHECKING:

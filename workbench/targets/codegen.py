@@ -12,6 +12,7 @@ import threading
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from workbench import forks
 from workbench.errors import Error
 
 
@@ -31,7 +32,6 @@ class Machine(NamedTuple):
 
 class _Child:
     def __init__(self, options: tuple[str, ...]) -> None:
-        self.owner = os.getpid()
         self.log: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
         # A session of its own keeps Ctrl-C away from it: the parent decides when it stops.
         self.process = subprocess.Popen(
@@ -64,10 +64,18 @@ class _Child:
         return output
 
     def stop(self) -> None:
-        if self.owner == os.getpid() and not self.log.closed:
+        if not self.log.closed:
             self.process.kill()
             self.process.communicate()
             self.log.close()
+
+    def disown(self) -> None:
+        """In a fork, where part of a request may lie in the pipe's buffer, and must never be sent."""
+        with open(os.devnull, "r+b") as nothing:
+            for pipe in (self.process.stdin, self.process.stdout):
+                if pipe and not pipe.closed:
+                    os.dup2(nothing.fileno(), pipe.fileno(), inheritable=False)
+        self.process.returncode = 0
 
 
 _children: dict[tuple[str, ...], _Child] = {}
@@ -78,10 +86,11 @@ def start(options: tuple[str, ...] = ()) -> _Child:
     """Have a child running. Calling this early lets it load LLVM while the passes run."""
     with _lock:
         child = _children.get(options)
-        if child is None or child.owner != os.getpid() or child.process.poll() is not None:
+        if child is None or child.process.poll() is not None:
             if child:
                 child.stop()
-            child = _children[options] = _Child(options)
+            with forks.postponed:
+                child = _children[options] = _Child(options)
         return child
 
 
@@ -89,6 +98,16 @@ def start(options: tuple[str, ...] = ()) -> _Child:
 def _stop_all() -> None:
     for child in _children.values():
         child.stop()
+
+
+def _start_afresh() -> None:
+    global _lock
+    _lock = threading.RLock()
+    while _children:
+        _children.popitem()[1].disown()
+
+
+os.register_at_fork(after_in_child=_start_afresh)
 
 
 def _generate(kind: str, llvm: str, machine: Machine) -> bytes:
