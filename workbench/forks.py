@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import _imp
 import importlib
+import logging  # noqa: F401 (its own hook must come after ours, or an import that logs could not end)
 import os
 import sys
 import threading
@@ -39,7 +40,7 @@ def _stop_imports() -> None:
     locks, me = importlib._bootstrap._module_locks, threading.get_ident()
     deadline = time.monotonic() + _MOST_SECONDS_FOR_IMPORTS
     _imp.acquire_lock()
-    while any(getattr(lock(), "owner", me) != me for lock in list(locks.values())):
+    while any(getattr(lock(), "owner", None) not in (None, me) for lock in list(locks.values())):
         if time.monotonic() > deadline:
             break
         _imp.release_lock()
