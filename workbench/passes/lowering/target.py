@@ -164,6 +164,10 @@ class Target(ABC):
         root, offset = b.split(address)
         return b.advance(b.pointer(root, self.global_space), offset)
 
+    def caching(self, hints: Hints, *, write: bool) -> dict[str, Any]:
+        """What the hints become, as options of the builder's `load` or `store`."""
+        return {"volatile": hints.volatile}
+
     def load_global(
         self, b: Builder, address: Reg, other: Sequence[Reg], mask: Reg | None, hints: Hints
     ) -> list[Reg]:
@@ -172,7 +176,7 @@ class Target(ABC):
 
         def load() -> list[Reg]:
             pointer = self.global_pointer(b, address, size, write=False)
-            return [b.load(pointer, fallback.type, size, volatile=hints.volatile)]
+            return [b.load(pointer, fallback.type, size, **self.caching(hints, write=False))]
 
         (loaded,) = load() if mask is None else b.choose(mask, load, lambda: [fallback])
         return unbundle(b, loaded, other[0].type)
@@ -182,7 +186,8 @@ class Target(ABC):
     ) -> None:
         with b.when(mask):
             size = size_of(values)
-            b.store(self.global_pointer(b, address, size, write=True), bundle(b, values), size)
+            pointer = self.global_pointer(b, address, size, write=True)
+            b.store(pointer, bundle(b, values), size, **self.caching(hints, write=True))
 
     def load_shared(self, b: Builder, address: Reg, type_: str, count: int) -> list[Reg]:
         size = WIDTHS[type_] // 8 * count
