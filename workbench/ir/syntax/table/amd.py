@@ -14,9 +14,7 @@ from workbench.ir.syntax.table.gpu import LOCAL_LOAD
 _STRIDE = "{ stride = $stride}"
 _LOAD = "$ptr[$offsets]{, $mask}{, $other}" + CACHE_KEYWORD + _STRIDE + " attrs : "
 _STORE = "$value, $ptr[$offsets]{, $mask}" + CACHE_KEYWORD + _STRIDE + " attrs : "
-_TO_LOCAL = (
-    "$ptr[$offsets]{ mask = $mask}{ other = $other}" + _STRIDE + CACHE_KEYWORD + " into $dest attrs : "
-)
+_TO_LOCAL = "$ptr[$offsets]{ mask = $mask}{ other = $other}" + _STRIDE
 _RMW = "$atomic_rmw_op, $sem, $scope, $value, $ptr[$offsets]{, $mask}" + _STRIDE + " attrs : "
 _CAS = "$sem, $scope, $cmp, $val, $ptr[$offsets]" + _STRIDE + " attrs : "
 _SCALED = "$input scale $scale attrs : type(input), type(scale) -> type(output)"
@@ -47,8 +45,11 @@ _BUFFERS = [
         "dest:memdesc, ptr:pointer, offsets:int_tensor, mask?=bools(offsets), other?:tensor, stride?=i32"
         " -> token=token",
         {
-            "3.4-3.8": _TO_LOCAL + "bare(ptr)[type(offsets)] type(other) -> bare(dest)",
-            "3.9+": _TO_LOCAL + "type(ptr)[type(offsets)] type(other) -> bare(dest)",
+            "3.4-3.8": _TO_LOCAL
+            + CACHE_KEYWORD
+            + " into $dest attrs : bare(ptr)[type(offsets)] type(other) -> bare(dest)",
+            "3.9+": _TO_LOCAL
+            + "{ cachePolicy = $cachePolicy} into $dest attrs : type(ptr)[type(offsets)] type(other) -> bare(dest)",
         },
         f"{CACHE} contiguity:i32=1@3.6+",
         reads="ptr",
