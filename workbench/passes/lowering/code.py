@@ -136,6 +136,26 @@ def code_by_op(lines: Sequence[Line]) -> dict[int, str]:
     return {op: "\n".join(texts) for op, texts in grouped.items()}
 
 
+def most_bits_held(function: Function) -> int:
+    """Of a printed function: the most bits of values that, at one point of its text, have a use to come."""
+    held: set[Reg] = set()
+    bits = most = 0
+    for block in reversed(function.blocks):
+        for reg in reversed([*block.params, *block.code]):
+            if reg in held:
+                bits -= _bits_of(reg.type)
+            used = {arg for arg in reg.args if arg.const is None and arg not in held} if reg.name else set()
+            held |= used
+            bits += sum(_bits_of(arg.type) for arg in used)
+            most = max(most, bits)
+    return most
+
+
+def _bits_of(type_: str) -> int:
+    count, _, element = type_.removeprefix("vector<").removesuffix(">").rpartition("x")
+    return WIDTHS.get(element, 32) * (int(count) if count.isdigit() else 1)
+
+
 def _delay_late_loads(function: Function) -> None:
     """Move each, with the unpacking of its result, down to its first use or to the next effect."""
     loads = Counter(reg.op for reg in function.late)

@@ -15,7 +15,8 @@ from workbench.passes.lowering.context import Lowering, Rule, lowers
 from workbench.passes.lowering.global_memory import accesses, hints_of, masked_values
 from workbench.passes.lowering.integers import element_size
 from workbench.passes.lowering.spread import register_type
-from workbench.passes.lowering.target import Hints, bundle, bundle_type, unbundle
+from workbench.passes.lowering.target import bundle, bundle_type, unbundle
+from workbench.targets.hip.chips import chip_named
 from workbench.targets.hip.intrinsics import overloaded
 
 RULES: dict[str, Rule] = {}
@@ -26,16 +27,6 @@ _SIZE = _OUT_OF_RANGE - 1
 _FORMAT = 7 << 12 | 4 << 15
 #: RDNA also has a bit that must be set, and a choice of range checks: 3 compares the offset with the size.
 _RDNA_FORMAT = _FORMAT | 1 << 24 | 3 << 28
-_STREAMING, _VOLATILE = 2, 1 << 31
-
-
-def is_volatile(hints: Hints) -> bool:
-    """Whether the access must go past every cache."""
-    return hints.volatile or hints.cache in ("cv", "wt")
-
-
-def cache_bits(b: Builder, hints: Hints) -> Reg:
-    return b.i32(_VOLATILE if is_volatile(hints) else _STREAMING if hints.cache in ("cg", "cs") else 0)
 
 
 def descriptor(b: Builder, base: Reg, wave_size: int) -> Reg:
@@ -52,9 +43,11 @@ def _accesses(cx: Lowering, op: Op, owner: Reg | None) -> Iterator[tuple[list[in
     """The registers and the mask of each access, and the operands that say where it goes."""
     b, pointer, offsets = cx.b, op.operand("ptr"), op.operand("offsets")
     resource, size = descriptor(b, cx.scalar(pointer), cx.warp_size), element_size(pointer.type)
+    chip = chip_named(cx.target.name.removeprefix("hip:"))
+    cache = b.i32((chip.load_bits if op.results else chip.store_bits).get(hints_of(op).cache, 0))
     for registers, _, mask in accesses(cx, pointer, op.optional_operand("mask"), offsets):
         offset = checked(b, b.mul(cx[offsets][registers[0]], size), b.all_of(mask, owner))
-        yield registers, mask, [resource, offset, b.i32(0), cache_bits(b, hints_of(op))]
+        yield registers, mask, [resource, offset, b.i32(0), cache]
 
 
 @lowers("amdg.buffer_load", table=RULES)

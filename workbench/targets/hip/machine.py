@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from workbench.errors import Error
 from workbench.ir.graph import Graph, Op
 from workbench.passes.allocation import shared_memory_limit
 from workbench.passes.copy_instructions import COPIES
 from workbench.passes.lowering.builder import Builder, signed
-from workbench.passes.lowering.code import Program, Reg
+from workbench.passes.lowering.code import Program, Reg, most_bits_held
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.matrix import MatrixInstruction
 from workbench.passes.lowering.target import Hints, Target, WaveLoad, bundle, size_of
@@ -21,10 +22,24 @@ from workbench.targets.hip.chips import Chip
 from workbench.targets.hip.code_object import CodeObject
 from workbench.targets.hip.instructions import instructions_for
 
-_SHARED = "workbench_shared"
+_SHARED, _SINK = "workbench_shared", "workbench_sink"
+_VERSION = "amdhsa_code_object_version"
+#: The runtime must set up each of these unless the kernel disowns it, which only LLVM's optimiser would do.
+_UNUSED_SERVICES = (
+    "hostcall-ptr",
+    "heap-ptr",
+    "default-queue",
+    "completion-action",
+    "multigrid-sync-arg",
+    "queue-ptr",
+)
 _MOST_THREADS = 1024
 #: Instructions. With more, as when a large dot is unrolled, LLVM's scheduler and allocator take minutes.
 _MOST_OPTIMISED = 20_000
+#: Held by a thread at once. This is twice its registers, and the allocator's time soars with what it spills.
+_MOST_WORDS = 1024
+#: LLVM's time grows with the square of the branches on which lanes may differ.
+_MOST_BLOCKS_FOR_MASKS = 1024
 _SCOPES = {"cta": 'syncscope("workgroup")', "gpu": 'syncscope("agent")', "sys": ""}
 
 # LLVM waits for every direct load before an access to shared memory that may alias it. Our own waits and
@@ -81,18 +96,24 @@ class Hip(Target):
             f"llvm.mlir.global internal @{_SHARED}() {{addr_space = 3 : i32, alignment = 1024 : i64}}"
             f" : !llvm.array<{max(4, signature.shared_bytes)} x i8>"
         )
-        settings = (
-            f'["amdgpu-flat-work-group-size", "{threads},{threads}"], ["uniform-work-group-size", "true"]'
+        program.declarations[_VERSION] = (
+            f'llvm.module_flags [#llvm.mlir.module_flag<error, "{_VERSION}", 500 : i32>]'
         )
+        settings = (
+            f'["amdgpu-flat-work-group-size", "{threads},{threads}"], ["uniform-work-group-size", "true"], '
+        ) + ", ".join(f'"amdgpu-no-{service}"' for service in _UNUSED_SERVICES)
         symbol = re.sub(r"\W|^(?=\d|workbench_|text\d)", "_", signature.name, flags=re.ASCII)
         b = Builder(
             program, symbol, signature.registers, "", "amdgpu_kernelcc", f"passthrough = [{settings}]"
         )
         body(b, b.params)
         b.return_()
+        self._function = b.function
 
     def _machine(self, llvm: str) -> codegen.Machine:
-        optimised = llvm.count("\n  ") <= _MOST_OPTIMISED
+        optimised = (
+            llvm.count("\n  ") <= _MOST_OPTIMISED and most_bits_held(self._function) < 32 * _MOST_WORDS
+        )
         level, passes = (2, ("default",)) if optimised else (0, ())
         return codegen.Machine("amdgcn-amd-amdhsa", self.chip.name, level=level, passes=passes)
 
@@ -157,7 +178,22 @@ class Hip(Target):
     def load_global(
         self, b: Builder, address: Reg, other: Sequence[Reg], mask: Reg | None, hints: Hints
     ) -> list[Reg]:
-        return super().load_global(b, address, other, mask, Hints(volatile=buffers.is_volatile(hints)))
+        if mask is None or len(b.function.blocks) < _MOST_BLOCKS_FOR_MASKS:
+            return super().load_global(b, address, other, mask, hints)
+        loaded = super().load_global(b, _or_sink(b, address, mask), other, None, hints)
+        return [b.select(mask, value, fallback) for value, fallback in zip(loaded, other, strict=True)]
+
+    def store_global(
+        self, b: Builder, address: Reg, values: Sequence[Reg], mask: Reg | None, hints: Hints
+    ) -> None:
+        if mask and len(b.function.blocks) >= _MOST_BLOCKS_FOR_MASKS:
+            address, mask = _or_sink(b, address, mask), None
+        super().store_global(b, address, values, mask, hints)
+
+    def caching(self, hints: Hints, *, write: bool) -> dict[str, Any]:
+        """LLVM chooses the chip's bits. A volatile access goes past every cache."""
+        streams = hints.cache == "cs" or (hints.cache == "cg" and not write)
+        return {"volatile": hints.volatile or hints.cache in ("cv", "wt"), "extra": ", nontemporal" * streams}
 
     def sync_scope(self, scope: str) -> str:
         return _SCOPES[scope]
@@ -166,7 +202,7 @@ class Hip(Target):
 
     def copy_wave(self, b: Builder, load: WaveLoad, hints: Hints) -> None:
         """A masked lane takes part too: it reads past the end of its buffer, or from a constant."""
-        size, cache = b.i32(size_of(load.other)), buffers.cache_bits(b, hints)
+        size, cache = b.i32(size_of(load.other)), b.i32(self.chip.load_bits.get(hints.cache, 0))
         shared = self.shared_pointer(b, load.shared, size_of(load.other), write=True)
         if load.base and all(value.const == 0 for value in load.other):
             resource, offset = (
@@ -238,6 +274,15 @@ class Hip(Target):
         messages.log(b, message.replace("%", "%%"), ())
         b.effect("llvm.fence release", "")
         b.call("llvm.trap")
+
+
+def _or_sink(b: Builder, address: Reg, mask: Reg) -> Reg:
+    """A masked lane is sent to 16 bytes that mean nothing, and so needs no branch."""
+    b.program.declarations[_SINK] = (
+        f"llvm.mlir.global internal @{_SINK}(dense<0> : tensor<2xi64>)"
+        " {addr_space = 1 : i32, alignment = 16 : i64} : !llvm.array<2 x i64>"
+    )
+    return b.select(mask, address, b.cast("ptrtoint", b.address_of(_SINK, 1), "i64"))
 
 
 def _constant(b: Builder, values: Sequence[Reg]) -> Reg:
