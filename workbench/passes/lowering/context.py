@@ -71,6 +71,10 @@ class Lowering:
     def scalar(self, value: Value) -> Reg:
         return self._registers[value][0]
 
+    @cached_property
+    def functions(self) -> dict[str, Op]:
+        return {function.attr("sym_name"): function for function in self.graph.root.body.ops}
+
     def lower_block(self, block: Block) -> Op:
         """Lower all but the terminator, and give that."""
         *ops, terminator = block.ops

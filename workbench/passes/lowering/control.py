@@ -114,11 +114,9 @@ def branch(cx: Lowering, op: Op) -> None:
 @lowers("tt.call")
 def call(cx: Lowering, op: Op) -> None:
     """The callee's code is emitted here, with its shared memory inside the space that the call was given."""
-    callee = callee_of(op, {function.attr("sym_name"): function for function in cx.graph.root.body.ops})
+    callee = callee_of(op, cx.functions)
     if callee is None or not callee.regions[0]:
         raise op.error(f"calls {op.attrs['callee']}, which has no body in this module")
-    if op in cx.calls:
-        raise op.error("is recursive, which a kernel may not be")
     cx.bind(callee.body.arguments, [cx[operand] for operand in op.operands])
     cx.calls.append(op)
     cx.bind(op.results, lower_region(cx, callee.regions[0]))
