@@ -93,6 +93,40 @@ def callee_of(call: Op, functions: Mapping[str, Op]) -> Op | None:
     return functions.get(call.attrs.get("callee", "").removeprefix("@").strip('"'))
 
 
+class Expansion(NamedTuple):
+    """A function with each callee in the place of its call: its ops, and how deep regions and calls nest."""
+
+    ops: int
+    depth: int
+
+
+def expansion(kernel: Op, functions: Mapping[str, Op]) -> Expansion:
+    """Each function is measured once, after those that it calls."""
+    found: dict[Op, Expansion] = {}
+    unfinished, pending = set[Op](), [kernel]
+    while pending:
+        function = pending[-1]
+        if function in found:
+            pending.pop()
+            continue
+        ops = function.walk()
+        callees = {op: callee for op in ops if op.name == "tt.call" and (callee := callee_of(op, functions))}
+        if function not in unfinished:
+            unfinished.add(function)
+            for call, callee in callees.items():
+                if callee in unfinished:
+                    raise call.error("is recursive, which a kernel may not be")
+                pending.append(callee)
+            continue
+        depths: dict[Op | None, int] = {function.parent: 0}
+        for op in ops:
+            depths[op] = depths[op.parent] + (found[callees[op]].depth if op in callees else bool(op.regions))
+        called = sum(found[callee].ops for callee in callees.values())
+        found[function] = Expansion(len(ops) + called, max(depths.values()))
+        unfinished.remove(function)
+    return found[kernel]
+
+
 def defined_by(op: Op) -> Sequence[Value]:
     """Its results, and the arguments of its own blocks."""
     if not op.regions:

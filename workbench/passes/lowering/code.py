@@ -122,6 +122,12 @@ class Program:
             arrow = f" -> {result}" if result else ""
             self.declarations[name] = f"llvm.func @{quote(name)}({', '.join(params)}){arrow}"
 
+    def name_kernel(self, kernel: Function, wanted: str) -> None:
+        """Once all else has its symbol, the kernel takes the nearest to its own name that is free."""
+        while wanted in self.declarations or wanted in self.functions:
+            wanted += "_"
+        kernel.name = wanted
+
     def lines(self) -> list[Line]:
         lines = [Line(text) for text in self.declarations.values()]
         for function in self.functions.values():

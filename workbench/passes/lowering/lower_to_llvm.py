@@ -13,6 +13,7 @@ from workbench.ir import edits
 from workbench.ir.checks import check_runnable
 from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
+from workbench.passes.control_flow import expansion
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import Line, Program, Reg, code_by_op
 from workbench.passes.lowering.context import Lowering
@@ -49,7 +50,9 @@ FAMILIES = (
 for family in FAMILIES:
     importlib.import_module(f"{__package__}.{family}")
 
-_FRAMES_FOR_DEEPEST_NEST = 6000
+#: A callee is emitted at each call, so a few functions can stand for any number of ops.
+MOST_REPEATED_OPS, DEEPEST_NEST = 250_000, 10_000
+_FRAMES_FOR_A_LEVEL = 12
 
 
 @compiler_pass
@@ -84,7 +87,7 @@ def emit(graph: Graph, function: Op, target: Target, steps: list[Step]) -> list[
             f"is laid out for warps of {graph.warp_size} lanes, which {target.name} does not have"
         )
     check_runnable(graph)
-    signature = signature_of(graph, function)
+    depth, signature = _depth_with_calls(graph, function), signature_of(graph, function)
 
     def body(b: Builder, arguments: list[Reg]) -> None:
         cx = Lowering(graph, target, b, target.axes(graph), steps, signature.threads)
@@ -94,16 +97,27 @@ def emit(graph: Graph, function: Op, target: Target, steps: list[Step]) -> list[
         lower_region(cx, function.regions[0])
 
     program = Program()
-    with _room_to_recurse():
+    with _room_to_recurse(depth):
         target.define_kernel(program, signature, body)
     return program.lines()
 
 
+def _depth_with_calls(graph: Graph, kernel: Op) -> int:
+    ops, depth = expansion(kernel, {function.attr("sym_name"): function for function in graph.root.body.ops})
+    if ops > MOST_REPEATED_OPS + len(graph.ops()):
+        raise kernel.error(
+            f"repeats over {MOST_REPEATED_OPS:,} ops, the limit, as each callee is emitted at each call"
+        )
+    if depth > DEEPEST_NEST:
+        raise kernel.error(f"has calls and regions nested {depth:,} deep; the limit is {DEEPEST_NEST:,}")
+    return depth
+
+
 @contextmanager
-def _room_to_recurse() -> Iterator[None]:
-    """Rules recurse into regions, and the reader admits nests deeper than Python's usual limit allows."""
+def _room_to_recurse(depth: int) -> Iterator[None]:
+    """Rules recurse into regions and calls, which may nest deeper than Python's usual limit allows."""
     limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(limit + _FRAMES_FOR_DEEPEST_NEST)
+    sys.setrecursionlimit(limit + _FRAMES_FOR_A_LEVEL * depth)
     try:
         yield
     finally:

@@ -65,6 +65,11 @@ def _table(capability: int, tf32: bool) -> tuple[MatrixInstruction, ...]:
     return tuple(table)
 
 
+def oldest_ptx(instruction: MatrixInstruction) -> int:
+    """Sums of fp8 products in f16 came with PTX 8.7. The rest is as old as the GPUs that have it."""
+    return 87 if instruction.types[0] in FP8 and instruction.types[2] == "f16" else 0
+
+
 def instructions_for(op: Op, capability: int) -> tuple[MatrixInstruction, ...]:
     """What a GPU of this compute capability has for a `tt.dot`."""
     return _table(capability, enum_name(op, "inputPrecision") == "tf32")

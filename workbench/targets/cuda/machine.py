@@ -17,12 +17,14 @@ from workbench.runtime.cuda import CudaKernel
 from workbench.runtime.signature import Signature
 from workbench.targets import codegen
 from workbench.targets.cuda import floats, mbarriers, warp_group
-from workbench.targets.cuda.instructions import instructions_for
+from workbench.targets.cuda.instructions import instructions_for, oldest_ptx
 from workbench.targets.cuda.ptx import SHARED, Statement
 
-#: By compute capability: the oldest PTX that has the GPU and all that we emit for it.
+#: By compute capability: the oldest PTX that has the GPU. A kernel's instructions may need a later one.
 PTX_VERSIONS = {80: 80, 86: 80, 87: 80, 89: 87, 90: 84, 100: 87, 103: 88, 110: 90, 120: 87, 121: 88}
 _MOST_THREADS = 1024
+#: Words that ptxas and LLVM keep for themselves, though they look like any other name.
+_RESERVED = re.compile(r"WARP_SZ|A7|function_name|inlined_at|__(?:cuda|nv|U[DF]T|local_depot)\w*")
 _ATOMICS = {
     "_and": "and.b",
     "_or": "or.b",
@@ -49,8 +51,8 @@ class Cuda(Target):
         self.shared_limit = shared_memory_limit(self.name)
         self.stores_matrices = capability >= 90
         self.rules = mbarriers.RULES | warp_group.FENCES | (warp_group.RULES if capability == 90 else {})
-        self._symbol = ""
         self._copied_by_stores = self._has_engines = False
+        self._symbol, self._ptx_version = "", PTX_VERSIONS[capability]
 
     def define_kernel(
         self, program: Program, signature: Signature, body: Callable[[Builder, list[Reg]], None]
@@ -60,14 +62,18 @@ class Cuda(Target):
                 f"it has {signature.threads} threads, and a block has at most {_MOST_THREADS}"
             )
         self._symbol = re.sub(r"[^A-Za-z0-9_]|^(?![A-Za-z])", "_", signature.name).ljust(2, "_")
+        if _RESERVED.fullmatch(self._symbol):
+            self._symbol = f"kernel_{self._symbol}"
         program.declarations[SHARED] = (
             f"llvm.mlir.global external @{SHARED}() {{addr_space = 3 : i32, alignment = 1024 : i64}}"
             " : !llvm.array<0 x i8>"
         )
         threads = f'passthrough = [["nvvm.reqntid", "{signature.threads}"]]'
-        b = Builder(program, self._symbol, signature.registers, prefix="ptx_kernelcc", attributes=threads)
+        b = Builder(program, "", signature.registers, prefix="ptx_kernelcc", attributes=threads)
         body(b, b.params)
         b.return_()
+        program.name_kernel(b.function, self._symbol)
+        self._symbol = b.function.name
 
     def assembly(self, llvm: str) -> str:
         # The builder has already folded and hoisted, and ptxas optimises PTX anew, so LLVM only selects.
@@ -75,7 +81,7 @@ class Cuda(Target):
         machine = codegen.Machine(
             "nvptx64-nvidia-cuda",
             cpu,
-            f"+ptx{PTX_VERSIONS[self.capability]}",
+            f"+ptx{self._ptx_version}",
             level=0,
             options=self.llvm_options,
         )
@@ -237,6 +243,7 @@ class Cuda(Target):
         right: Sequence[Reg],
         total: Sequence[Reg],
     ) -> list[Reg]:
+        self._ptx_version = max(self._ptx_version, oldest_ptx(instruction))
         ptx, factor = Statement(b), "f64" if left[0].type == "f64" else "i32"
         sums = b.words(total, word_type(total[0].type, len(total)))
         operands = [ptx.results([each.type for each in sums])]

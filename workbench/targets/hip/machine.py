@@ -103,11 +103,10 @@ class Hip(Target):
             f'["amdgpu-flat-work-group-size", "{threads},{threads}"], ["uniform-work-group-size", "true"], '
         ) + ", ".join(f'"amdgpu-no-{service}"' for service in _UNUSED_SERVICES)
         symbol = re.sub(r"\W|^(?=\d|workbench_|text\d)", "_", signature.name, flags=re.ASCII)
-        b = Builder(
-            program, symbol, signature.registers, "", "amdgpu_kernelcc", f"passthrough = [{settings}]"
-        )
+        b = Builder(program, "", signature.registers, "", "amdgpu_kernelcc", f"passthrough = [{settings}]")
         body(b, b.params)
         b.return_()
+        program.name_kernel(b.function, symbol)
         self._function = b.function
 
     def _machine(self, llvm: str) -> codegen.Machine:
