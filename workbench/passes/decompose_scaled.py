@@ -108,6 +108,8 @@ class _Rewriter:
         if op.name == "amdg.upcast_mxfp":
             transposed = isinstance(result.encoding, DotOperand) and result.encoding.op_idx == 1
             format_, axis = str(enum_name(op, "fp_type")), result.rank - 1 - transposed
+            # Triton widens fp8 beforehand, and leaves `fp_type` to say what it was.
+            format_ = {BF16: "bf16", F16: "fp16"}.get(_type(source).element, format_)
         elif op.name == "amdg.scaled_upcast_fp4":
             format_, axis = "e2m1", op.attr("axis")
         else:

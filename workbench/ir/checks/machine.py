@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import operator
 from functools import lru_cache
 from typing import NamedTuple
 
 from workbench.errors import Error
 from workbench.ir.graph import Op
-from workbench.ir.types import MemDescType, TensorType, Type
-from workbench.layouts import Distributed, check_tensor, linear_layout, rank_of
+from workbench.ir.types import SHARED_MEMORY, TENSOR_MEMORY, MemDescType, TensorType, Type
+from workbench.layouts import (
+    Distributed,
+    Shared,
+    TensorMemory,
+    TensorMemoryScales,
+    check_tensor,
+    linear_layout,
+    rank_of,
+)
 
 #: Triton's limit on the elements of a tensor.
 MAX_ELEMENTS = 1 << 20
@@ -68,6 +77,12 @@ def _buffer_fault(buffer: MemDescType) -> str:
         return "a buffer has at least one dimension and one element"
     if isinstance(buffer.encoding, Distributed):
         return "its encoding is one for registers"
+    if isinstance(buffer.encoding, Shared) and buffer.space == TENSOR_MEMORY:
+        return "its encoding is one for shared memory"
+    if isinstance(buffer.encoding, TensorMemory | TensorMemoryScales) and buffer.space == SHARED_MEMORY:
+        return "its encoding is one for tensor memory"
     if len(buffer.alloc_shape) < buffer.rank:
         return "it has more dimensions than its allocation"
+    if any(map(operator.gt, reversed(buffer.shape), reversed(buffer.alloc_shape))):
+        return "it is larger than its allocation"
     return ""

@@ -95,7 +95,7 @@ def _read_alias(reader: Reader, locations: Locations) -> str:
         locations.define(name, flat[2] if flat else reader.location())
         return name
     if name.startswith("#"):
-        meaning = reader.attribute_aliases[name] = reader.attribute()
+        meaning = reader.attribute_aliases[name] = reader.aliased_attribute(name)
     else:
         reader.type_aliases[name] = reader.type()
         meaning = reader.type_aliases[name].text

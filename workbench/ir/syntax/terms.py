@@ -62,6 +62,7 @@ _REFERENCE = re.compile(rf"{STRING}|[#!]{SUFFIX_ID}")
 _ALIAS = re.compile(r"[#!][\w$.-]+")
 _LAYOUT = re.compile(LAYOUT)
 _FLAT_BODY = token(r"(<\{[\w ,=]*+(?:\[(?:[\d, ]++|\[[\d, ]*+\])*+\][\w ,=]*+)*+\}>)")
+_WMMA_OF_ONE_WARP = re.compile(r"#ttg\.amd_wmma<\{(?![^>]*(?:rank|CGALayout))[^{}]*ctaLayout = \{\}")
 
 _known_types: Memo[Type] = Memo()
 
@@ -76,6 +77,8 @@ class TermReader(Scanner):
         self.types_read: dict[str, Type] = {}
         self._dictionaries: dict[str, dict[str, str]] = {}
         self._depth = 0
+        #: Of the type whose encoding is being read.
+        self._rank = 2
         self._allowance = MAX_GROWTH * len(text)
 
     def type(self, implied_name: str = "") -> Type:
@@ -233,12 +236,26 @@ class TermReader(Scanner):
             raise self.error(f"{element} cannot be the element of a tensor", start)
         return [int(size) for size in sizes], element
 
-    def _encoding(self) -> Encoding:
+    def _encoding(self, rank: int) -> Encoding:
+        self._rank = rank
         return self._nested(lambda: parse_encoding(self._attribute()))
+
+    def aliased_attribute(self, alias: str) -> str:
+        """What an alias stands for. A WMMA may need the rank of the first tensor that has it."""
+        if _WMMA_OF_ONE_WARP.match(self.text, self.pos):
+            holder = rf"tensor<((?:\d+x)+)[^,\n]*, (?:#ttg\.dot_op<[^#\n]*)?{re.escape(alias)}[>,}}]"
+            found = re.compile(holder).search(self.text, self.pos)
+            self._rank = found[1].count("x") if found else 2
+        return self.attribute()
+
+    def _with_rank(self, encoding: str) -> str:
+        """Triton prints nothing from which to tell the rank of a WMMA of one warp."""
+        rank = max(2, self._rank + encoding.count("#ttg.slice"))
+        return _WMMA_OF_ONE_WARP.sub(rf"\g<0>, rank = {rank}", encoding)
 
     def _tensor(self) -> types.TensorType:
         shape, element = self._shape()
-        return types.tensor(shape, element, self._encoding() if self.accept(",") else None)
+        return types.tensor(shape, element, self._encoding(len(shape)) if self.accept(",") else None)
 
     def _pointer(self) -> Type:
         pointee = self.type()
@@ -252,7 +269,7 @@ class TermReader(Scanner):
         if not shape:
             raise Error("a memory descriptor has at least one dimension")
         self.expect(",")
-        encoding = self._encoding()
+        encoding = self._encoding(len(shape))
         self.expect(",")
         space = self.attribute()
         more = self.accept(",")
@@ -344,7 +361,7 @@ class TermReader(Scanner):
             return self._alias(name, start)
         text = f"#{renamed(name[1:])}{self._opaque_body()}"
         if _LAYOUT.match(text):
-            return str(parse_encoding(text))
+            return str(parse_encoding(self._with_rank(text)))
         self.unchecked |= text[1:].partition(".")[0] not in TRITON_DIALECTS
         return text
 

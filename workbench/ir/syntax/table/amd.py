@@ -15,6 +15,7 @@ _STRIDE = "{ stride = $stride}"
 _LOAD = "$ptr[$offsets]{, $mask}{, $other}" + CACHE_KEYWORD + _STRIDE + " attrs : "
 _STORE = "$value, $ptr[$offsets]{, $mask}" + CACHE_KEYWORD + _STRIDE + " attrs : "
 _TO_LOCAL = "$ptr[$offsets]{ mask = $mask}{ other = $other}" + _STRIDE
+_INTO = " into $dest attrs : {}(ptr)[type(offsets)] type(other) -> bare(dest)"
 _RMW = "$atomic_rmw_op, $sem, $scope, $value, $ptr[$offsets]{, $mask}" + _STRIDE + " attrs : "
 _CAS = "$sem, $scope, $cmp, $val, $ptr[$offsets]" + _STRIDE + " attrs : "
 _SCALED = "$input scale $scale attrs : type(input), type(scale) -> type(output)"
@@ -45,11 +46,8 @@ _BUFFERS = [
         "dest:memdesc, ptr:pointer, offsets:int_tensor, mask?=bools(offsets), other?:tensor, stride?=i32"
         " -> token=token",
         {
-            "3.4-3.8": _TO_LOCAL
-            + CACHE_KEYWORD
-            + " into $dest attrs : bare(ptr)[type(offsets)] type(other) -> bare(dest)",
-            "3.9+": _TO_LOCAL
-            + "{ cachePolicy = $cachePolicy} into $dest attrs : type(ptr)[type(offsets)] type(other) -> bare(dest)",
+            "3.4-3.8": _TO_LOCAL + CACHE_KEYWORD + _INTO.format("bare"),
+            "3.9+": _TO_LOCAL + "{ cachePolicy = $cachePolicy}" + _INTO.format("type"),
         },
         f"{CACHE} contiguity:i32=1@3.6+",
         reads="ptr",
