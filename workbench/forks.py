@@ -37,7 +37,7 @@ def _after() -> None:
 
 def _stop_imports() -> None:
     """Most of this package is imported on first use, and Python holds a lock for each module meanwhile."""
-    locks, me = importlib._bootstrap._module_locks, threading.get_ident()
+    locks, me = vars(importlib._bootstrap)["_module_locks"], threading.get_ident()
     deadline = time.monotonic() + _MOST_SECONDS_FOR_IMPORTS
     _imp.acquire_lock()
     while any(getattr(lock(), "owner", None) not in (None, me) for lock in list(locks.values())):

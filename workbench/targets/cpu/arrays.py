@@ -2,30 +2,46 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.errors import Error
-from workbench.runtime.signature import Array
+from workbench.runtime import dlpack
+from workbench.runtime.signature import Array, dtype_named
 
 
 def as_numpy(argument: Any) -> np.ndarray:
     """An array that shares the argument's memory."""
     if isinstance(argument, np.ndarray):
         return argument
-    if not hasattr(argument, "__dlpack__"):
-        raise Error(f"must be a NumPy array, not {type(argument).__name__}")
-    try:
-        return np.from_dlpack(argument)
-    except (BufferError, RuntimeError, TypeError) as error:
-        raise Error(f"must be an array that NumPy can see in the CPU's memory ({error})") from None
+    array, capsule = _exported(argument)
+    if not all(array.shape):
+        return np.empty(array.shape, dtype_named(array.dtype))
+    interface = {
+        "version": 3,
+        "data": (array.address, not array.writable),
+        "typestr": f"|V{array.itemsize}",
+        "shape": array.shape,
+        "strides": array.strides,
+    }
+    memory = SimpleNamespace(__array_interface__=interface, capsule=capsule)
+    return np.asarray(memory).view(dtype_named(array.dtype))
 
 
 def describe(argument: Any) -> Array:
-    array = as_numpy(argument)
-    dtype = array.dtype.name if array.dtype.isnative else f"byte-swapped {array.dtype.name}"
-    return Array(array.ctypes.data, dtype, array.itemsize, array.shape, array.strides, array.flags.writeable)
+    if not isinstance(argument, np.ndarray):
+        return _exported(argument)[0]
+    dtype = argument.dtype.name if argument.dtype.isnative else f"byte-swapped {argument.dtype.name}"
+    address, writable = argument.ctypes.data, argument.flags.writeable
+    return Array(address, dtype, argument.itemsize, argument.shape, argument.strides, writable)
+
+
+def _exported(argument: Any) -> tuple[Array, object]:
+    if not hasattr(argument, "__dlpack__"):
+        raise Error(f"must be a NumPy array, not {type(argument).__name__}")
+    return dlpack.export(argument, dlpack.ON_THE_HOST)
 
 
 class Footprint(NamedTuple):
