@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from workbench.passes.registry import compiler_pass as compiler_pass
     from workbench.passes.step import Step as Step
     from workbench.passes.trace import Trace as Trace
+    from workbench.runtime.descriptor import TensorDescriptor as TensorDescriptor
     from workbench.targets.kernel import Kernel as Kernel
     from workbench.targets.kernel import compile as compile
     from workbench.widgets.bench import Workbench as Workbench
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Layout": "layouts.layout",
     "Kernel": "targets.kernel",
+    "TensorDescriptor": "runtime.descriptor",
     "compile": "targets.kernel",
     "bank_conflicts": "layouts.banks",
     "layout": "layouts.layout",

@@ -17,7 +17,8 @@ from workbench.files import write_file
 from workbench.runtime import libraries
 from workbench.runtime.signature import Parameter, Signature
 
-FORMAT_VERSION = 1
+#: Version 2 passes a descriptor's flags. A kernel that takes none is saved as 1, which more releases read.
+FORMAT_VERSIONS = (1, 2)
 _HEADER = "// workbench kernel "
 _MOST_PROGRAMS_ON_Y_AND_Z = 65535
 _LOG_BYTES = 4096
@@ -85,7 +86,7 @@ class CudaKernel:
         }
         del described["place"]
         header = {
-            "version": FORMAT_VERSION,
+            "version": 2 if any(each.has_flags for each in self.signature.parameters) else 1,
             "target": self.target,
             "symbol": self.symbol,
             "signature": described,
@@ -164,7 +165,7 @@ def load(path: str | os.PathLike[str]) -> CudaKernel:
         if not first.startswith(_HEADER):
             raise ValueError(f"its first line does not start with '{_HEADER}'")
         header = json.loads(first.removeprefix(_HEADER))
-        if header["version"] != FORMAT_VERSION:
+        if header["version"] not in FORMAT_VERSIONS:
             raise Error(
                 f"the file has format version {header['version']}, which needs a later workbench", place
             )

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from workbench.runtime import dlpack
+from workbench.runtime.descriptor import array_of
 from workbench.runtime.signature import Array
 
 
@@ -23,12 +24,13 @@ class Destination(NamedTuple):
 def destination(arguments: Sequence[Any], stream: int | None) -> Destination:
     """The given stream, or else the current one of the library of the first torch or CuPy array."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    for first in arguments if stream is None else ():
+    for first in map(array_of, arguments) if stream is None else ():
         if torch and isinstance(first, torch.Tensor) and first.is_cuda:
             return _of_torch(torch, first.get_device())
         if cupy and isinstance(first, cupy.ndarray):
             return _of_cupy(cupy, first.device.id)
-    device = next((found for found in map(dlpack.device_of, arguments) if found is not None), 0)
+    devices = (dlpack.device_of(array_of(argument)) for argument in arguments)
+    device = next((found for found in devices if found is not None), 0)
     return Destination(device, stream or 0, lambda array: dlpack.describe(array, device, stream or 0))
 
 

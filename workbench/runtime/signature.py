@@ -9,11 +9,13 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.errors import Error, Place
+from workbench.runtime.descriptor import PADS_WITH_NAN, ROUNDS_TO_TF32, array_of
 
 #: NumPy's name for each of the IR's float types.
 FLOATS = {
@@ -35,7 +37,8 @@ class Parameter(NamedTuple):
     """`kind` is scalar, pointer, tensor (of `shape`), descriptor, or derived from the descriptor before it.
 
     `element` is the IR's type of the number, or of what is pointed at. `registers` are the LLVM types that
-    the kernel receives: for a descriptor the address, the shape, and the strides in elements.
+    the kernel receives: for a descriptor the address, the shape, the strides in elements, and its flags,
+    unless those are derived or the kernel was saved in format 1.
     """
 
     name: str
@@ -45,6 +48,15 @@ class Parameter(NamedTuple):
     divisibility: int = 1
     written: bool = False
     shape: tuple[int, ...] = ()
+
+    @property
+    def rank(self) -> int:
+        """Of a descriptor."""
+        return (len(self.registers) - 1) // 2
+
+    @property
+    def has_flags(self) -> bool:
+        return self.kind == "descriptor" and len(self.registers) % 2 == 0
 
     def __str__(self) -> str:
         return f"{self.name}: {self.element}{'' if self.kind == 'scalar' else ' array'}"
@@ -107,25 +119,23 @@ class Signature(NamedTuple):
             raise self.error(
                 f"it takes {len(wanted)} arguments ({', '.join(map(str, wanted))}), not {len(arguments)}"
             )
-        binding, given, geometry = Binding([], {}), enumerate(arguments, 1), iter([0])
-        for parameter in self.parameters:
+        binding, given = Binding([], {}), enumerate(arguments, 1)
+        for at, parameter in enumerate(self.parameters):
             if parameter.kind == "derived":
-                # Its flags, such as padding with NaN, are off.
-                binding.words.append(0 if parameter.element == "i1" else next(geometry))
                 continue
             position, argument = next(given)
             try:
                 if parameter.kind == "scalar":
                     binding.words.append(_number(parameter, argument))
                     continue
-                array = as_array(argument)
+                is_descriptor = parameter.kind == "descriptor"
+                array = as_array(array_of(argument) if is_descriptor else argument)
                 _check_array(parameter, array)
-                sizes = _geometry(parameter, array) if parameter.kind == "descriptor" else []
+                fields = _fields(self.parameters[at:], array, argument) if is_descriptor else []
             except Error as error:
                 raise self.error(f"argument {position} ({parameter.name}) {error.cause}") from None
             binding.arrays[len(binding.words)] = parameter, array
-            binding.words.extend([array.address, *sizes])
-            geometry = iter(sizes * 2)
+            binding.words.extend([array.address, *fields])
         return binding
 
 
@@ -202,11 +212,51 @@ def _check_array(parameter: Parameter, array: Array) -> None:
         )
 
 
-def _geometry(parameter: Parameter, array: Array) -> list[int]:
-    rank = len(parameter.registers) // 2
-    if len(array.shape) != rank:
-        raise Error(f"must have {rank} dimensions to be described, not {len(array.shape)}")
-    *outer, inner = array.strides
-    if inner != array.itemsize or any(stride < 0 or stride % _DESCRIPTOR_ALIGNMENT for stride in outer):
+def _fields(parameters: Sequence[Parameter], array: Array, argument: Any) -> list[int]:
+    """The words after the address of the first parameter, a descriptor: its own, then the derived ones."""
+    descriptor, *rest = parameters
+    derived = list(takewhile(lambda each: each.kind == "derived", rest))
+    # An array has a shape and strides too, but its library's own.
+    given = None if array_of(argument) is argument else argument
+    geometry, flags = _geometry(descriptor, array, given), _flags(descriptor, given)
+    switches = [PADS_WITH_NAN, ROUNDS_TO_TF32][: sum(each.element == "i1" for each in derived)]
+    if not descriptor.has_flags and flags & ~sum(switches):
+        raise Error(
+            "asks for rounding that the IR has no argument for"
+            if switches
+            else "asks for padding or rounding that format 1 cannot pass: compile and save the kernel again"
+        )
+    sizes, settings = iter(geometry * 2), (int(bool(flags & switch)) for switch in switches)
+    again = [next(settings if each.element == "i1" else sizes) for each in derived]
+    return [*geometry, *[flags] * descriptor.has_flags, *again]
+
+
+def _geometry(parameter: Parameter, array: Array, given: Any) -> list[int]:
+    shape, steps = getattr(given, "shape", None), getattr(given, "strides", None)
+    try:
+        shape = [operator.index(size) for size in (array.shape if shape is None else shape)]
+        strides = array.strides if steps is None else [operator.index(s) * array.itemsize for s in steps]
+    except TypeError:
+        raise Error("must have a list of integers for its shape, and for its strides") from None
+    for count in len(shape), len(strides):
+        if count != parameter.rank:
+            raise Error(f"must have {parameter.rank} dimensions to be described, not {count}")
+    if not all(0 <= size < 2**31 for size in shape):
+        raise Error(f"has the shape {shape}, but a descriptor's sizes go from 0 to {2**31 - 1:,}")
+    *outer, inner = strides
+    if inner != array.itemsize or any(
+        not 0 <= each < 2**63 or each % _DESCRIPTOR_ALIGNMENT for each in outer
+    ):
         raise Error(f"must have contiguous rows that lie a multiple of {_DESCRIPTOR_ALIGNMENT} bytes apart")
-    return [*array.shape, *(stride // array.itemsize for stride in array.strides)]
+    return [*shape, *(stride // array.itemsize for stride in strides)]
+
+
+def _flags(parameter: Parameter, given: Any) -> int:
+    padding, rounds = getattr(given, "padding", "zero"), bool(getattr(given, "round_f32_to_tf32", False))
+    if padding not in ("zero", "nan"):
+        raise Error(f"must have the padding 'zero' or 'nan', not {padding!r}")
+    if padding == "nan" and parameter.element not in FLOATS:
+        raise Error(f"cannot be padded with NaN, since it holds {parameter.element}")
+    if rounds and parameter.element != "f32":
+        raise Error(f"cannot be rounded to tf32, since it holds {parameter.element}")
+    return PADS_WITH_NAN * (padding == "nan") | ROUNDS_TO_TF32 * rounds

@@ -20,6 +20,7 @@ from workbench.passes.lowering.control import note_divisibility
 from workbench.passes.lowering.integers import offset_address
 from workbench.passes.lowering.spread import bytes_of, register_type
 from workbench.passes.lowering.target import Hints
+from workbench.runtime.descriptor import PADS_WITH_NAN, ROUNDS_TO_TF32
 from workbench.runtime.signature import Parameter, Signature
 
 
@@ -57,8 +58,8 @@ def signature_of(graph: Graph, function: Op) -> Signature:
             parameters[following] = [each._replace(kind="derived") for each in parameters[following]]
         elif parameter.kind == "descriptor":
             # Triton passes a descriptor's shape and strides again, as the arguments after it.
-            following = slice(at + 1, at + len(parameter.registers))
-            if tuple(str(value.type) for value in arguments[following]) == parameter.registers[1:]:
+            following = slice(at + 1, at + 1 + 2 * parameter.rank)
+            if tuple(str(value.type) for value in arguments[following]) == parameter.registers[1:-1]:
                 parameters[following] = [each._replace(kind="derived") for each in parameters[following]]
         elif parameter.kind == "tensor":
             parameters[at] = parameter._replace(written=False)
@@ -97,9 +98,8 @@ def _parameter(function: Op, value: Value) -> Parameter:
         if isinstance(type_, PointerType) and not isinstance(type_.pointee, TensorType):
             return Parameter(name, "pointer", _stored_as(type_.pointee), ("i64",), divisibility)
         if isinstance(type_, TensorDescType):
-            return Parameter(
-                name, "descriptor", str(type_.block.element), _descriptor_registers(type_.block.rank)
-            )
+            registers = (*_descriptor_registers(type_.block.rank), "i32")
+            return Parameter(name, "descriptor", str(type_.block.element), registers)
         if isinstance(type_, TensorType):
             return Parameter(name, "tensor", _stored_as(type_.element), ("i64",), shape=type_.shape)
         if is_shared(type_) or type_ is TOKEN:
@@ -128,8 +128,10 @@ def receive(cx: Lowering, value: Value, parameter: Parameter, registers: list[Re
     note_divisibility(cx, value, registers[0])
     if isinstance(value.type, PointerType):
         return registers[:1]
-    # A view has no twist, and a host's descriptor pads with zeros: see `shared` and `descriptors`.
-    return [*registers, b.i32(0)] if parameter.kind == "descriptor" or is_shared(value.type) else registers
+    if parameter.has_flags:
+        registers[-1].may &= PADS_WITH_NAN | ROUNDS_TO_TF32
+    # A view has no twist: see `shared`.
+    return [*registers, b.i32(0)] if is_shared(value.type) else registers
 
 
 def _written_through(graph: Graph) -> set[Value]:
