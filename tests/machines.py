@@ -14,6 +14,7 @@ import pytest
 
 import workbench as wb
 from workbench import runtime
+from workbench.runtime.descriptor import array_of
 
 BOTH = pytest.mark.parametrize("machine", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
 GPU_ONLY = pytest.mark.parametrize("machine", [pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
@@ -63,11 +64,17 @@ class Gpu(Cpu):
     def launch(self, kernel, grid, *arguments):
         if not has_gpu():
             pytest.skip("compiled, but there is no NVIDIA GPU with torch to run it")
-        on_gpu = [to_gpu(each) if isinstance(each, np.ndarray) else each for each in arguments]
-        kernel[grid](*on_gpu)
-        for array, tensor in zip(arguments, on_gpu, strict=True):
+        arrays = [array_of(each) for each in arguments]
+        on_gpu = [to_gpu(each) if isinstance(each, np.ndarray) else each for each in arrays]
+        kernel[grid](*map(with_array, arguments, on_gpu))
+        for array, tensor in zip(arrays, on_gpu, strict=True):
             if isinstance(array, np.ndarray) and array.flags.writeable:
                 array[...] = from_gpu(tensor, array)
+
+
+def with_array(argument, array):
+    """The array, or a descriptor of it if the argument is one."""
+    return array if array_of(argument) is argument else type(argument)(**vars(argument) | {"base": array})
 
 
 def to_gpu(array):

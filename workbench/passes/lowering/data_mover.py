@@ -22,7 +22,7 @@ def update_descriptor(cx: Lowering, op: Op) -> None:
     """The address moves to the tile. The bounds, which count from there, change only if the op says so."""
     b, source = cx.b, op.operand("desc")
     old = Descriptor.of(source, cx[source])
-    address, bounds, flags = old.address, list(old.shape), old.pads_with_nan
+    address, bounds, flags = old.address, list(old.shape), old.flags
     if offsets := [cx.scalar(value) for value in op.operand_group("add_offsets")]:
         address = old.locate(cx, offsets)[0]
         if "clamp_bounds" in op.attrs:
@@ -51,7 +51,7 @@ def _tile(
     along = ([b.add(start, at) for at in cx.coordinates(spread, dim)] for dim, start in enumerate(starts))
     places = [descriptor.locate(cx, coordinates) for coordinates in zip(*along, strict=True)]
     wanted = b.compare("ne", cx.scalar(predicate), 0) if predicate else None
-    with b.when(b.all_of(b.not_(b.any_bits(descriptor.pads_with_nan, _SWITCHED_OFF)), wanted)):
+    with b.when(b.all_of(b.not_(b.any_bits(descriptor.flags, _SWITCHED_OFF)), wanted)):
         yield descriptor, spread, places
     cx.bind(op.results, [[] for _ in op.results])
 

@@ -8,15 +8,17 @@ from typing import NamedTuple, cast
 
 from workbench.ir.graph import Op, Value
 from workbench.ir.syntax import enum_name
-from workbench.ir.types import ScalarType, TensorDescType, TensorType
+from workbench.ir.types import F32, ScalarType, TensorDescType, TensorType
 from workbench.layouts.gf2 import log2
 from workbench.passes.lowering.atomics import operation_on
 from workbench.passes.lowering.buffer import Buffer
+from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.global_memory import hints_of
 from workbench.passes.lowering.spread import Spread, bytes_of, register_type
 from workbench.passes.lowering.target import Hints, Ordering
+from workbench.runtime.descriptor import PADS_WITH_NAN, ROUNDS_TO_TF32
 from workbench.runtime.signature import float_bits
 
 ROW_OPS = ("tt.descriptor_gather", "tt.descriptor_scatter")
@@ -24,28 +26,32 @@ _ROW_NUMBER_BYTES = 4
 
 
 class Descriptor(NamedTuple):
-    """Its registers are the address, the shape, the strides in elements, and whether it pads with NaN."""
+    """Its registers are the address, the shape, the strides in elements, and its flags."""
 
     block: TensorType
     address: Reg
     shape: Sequence[Reg]
     strides: Sequence[Reg]
-    pads_with_nan: Reg
+    flags: Reg
 
     @classmethod
     def of(cls, value: Value, registers: Sequence[Reg]) -> Descriptor:
         assert isinstance(value.type, TensorDescType)
-        address, *geometry, pads_with_nan = registers
+        address, *geometry, flags = registers
         rank = value.type.block.rank
-        return cls(value.type.block, address, geometry[:rank], geometry[rank:], pads_with_nan)
+        return cls(value.type.block, address, geometry[:rank], geometry[rank:], flags)
 
     def padding(self, cx: Lowering) -> Reg:
         element, type_ = self.block.element, register_type(self.block)
         nan = (
             float_bits(math.nan, element.text) if isinstance(element, ScalarType) and element.is_float else 0
         )
-        is_nan = cx.b.compare("eq", self.pads_with_nan, 1)
+        is_nan = cx.b.any_bits(self.flags, PADS_WITH_NAN)
         return cx.b.select(is_nan, cx.b.const(nan, type_), cx.b.const(0, type_))
+
+    def rounds(self, cx: Lowering) -> Reg:
+        """Whether what it loads is rounded to tf32."""
+        return cx.b.any_bits(self.flags, ROUNDS_TO_TF32 * (self.block.element is F32))
 
     def locate(self, cx: Lowering, coordinates: Sequence[Reg]) -> tuple[Reg, Reg | None]:
         """An element's address, and whether it is inside the tensor."""
@@ -135,7 +141,16 @@ def descriptor_load(cx: Lowering, op: Op) -> None:
         address, inside = descriptor.locate(cx, coordinates[register])
         values = cx.target.load_global(cx.b, address, padding, inside, hints)
         (loaded[register],) = cx.from_memory(values, register_type(op.result.type))
+    if (rounds := descriptor.rounds(cx)).const != 0:
+        loaded = {at: cx.b.select(rounds, _to_tf32(cx.b, value), value) for at, value in loaded.items()}
     cx[op.result] = spread.with_copies(loaded)
+
+
+def _to_tf32(b: Builder, value: Reg) -> Reg:
+    """The nearest with ten bits of fraction, ties to even. Infinities and NaNs stay as they are."""
+    bits = b.bitcast(value, "i32")
+    nearest = b.and_(b.add(b.add(bits, 0xFFF), b.and_(b.lshr(bits, 13), 1)), -0x2000)
+    return b.select(b.compare("eq", b.and_(bits, 0x7F800000), 0x7F800000), value, b.bitcast(nearest, "f32"))
 
 
 @lowers("tt.descriptor_store", "tt.descriptor_scatter")

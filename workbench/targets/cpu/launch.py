@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.errors import Error, Note
+from workbench.runtime.descriptor import array_of
 from workbench.runtime.signature import Array, Signature
 from workbench.targets import codegen
 from workbench.targets.cpu import arrays, faults, linking
@@ -55,7 +56,8 @@ class Launcher:
         reachable = options.pop("reachable", ())
         others = list(reachable) if isinstance(reachable, list | tuple) else [reachable]
         job, self.last = self._job(grid, arguments, others, **options), None
-        given = [arrays.as_numpy(each) for each in (*arguments, *others) if hasattr(each, "__dlpack__")]
+        passed = map(array_of, (*arguments, *others))
+        given = [arrays.as_numpy(each) for each in passed if hasattr(each, "__dlpack__")]
         if sum(array.nbytes for array in given) <= _MOST_KEPT_BYTES if keep is None else keep:
             self.last = KeptLaunch(job, given, _contents(given))
         if error := self._run(job, Printer(partial(print, flush=True))):

@@ -40,6 +40,7 @@ class Box(Record):
 
     tensor: int
     padding: int
+    rounds: int
     rank: int
     rows: Ints
     axes: Array[Axis]
@@ -171,11 +172,20 @@ def move_box(thread: Thread, tile: Tile, base: int, twist: int, site: int, box: 
             return
 
 
+def round_to_tf32(tile: Tile, chip: Ints, twist: int) -> None:
+    for at in range(tile.count):
+        place = (tile.offsets[at] ^ twist) >> 2
+        if chip[place] & 0x7F800000 != 0x7F800000:
+            chip[place] = (chip[place] + 0xFFF + (chip[place] >> 13 & 1)) & -0x2000
+
+
 def load_box(thread: Thread, tile: Tile, base: int, twist: int, site: int, box: Box, mbarrier: int) -> None:
     reporter = find(thread, mbarrier, site)
     if may_touch_tile(thread, tile, base, twist, site, Use.COPY, Engine.THREADS):
         move_box(thread, tile, base, twist, site, box, _IN)
         machine = thread.machine
+        if box.rounds:
+            round_to_tf32(tile, Ints(machine.shared.address + base), twist)
         if machine.twin:
             move(
                 machine.zeros, _FILL, tile, machine.shared.address + machine.twin + base, twist, 0, tile.count

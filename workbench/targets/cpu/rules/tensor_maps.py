@@ -83,9 +83,9 @@ def opened(b: Coroutine, descriptor: Descriptor) -> Descriptor:
         return [address, *shape, *strides, b.const(1, "i64"), b.resize(padding, "i32")]
 
     def keep() -> list[Reg]:
-        return [descriptor.address, *descriptor.shape, *descriptor.strides, descriptor.pads_with_nan]
+        return [descriptor.address, *descriptor.shape, *descriptor.strides, descriptor.flags]
 
-    in_memory = b.compare("eq", descriptor.pads_with_nan, _IN_MEMORY)
+    in_memory = b.any_bits(descriptor.flags, _IN_MEMORY)
     if in_memory.const == 0:
         return descriptor
     address, *geometry, padding = read() if in_memory.const else b.choose(in_memory, read, keep)
@@ -129,7 +129,14 @@ def _box(cx: Lowering, op: Op, view: Value, rows: int | None) -> Reg:
         starts[-1] = b.ashr(starts[-1], 1)
     b.plan.row = max(b.plan.row, block[-1] * size)
     axes = b.add(b.cast("ptrtoint", b.workspace(0), "i64"), size_of(engines.Box))
-    fields = [descriptor.address, descriptor.padding(cx), b.word(len(block)), listed, axes]
+    fields = [
+        descriptor.address,
+        descriptor.padding(cx),
+        descriptor.rounds(cx),
+        b.word(len(block)),
+        listed,
+        axes,
+    ]
     for extent, stride, start, moved in zip(descriptor.shape, descriptor.strides, starts, block, strict=True):
         fields += [b.word(extent), b.mul(stride, size), b.word(start), b.word(moved)]
     return b.in_workspace(fields)

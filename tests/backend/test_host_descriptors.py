@@ -1,0 +1,119 @@
+"""Descriptors that are passed to a launch: their shape, padding and rounding, in each form of the IR."""
+
+import ctypes
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests import needs
+from tests.machines import BOTH
+from workbench import runtime
+from workbench.dumps.jobs import Job, run_jobs
+from workbench.targets.cpu.arrays import describe
+
+KERNEL = str(Path(__file__).with_name("descriptor_kernel.py"))
+JOB = Job(KERNEL, "corner", {"source": "tensordesc<fp32[8, 32]>", "out": "*fp32:16"}, {}, "cuda:90")
+FORMS = {"descriptor": ("cuda:90", "ttir"), "spelt out": ("cuda:80", "ttgir"), "TMA": ("cuda:90", "ttgir")}
+SAVED = needs.CASES / "saved" / "corner_format_1.ptx"
+
+
+@cache
+def compiled(release, target):
+    return run_jobs([replace(JOB, target=target)], needs.triton_wheel(release))[0].stages
+
+
+def ir(release, form):
+    target, stage = FORMS[form]
+    return compiled(release, target)[stage]
+
+
+def padded(values, padding):
+    return np.pad(values, [(0, 8 - values.shape[0]), (0, 32 - values.shape[1])], constant_values=padding)
+
+
+def check_settings(machine, kernel, rounding):
+    x, out = np.random.default_rng(0).normal(size=(5, 20)).astype(np.float32), np.ones((8, 32), np.float32)
+    x[0, :4] = 1 + 2**-11, 1 + 3 * 2**-11, -np.inf, np.nan
+    like_tritons = SimpleNamespace(base=x.reshape(-1), shape=[3, 7], strides=[24, 1], padding="nan")
+    cases = [
+        (x, padded(x, 0)),
+        (wb.TensorDescriptor(x), padded(x, 0)),
+        (wb.TensorDescriptor(x, padding="nan"), padded(x, np.nan)),
+        (like_tritons, padded(x.reshape(-1)[:72].reshape(3, 24)[:, :7], np.nan)),
+    ]
+    if rounding:
+        fraction, exponent = np.frexp(x)
+        nearest = np.ldexp(np.rint(fraction * 2048) / 2048, exponent)
+        cases.append((wb.TensorDescriptor(x, round_f32_to_tf32=True), padded(nearest, 0)))
+    for argument, expected in cases:
+        machine.launch(kernel, 1, argument, out)
+        np.testing.assert_array_equal(out, expected)
+
+
+@BOTH
+@pytest.mark.parametrize("form", ["descriptor", "spelt out"])
+@pytest.mark.parametrize("release", ["3.5", "3.9"])
+def test_a_launch_sets_shape_padding_and_rounding(machine, release, form):
+    kernel = machine.compile(lambda: ir(release, form))
+    check_settings(machine, kernel, rounding=(release, form) != ("3.5", "spelt out"))
+
+
+@pytest.mark.parametrize("machine", ["cpu"], indirect=True)
+@pytest.mark.parametrize("release", ["3.5", "3.9"])
+def test_tma_copies_follow_them_too(machine, release):
+    assert "async_tma_copy" in ir(release, "TMA")
+    check_settings(machine, machine.compile(ir(release, "TMA")), rounding=True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"padding": "NaN"}, "'zero' or 'nan', not 'NaN'"),
+        ({"shape": [8]}, "2 dimensions"),
+        ({"shape": [8, -1]}, "sizes go from 0"),
+        ({"shape": [8, 1.5]}, "list of integers"),
+        ({"strides": [30, 1]}, "multiple of 16 bytes"),
+        ({"round_f32_to_tf32": True}, "no argument for"),
+    ],
+)
+def test_wrong_settings_are_named(settings, cause):
+    x = np.zeros((8, 32), np.float32)
+    with pytest.raises(wb.Error, match=rf"argument 1 \(source\) .*{cause}"):
+        wb.compile(wb.parse(ir("3.5", "spelt out")), "cpu")[1](wb.TensorDescriptor(x, **settings), x)
+
+
+def words_launched(kernel, monkeypatch, *arguments):
+    """What the driver would be handed, were these arrays on a GPU."""
+    launched = []
+
+    def call(name, *given):
+        if name == "cuLaunchKernel":
+            pointers = (ctypes.c_uint64 * kernel.ptx.count(".param .")).from_address(given[-2])
+            launched.extend(ctypes.c_uint64.from_address(pointer).value for pointer in pointers)
+
+    monkeypatch.setattr(runtime.cuda, "_driver", lambda: SimpleNamespace(cuCtxPopCurrent=lambda: None))
+    monkeypatch.setattr(runtime.cuda, "_primary_context", lambda device: None)
+    monkeypatch.setattr(runtime.cuda, "_call", call)
+    monkeypatch.setattr(runtime.dlpack, "describe", lambda array, *_: describe(array))
+    monkeypatch.setattr(kernel, "_function", lambda device: None)
+    kernel[1](*arguments)
+    return launched
+
+
+def test_both_formats_of_a_saved_kernel_take_the_same_arguments(monkeypatch, tmp_path):
+    wb.compile(wb.parse(ir("3.9", "descriptor")), "cuda:90").save(tmp_path / "new.ptx")
+    old, new = runtime.load(SAVED), runtime.load(tmp_path / "new.ptx")
+    assert old.asm == SAVED.read_text() and '"version": 2' in new.asm
+    x, out = np.zeros((5, 20), np.float32), np.zeros((8, 32), np.float32)
+    before, after = [x.ctypes.data, 5, 20, 20, 1], [5, 20, 20, 1, out.ctypes.data]
+    with_nan = wb.TensorDescriptor(x, padding="nan")
+    assert words_launched(old, monkeypatch, x, out) == [*before, *after]
+    assert words_launched(new, monkeypatch, x, out) == [*before, 0, *after]
+    assert words_launched(new, monkeypatch, with_nan, out) == [*before, 1, *after]
+    with pytest.raises(wb.Error, match="compile and save the kernel again"):
+        words_launched(old, monkeypatch, with_nan, out)
