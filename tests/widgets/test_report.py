@@ -130,7 +130,7 @@ def checked(x):
     tl.store(x, tl.sum(v))
 """
 #: Any four bytes of it give the folder away, whichever way they are spelt.
-PRIVATE = "zqzqzqzq zqzqé"
+PRIVATE, GIVEN_AWAY = "zqzqzqzq zqzqé", re.compile(b"zqzq|qzqz")
 
 
 def spellings(text):
@@ -164,14 +164,14 @@ def test_what_triton_leaves_is_saved_without_its_folders(tmp_path, release):
         for stage, text in outcome.stages.items():
             (cache / f"checked.{stage}").write_text(text, "utf-8")
         (log := tmp_path / f"{last}.log").write_text(outcome.log, "utf-8")
-        assert b"zqzq" in spellings(re.sub(".*zqzq.*", "", outcome.stages[last])), "in numbers too"
+        assert GIVEN_AWAY.search(spellings(re.sub(".*zqzq.*", "", outcome.stages[last]))), "in numbers too"
         for history in wb.load_dump(cache), wb.load_dump(log):
             history.save_html(tmp_path / "out.html")
             page = data_of(tmp_path / "out.html")
             assert "tl.device_assert(v > 0" in page
             views = [history.show(at=len(history.passes) - back) for back in (0, 1)]
             for saved in page, *map(saved_in_a_notebook, views):
-                assert not re.search(rb"zqzq|qzqz", spellings(saved))
+                assert not GIVEN_AWAY.search(spellings(saved))
 
 
 def test_a_saved_notebook_has_no_folder_of_a_failure_or_of_the_ir(tmp_path):
