@@ -191,3 +191,10 @@ def test_fusing_is_taken_from_a_cache_folder(tmp_path, fuses):
     module = wb.load_dump(tmp_path).stages["ttgir"].run("cse").module
     for target in "cpu", "cuda:90", "hip:gfx942":
         assert ("fma" in wb.compile(module, target).asm.replace("fmadd", "fma")) == fuses, target
+
+
+@BOTH
+def test_a_load_whose_width_is_guarded(machine):
+    x, out = np.arange(96, dtype=np.int32), np.zeros((3, 1024), np.int32)
+    machine.run(ir_of("remainders", "3.9", x="*i32:16", out="*i32:16", n="i32:16"), 3, x, out, 48)
+    assert (out.ravel() == np.arange(3072) % 48).all()

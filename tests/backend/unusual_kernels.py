@@ -107,3 +107,9 @@ def added_product(a, b, out):
     at = square(64)
     total = tl.load(out + at)
     tl.store(out + at, tl.dot(tl.load(a + at), tl.load(b + at), total, out_dtype=total.dtype))
+
+
+@triton.jit
+def remainders(x, out, n):
+    at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(out + at, tl.load(x + at % n))

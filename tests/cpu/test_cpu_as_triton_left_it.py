@@ -54,7 +54,7 @@ def test_a_snapshot_is_run_with_tritons_barriers_once_it_has_them(name, form):
     run(record.before, name)
     run(record.after, name)
     for release in "3.9", None:
-        with pytest.raises(wb.Error, match=r"race|has not landed"):
+        with pytest.raises(wb.Error, match=r"in a race|has not landed|deadlock"):
             run(without("ttg.barrier", record.after, release), name)
 
 

@@ -34,3 +34,15 @@ def test_the_machine_and_a_kernel_call_nothing_that_a_host_may_lack(triple, cpu)
         defined = set(re.findall(r"^_?(\w+):", assembly, re.MULTILINE))
         assert called
         assert {name for name in called - defined if not name.startswith("machine_")} <= IN_EVERY_C_LIBRARY
+
+
+def test_the_machines_code_is_kept_on_disk_and_made_again_if_it_is_damaged(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    heap = importlib.import_module(f"{package.__name__}.heap")
+    code = linking._machine_code(heap.__name__, heap.EXPORTED)
+    (file,) = (tmp_path / "workbench").iterdir()
+    whole = file.read_bytes()
+    file.write_bytes(whole[:-9])
+    assert linking._machine_code(heap.__name__, heap.EXPORTED) == code and file.read_bytes() == whole
+    monkeypatch.setattr(linking, "translate", None)
+    assert linking._machine_code(heap.__name__, heap.EXPORTED) == code

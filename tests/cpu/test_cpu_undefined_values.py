@@ -207,5 +207,5 @@ def test_a_load_is_wide_where_that_is_likely_right_and_right_where_it_is_not(div
 
 def test_a_gpu_stops_rather_than_load_the_wrong_elements():
     ptx = wb.compile(module("wrapped_columns"), "cuda:80").asm
-    assert "ld.global.v4" in ptx and re.search("trap|__assertfail", ptx)
-    assert not re.search("trap|__assertfail", wb.compile(wb.example("matmul_sm80")).asm)
+    assert "ld.global.v4" in ptx and "trap;" in ptx and "call" not in ptx
+    assert "trap;" not in wb.compile(wb.example("matmul_sm80")).asm

@@ -7,7 +7,7 @@ import pytest
 import workbench as wb
 from tests import oracle
 from tests.syntax.corpus import in_function
-from workbench.ir.syntax import source
+from workbench import reading
 
 CLEAN = wb.example_path("softmax").read_text("utf-8")
 
@@ -126,7 +126,7 @@ def test_a_path_and_a_text_mixed_up(tmp_path):
 
 def test_a_file_over_the_limit_is_not_read(tmp_path):
     with (tmp_path / "huge.mlir").open("wb") as sparse:
-        sparse.truncate(source.MAX_SIZE + 1)
+        sparse.truncate(reading.MAX_SIZE + 1)
     with pytest.raises(wb.Error, match="limit of 1 GB"):
         wb.load(tmp_path / "huge.mlir")
 

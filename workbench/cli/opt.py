@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import io
 import re
 import sys
+from typing import cast
 
 from workbench.errors import Error, Place
 from workbench.files import write_file
 from workbench.ir.module import parse
 from workbench.ir.syntax import releases, source
 from workbench.passes.registry import Pass, find_pass
+from workbench.reading import read_file, unpacked
 
 _EXPECTED_ERROR = re.compile(
     r"//.*?\bexpected-error(?:-re)?\s*(?:@\s*(?:([-+]\d{1,9})|(above|below)))?\s*\{\{"
@@ -51,8 +54,10 @@ def run(options: argparse.Namespace) -> int:
     passes = [find_pass(wanted) for wanted in options.passes]
     release = options.release and releases.check_release(options.release)
     file = "<stdin>" if options.file == "-" else options.file
-    text = source.read_stream(sys.stdin.buffer, file) if options.file == "-" else source.read_file(file)
-    text = source.tidy(text, file)
+    data = (
+        unpacked(cast(io.BufferedReader, sys.stdin.buffer), file) if options.file == "-" else read_file(file)
+    )
+    text = source.tidy(source.decoded(data, file), file)
     sections = source.sections(text) if options.split_input_file else [source.Section(text, 1)]
 
     printed: list[str] = []

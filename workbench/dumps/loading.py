@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 from itertools import pairwise
 from numbers import Integral
@@ -13,12 +12,13 @@ from workbench.dumps.crediting import credit, split_kernels
 from workbench.dumps.history import DumpRecord, History
 from workbench.dumps.log import has_dumps, split_log
 from workbench.dumps.metadata import Metadata, read_metadata
-from workbench.dumps.reading import check_dumps, encoded, read_file
 from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error, Place
 from workbench.ir.module import Module, parse
-from workbench.ir.syntax.source import read_stream
+from workbench.ir.syntax.source import decoded
+from workbench.reading import encoded, read_file
 
+MOST_DUMPS = 250_000
 #: The files of a cache folder, in the order in which Triton writes them.
 STAGES = {
     "source": "MLIR",
@@ -54,7 +54,7 @@ def open_path(path: str | os.PathLike[str], *, release: str | None = None) -> Mo
     data = read_file(path)
     if has_dumps(data):
         return read_log(data, str(path), release)
-    return parse(read_stream(io.BytesIO(data), str(path)), release=release, file=str(path))
+    return parse(decoded(data, str(path)), release=release, file=str(path))
 
 
 def open_text(text: str, *, release: str | None = None, file: str = "<string>") -> Module | History:
@@ -64,7 +64,9 @@ def open_text(text: str, *, release: str | None = None, file: str = "<string>") 
 
 
 def read_log(data: bytes, file: str, release: str | None = None, metadata: Metadata | None = None) -> History:
-    check_dumps(data, file)
+    if data.count(b"IR Dump") > MOST_DUMPS:
+        advice = "MLIR_ENABLE_DUMP=name dumps one kernel only"
+        raise Error(f"the log is over the limit of {MOST_DUMPS:,} snapshots: {advice}", Place(file))
     records = [
         record
         for name, dumps in split_kernels(split_log(data))

@@ -12,6 +12,7 @@ from workbench.errors import Error, Place
 from workbench.ir.checks import check_graph
 from workbench.ir.graph import Graph, Value
 from workbench.ir.syntax import Printer, Syntax, print_graph, read, source, upstream
+from workbench.reading import read_file
 
 if TYPE_CHECKING:
     from workbench.layouts.layout import Layout
@@ -148,4 +149,4 @@ def parse(text: str, *, release: str | None = None, file: str = "<string>", line
 def load(path: str | os.PathLike[str], *, release: str | None = None) -> Module:
     """Read and check a file of IR."""
     file = as_path(path, "a file of IR")
-    return parse(source.read_file(file), release=release, file=file)
+    return parse(source.decoded(read_file(file), file), release=release, file=file)

@@ -17,7 +17,7 @@ from workbench.errors import Error
 
 
 class Machine(NamedTuple):
-    """`level` is the code generator's; `passes` are methods of llvmlite's pass manager, to run before it.
+    """`level` is the code generator's; if `optimised`, LLVM's usual passes run before it.
 
     `options` are LLVM's command-line options. They hold for a whole process, so each set has its own child.
     """
@@ -26,7 +26,7 @@ class Machine(NamedTuple):
     cpu: str
     features: str = ""
     level: int = 2
-    passes: tuple[str, ...] = ()
+    optimised: bool = False
     options: tuple[str, ...] = ()
 
 

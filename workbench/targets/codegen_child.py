@@ -19,13 +19,13 @@ def _machine(triple: str, cpu: str, features: str, level: int) -> llvm.TargetMac
 
 
 def generate(
-    kind: str, text: str, triple: str, cpu: str, features: str, level: int, passes: tuple[str, ...]
+    kind: str, text: str, triple: str, cpu: str, features: str, level: int, optimised: bool
 ) -> bytes:
     machine = _machine(triple, cpu, features, level)
     header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{triple}"\n'
     with llvm.create_context() as context, llvm.parse_assembly(header + text, context) as module:
         module.verify()
-        if passes:
+        if optimised:
             builder = llvm.create_pass_builder(
                 machine, llvm.create_pipeline_tuning_options(speed_level=level)
             )

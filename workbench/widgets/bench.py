@@ -13,14 +13,13 @@ import traitlets
 import workbench
 from workbench import catalog
 from workbench.dumps.loading import open_path, open_text
-from workbench.dumps.reading import unpacked
 from workbench.errors import Error
 from workbench.ir.module import Module
-from workbench.ir.syntax.source import check_size
 from workbench.passes.driver import on_step
 from workbench.passes.registry import pass_names
 from workbench.passes.step import Step
 from workbench.passes.trace import Trace
+from workbench.reading import check_size, unpacked
 from workbench.widgets.questions import Question, topic
 from workbench.widgets.stepper import Stepper
 from workbench.widgets.subject import Subject, subject_of

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from workbench.errors import Error, Note, Place
 from workbench.ir.syntax.scanner import STRING
-
-MAX_SIZE = 10**9
+from workbench.reading import check_size
 
 #: On a line of its own, with any language; or stuck to the start or the end of a line of IR.
 _FENCE = re.compile(
@@ -46,31 +44,12 @@ class Section(NamedTuple):
     line: int
 
 
-def read_file(file: str) -> str:
+def decoded(data: bytes, file: str) -> str:
     try:
-        check_size(Path(file).stat().st_size, file)
-        with open(file, "rb") as stream:
-            return read_stream(stream, file)
-    except (OSError, ValueError) as error:
-        advice = "; wb.load_dump opens a kernel's cache folder" if type(error) is IsADirectoryError else ""
-        raise Error(f"cannot be read: {getattr(error, 'strerror', error)}{advice}", Place(file)) from None
-
-
-def read_stream(stream: BinaryIO, file: str) -> str:
-    data = bytearray()
-    while chunk := stream.read(1 << 20):
-        data += chunk
-        check_size(len(data), file)
-    try:
-        return data.decode("utf-8-sig")
+        return data.decode()
     except UnicodeDecodeError as error:
         place = Place(file, data.count(b"\n", 0, error.start) + 1)
         raise Error("this is not UTF-8 text: save the IR as UTF-8", place) from None
-
-
-def check_size(size: int, file: str) -> None:
-    if size > MAX_SIZE:
-        raise Error("the text is over the limit of 1 GB", Place(file))
 
 
 def tidy(text: str, file: str) -> str:

@@ -40,7 +40,7 @@ def _each_element(
         (old[register],) = b.choose(enabled, perform, lambda: [b.const(0, type_)]) if enabled else perform()
     values = spread.with_copies(old)
     cx.explain("atomic", f"Each element's first holder makes one {ordering.semantics} atomic access.")
-    is_shared = OFFSET in op.attrs
+    is_shared = OFFSET in op.attrs or (spread.copy_bits >= cx.warp_size and op.results and op.result.users)
     if ordering.acquires and not is_shared:
         cx.explain("acquire", "It acquires for the whole program, so the threads then wait for each other.")
         cx.target.barrier(b)

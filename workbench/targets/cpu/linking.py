@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
+import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from workbench.errors import Error
+from workbench.files import write_file
 from workbench.targets import codegen
 from workbench.targets.cpu.translate import symbol, translate
 
@@ -18,18 +23,20 @@ _serial = itertools.count()
 
 
 @cache
-def host(level: int, passes: tuple[str, ...]) -> codegen.Machine:
+def host(optimised: bool) -> codegen.Machine:
     features = llvm.get_host_cpu_features().flatten()
-    return codegen.Machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, level, passes)
+    return codegen.Machine(
+        llvm.get_process_triple(), llvm.get_host_cpu_name(), features, 2 * optimised, optimised
+    )
 
 
 def for_machine() -> codegen.Machine:
-    return host(2, ("default",))
+    return host(optimised=True)
 
 
 def for_kernels() -> codegen.Machine:
     """A kernel is long straight code, on which LLVM's optimiser would spend seconds."""
-    return host(0, ())
+    return host(optimised=False)
 
 
 def has_halves() -> bool:
@@ -59,7 +66,30 @@ def link(code: bytes, exported: Iterable[str], imported: Mapping[str, int]) -> l
 @cache
 def _library(module: str) -> llvm.ResourceTracker:
     functions = sys.modules[module].EXPORTED
-    return link(codegen.object_code(translate(functions), for_machine()), map(symbol, functions), {})
+    return link(_machine_code(module, functions), map(symbol, functions), {})
+
+
+def _machine_code(module: str, functions: Sequence[Callable[..., Any]]) -> bytes:
+    """It takes LLVM a second or two, so it is kept on disk after a digest that shows it to be whole."""
+    key = hashlib.sha256(repr((module, for_machine(), llvm.llvm_version_info, _sources())).encode())
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "workbench")
+    file = folder / f"machine-{key.hexdigest()[:32]}"
+    with suppress(OSError):
+        kept = file.read_bytes()
+        if hashlib.sha256(code := kept[key.digest_size :]).digest() == kept[: key.digest_size]:
+            return code
+    code = codegen.object_code(translate(functions), for_machine())
+    with suppress(OSError, Error):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        write_file(file, hashlib.sha256(code).digest() + code)
+    return code
+
+
+@cache
+def _sources() -> str:
+    here = Path(__file__).parent
+    files = [here / "native.py", here / "translate.py", *sorted(here.glob("machine/*.py"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def address_of(function: Callable[..., Any]) -> int:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench import forks
 from workbench.errors import Error
 from workbench.runtime.signature import Signature
 from workbench.targets import codegen
@@ -30,7 +31,6 @@ _MOST_WARPS, _MOST_CHIP_BYTES = 128, 16 << 20
 _POLL_SECONDS = 0.1
 _MOST_UNPRINTED_LINES = 10_000
 _STACK_BYTES, _STACK_BYTES_PER_INSTRUCTION = 8 << 20, 64
-_stack_size_lock = threading.Lock()
 
 
 class Build:
@@ -164,7 +164,7 @@ class Run:
         stopped = threading.Event()
         # Unoptimised code keeps a stack slot for nearly every value.
         stack = _STACK_BYTES + (_STACK_BYTES_PER_INSTRUCTION * self.build.plan.instructions >> 20 << 20)
-        with _stack_size_lock:
+        with forks.postponed:
             usual = threading.stack_size(stack)
             try:
                 threading.Thread(target=self._work, args=[stopped], daemon=True).start()

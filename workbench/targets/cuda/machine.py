@@ -276,6 +276,10 @@ class Cuda(Target):
             offset += size
         b.call("vprintf", [self._generic_text(b, f"{format_}\n"), packed], "i32")
 
+    def abandon(self, b: Builder, message: str) -> None:
+        """A message would take a call, and ptxas serialises every `wgmma` of a kernel that has one."""
+        b.asm("trap;", "")
+
     def fail(self, b: Builder, message: str) -> None:
         text, unknown = self._generic_text(b, message), self._generic_text(b, self._symbol)
         b.call("__assertfail", [text, unknown, b.i32(0), unknown, b.const(1, "i64")])

@@ -113,8 +113,7 @@ class Hip(Target):
         optimised = (
             llvm.count("\n  ") <= _MOST_OPTIMISED and most_bits_held(self._function) < 32 * _MOST_WORDS
         )
-        level, passes = (2, ("default",)) if optimised else (0, ())
-        return codegen.Machine("amdgcn-amd-amdhsa", self.chip.name, level=level, passes=passes)
+        return codegen.Machine("amdgcn-amd-amdhsa", self.chip.name, level=2 * optimised, optimised=optimised)
 
     def assembly(self, llvm: str) -> str:
         return codegen.assembly(llvm, self._machine(llvm))

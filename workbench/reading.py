@@ -1,4 +1,4 @@
-"""Reads a log, packed or not, and refuses at once one that would cost far more than any real log does."""
+"""Reads IR or a log, packed or not, and refuses at once what would cost far more than any real one."""
 
 from __future__ import annotations
 
@@ -10,21 +10,24 @@ from functools import partial
 from pathlib import Path
 
 from workbench.errors import Error, Place
-from workbench.ir.syntax.source import check_size
 
-#: A real log reaches the limit on its size before any of these.
-MOST_LINES, LONGEST_LINE, MOST_DUMPS = 10_000_000, 16_000_000, 250_000
+MAX_SIZE = 10**9
+#: A real text reaches the limit on its size before either of these.
+MOST_LINES, LONGEST_LINE = 10_000_000, 16_000_000
 _PIECE = 2**16
 _GZIP = b"\x1f\x8b"
 
 
-def read_file(path: Path) -> bytes:
+def read_file(path: str | Path) -> bytes:
     try:
-        check_size(path.stat().st_size, str(path))
-        with path.open("rb") as stream:
+        check_size(Path(path).stat().st_size, str(path))
+        with open(path, "rb") as stream:
             return unpacked(stream, str(path))
-    except OSError as error:
-        raise Error(f"cannot be read: {error.strerror}", Place(str(path))) from None
+    except (OSError, ValueError) as error:
+        advice = "; wb.load_dump opens a kernel's cache folder" if type(error) is IsADirectoryError else ""
+        raise Error(
+            f"cannot be read: {getattr(error, 'strerror', error)}{advice}", Place(str(path))
+        ) from None
 
 
 def unpacked(stream: io.BufferedReader, file: str) -> bytes:
@@ -58,7 +61,6 @@ def _joined(pieces: Iterable[bytes], file: str) -> bytes:
     return data.getvalue().removeprefix(b"\xef\xbb\xbf")
 
 
-def check_dumps(data: bytes, file: str) -> None:
-    if data.count(b"IR Dump") > MOST_DUMPS:
-        advice = "MLIR_ENABLE_DUMP=name dumps one kernel only"
-        raise Error(f"the log is over the limit of {MOST_DUMPS:,} snapshots: {advice}", Place(file))
+def check_size(size: int, file: str) -> None:
+    if size > MAX_SIZE:
+        raise Error("the text is over the limit of 1 GB", Place(file))
