@@ -55,7 +55,9 @@ def run(options: argparse.Namespace) -> int:
     release = options.release and releases.check_release(options.release)
     file = "<stdin>" if options.file == "-" else options.file
     data = (
-        unpacked(cast(io.BufferedReader, sys.stdin.buffer), file) if options.file == "-" else read_file(file)
+        unpacked(io.BufferedReader(cast(io.RawIOBase, sys.stdin.buffer)), file)
+        if options.file == "-"
+        else read_file(file)
     )
     text = source.tidy(source.decoded(data, file), file)
     sections = source.sections(text) if options.split_input_file else [source.Section(text, 1)]
