@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import report
-from benchmarks.harness import CPU_CLOCK, ROOT, Row, Unavailable
+from benchmarks.harness import CPU_CLOCK, Measurement
+from support.wheels import ROOT, Unavailable
 
 FOLDER = Path(__file__).parent
 FAILED = "FAILED with "
@@ -20,7 +21,7 @@ def topics() -> list[str]:
     return sorted(path.stem for path in FOLDER.glob("*.py") if "\ndef rows(" in path.read_text("utf-8"))
 
 
-def run(topic: str, rows: list[Row]) -> Iterator[str]:
+def run(topic: str, rows: list[Measurement]) -> Iterator[str]:
     """The lines of one topic's section, each as soon as it is measured."""
     yield f"\n## {topic}\n"
     try:
@@ -56,7 +57,7 @@ def main() -> int:
         f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, {clock} time"
     ]
     print(lines[0])
-    results: dict[str, list[Row]] = {topic: [] for topic in options.topics or topics()}
+    results: dict[str, list[Measurement]] = {topic: [] for topic in options.topics or topics()}
     for topic, rows in results.items():
         for line in run(topic, rows):
             print(line, flush=True)

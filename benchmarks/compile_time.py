@@ -11,8 +11,9 @@ from functools import partial
 from pathlib import Path
 
 import workbench as wb
-from benchmarks.harness import Row, clock, geometric_mean, in_child, seconds, wheel
-from benchmarks.kernels import CASES, ir_texts
+from benchmarks.harness import Measurement, clock, geometric_mean, seconds
+from support.kernels import CASES, ir_texts
+from support.wheels import in_child, wheel
 
 RELEASE = "3.9"
 CAPABILITY = 80
@@ -62,7 +63,7 @@ def assembles(ptx: str) -> bool:
         return ".entry" in ptx and subprocess.run(command, cwd=scratch).returncode == 0
 
 
-def rows() -> Iterator[Row]:
+def rows() -> Iterator[Measurement]:
     measured, refused = [], []
     for name, text in ir_texts(RELEASE, f"sm{CAPABILITY}").items():
         try:
@@ -72,7 +73,7 @@ def rows() -> Iterator[Row]:
             refused.append(str(error).partition("\n")[0])
             continue
         peer = in_child(f"{__name__}:triton_seconds", text, CASES[name].num_warps, release=RELEASE)
-        measured.append(Row("TTGIR to PTX", name, ours, peer, f"Triton {RELEASE}", target=1))
+        measured.append(Measurement("TTGIR to PTX", name, ours, peer, f"Triton {RELEASE}", target=1))
         yield measured[-1]
     if measured:
         yield geometric_mean("TTGIR to PTX", measured, target=2)

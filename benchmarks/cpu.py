@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import workbench as wb
-from benchmarks.harness import CPU_CLOCK, Row, geometric_mean, in_child, seconds
-from benchmarks.kernels import CASES, Case, Launch, ir_text
+from benchmarks.harness import CPU_CLOCK, Measurement, geometric_mean, seconds
+from support.kernels import CASES, Case, Launch, ir_text
+from support.wheels import in_child
 
 PEER = "Triton 3.9's interpreter"
 #: NumPy multiplies f32 with BLAS and f16 without, so large tiles of f32 are the interpreter's best case.
@@ -26,12 +27,12 @@ def time_of(run: Callable[[Launch], object], case: Case, size: int) -> float:
 
 
 def interpreter_times() -> list[list[float]]:
-    from benchmarks.kernels.interpreter import interpreted
+    from support.kernels.interpreter import interpreted
 
     return [[time_of(interpreted(case), case, size) for size in sizes] for case, sizes in WORK]
 
 
-def rows() -> Iterator[Row]:
+def rows() -> Iterator[Measurement]:
     # Idle BLAS threads spin, which would count against the peer's processor time.
     blas = {"OPENBLAS_NUM_THREADS": "1"} if os.environ.get(CPU_CLOCK) else {}
     peers = in_child("benchmarks.cpu:interpreter_times", release="3.9", TRITON_INTERPRET="1", **blas)
@@ -41,6 +42,6 @@ def rows() -> Iterator[Row]:
             kernel = wb.compile(wb.parse(ir_text(case, "3.9", gpu, stage)), "cpu")
             for size, peer in zip(sizes, times, strict=True):
                 ours = time_of(lambda launch, kernel=kernel: kernel[launch.grid](*launch.args), case, size)
-                timed.append(Row(f"CPU {case.name}, {form}", f"{size:,}", ours, peer, PEER, target=1))
+                timed.append(Measurement(f"CPU {case.name}, {form}", f"{size:,}", ours, peer, PEER, target=1))
         yield from timed
         yield geometric_mean(f"CPU, {form}", timed, target=10)

@@ -9,9 +9,10 @@ from functools import partial
 from pathlib import Path
 
 import workbench as wb
-from benchmarks.harness import Row, clock, seconds, wheel
-from benchmarks.kernels import CASES
-from benchmarks.kernels.ir import job_for
+from benchmarks.harness import Measurement, clock, seconds
+from support.kernels import CASES
+from support.kernels.ir import job_for
+from support.wheels import wheel
 from workbench.dumps.history import History
 from workbench.dumps.jobs import Job, run_jobs
 
@@ -53,7 +54,7 @@ def peak_memory(path: Path) -> int:
     return peak
 
 
-def rows() -> Iterator[Row]:
+def rows() -> Iterator[Measurement]:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "dump.log")
         for kernel, target in [("softmax", "sm90"), ("matmul", "sm80"), ("attention", "sm90")]:
@@ -62,14 +63,18 @@ def rows() -> Iterator[Row]:
             size = f"{kernel}, {length / 1e6:.1f} MB"
             opened = seconds(partial(first_diff, path), is_right)
             goal = 10 if length > 10**7 else None
-            yield Row(
+            yield Measurement(
                 "Open a log and make its first diff", size, opened, written, "Triton 3.9 writing it", goal
             )
-            yield Row("Peak memory over the log's size", size, peak_memory(path) / length, limit=3, unit="x")
-            yield Row("Open a log and find every op's origin", size, seconds(partial(blame, path), bool))
+            yield Measurement(
+                "Peak memory over the log's size", size, peak_memory(path) / length, limit=3, unit="x"
+            )
+            yield Measurement(
+                "Open a log and find every op's origin", size, seconds(partial(blame, path), bool)
+            )
 
         path.write_bytes(path.read_bytes() * 10)
         tenfold = seconds(partial(first_diff, path), partial(is_right, kernels=10), runs=3, budget=5)
-        yield Row(
+        yield Measurement(
             "Time for ten times the log", f"{length / 1e5:.0f} MB", tenfold / opened, limit=12, unit="x"
         )

@@ -20,9 +20,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import ROOT, Row, Unavailable, in_child, seconds
-from benchmarks.kernels import CASES, Case, Launch, ir_texts
-from tests.machines import from_gpu, has_gpu, to_gpu
+from benchmarks.harness import Measurement, seconds
+from support.gpu import from_gpu, has_gpu, to_gpu
+from support.kernels import CASES, Case, Launch, ir_texts
+from support.wheels import ROOT, Unavailable, in_child
 from workbench import runtime
 
 FOLDER = ROOT / "build" / "gpu"
@@ -157,7 +158,7 @@ def median_seconds(graphs: list[Any]) -> list[float]:
     return [statistics.median(own) for own in times]
 
 
-def measure(trial: Trial) -> Iterator[Row]:
+def measure(trial: Trial) -> Iterator[Measurement]:
     run = trial.case.launch(trial.size)
     if trial.one_value:
         run.arguments["x"][:] = 7
@@ -172,10 +173,10 @@ def measure(trial: Trial) -> Iterator[Row]:
         + ", one value" * trial.one_value
     )
     for (release, target), peer in zip(trial.peers.items(), others, strict=True):
-        yield Row(trial.name, size, own, peer, f"Triton {release}", target)
+        yield Measurement(trial.name, size, own, peer, f"Triton {release}", target)
 
 
-def launch_overhead() -> Row:
+def launch_overhead() -> Measurement:
     """Python's time for one launch, beside the Triton that came with torch."""
     import torch
     import triton
@@ -188,10 +189,10 @@ def launch_overhead() -> Row:
         return seconds(lambda: [launch() for _ in range(500)], lambda _: bool(out.eq(2).all())) / 500
 
     times = each(lambda: ours[1](x, x, out, 16)), each(lambda: theirs[(1,)](x, x, out, 16, BLOCK=1024))
-    return Row("launch from Python", "add", *times, f"Triton {triton.__version__}")
+    return Measurement("launch from Python", "add", *times, f"Triton {triton.__version__}")
 
 
-def rows() -> Iterator[Row]:
+def rows() -> Iterator[Measurement]:
     chosen = [trial for trial in trials() if re.search(os.environ.get("BENCHMARKS_ONLY", ""), trial.name)]
     if importlib.util.find_spec("mlir"):
         compile_both(chosen)

@@ -1,29 +1,20 @@
 """What a topic is written with. A topic is a file `benchmarks/<topic>.py` with `rows() -> Iterator[Row]`."""
 
 import gc
-import json
 import os
 import resource
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-ROOT = Path(__file__).parents[1]
 CPU_CLOCK = "BENCHMARKS_CPU_CLOCK"  # in the environment, so that a peer in a child uses the same clock
 T = TypeVar("T")
 
 
-class Unavailable(Exception):
-    """A topic needs something that this machine lacks. The runner says so and goes on."""
-
-
 @dataclass(frozen=True)
-class Row:
+class Measurement:
     """One cost, where less is better. `target` is the least `peer / ours`; `limit` is the most `ours`."""
 
     work: str
@@ -69,32 +60,7 @@ def seconds(
     return min(times)
 
 
-def geometric_mean(work: str, rows: Sequence[Row], target: float) -> Row:
+def geometric_mean(work: str, rows: Sequence[Measurement], target: float) -> Measurement:
     ours = statistics.geometric_mean(row.ours for row in rows)
     peer = statistics.geometric_mean(row.peer for row in rows if row.peer)
-    return Row(work, f"geometric mean of {len(rows)}", ours, peer, rows[0].peer_name, target)
-
-
-def wheel(release: str) -> Path:
-    """The folder that holds this release of Triton."""
-    folder = Path(os.environ.get("TRITON_WHEELS", ".wheels"), release).resolve()
-    if not (folder / "triton").is_dir():
-        raise Unavailable(f"Triton {release} is not under TRITON_WHEELS (run `make wheels`)")
-    return folder
-
-
-def in_child(function: str, *arguments: Any, release: str | None = None, **environment: str) -> Any:
-    """Call `package.module:function` in a fresh process that can import this release. Data goes as JSON."""
-    script = (
-        "import json, pkgutil, sys; out, sys.stdout = sys.stdout, sys.stderr; "
-        "json.dump(pkgutil.resolve_name(sys.argv[1])(*json.load(sys.stdin)), out)"
-    )
-    folders = [ROOT, wheel(release)] if release else [ROOT]
-    child = subprocess.run(
-        [sys.executable, "-c", script, function],
-        input=json.dumps(arguments).encode(),
-        env=os.environ | environment | {"PYTHONPATH": os.pathsep.join(map(str, folders))},
-        stdout=subprocess.PIPE,
-        check=True,
-    )
-    return json.loads(child.stdout)
+    return Measurement(work, f"geometric mean of {len(rows)}", ours, peer, rows[0].peer_name, target)

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import Row, clock, in_child, seconds
+from benchmarks.harness import Measurement, clock, seconds
+from support.wheels import in_child
 
 Case = tuple[list[int], list[int], list[int], list[int]]
 PLAIN = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>"
@@ -117,28 +118,30 @@ def tritons_allocation(text: str) -> tuple[float, int]:
     return seconds(run, lambda again: again == total), total
 
 
-def rows() -> Iterator[Row]:
+def rows() -> Iterator[Measurement]:
     import workbench as wb
 
     ours = in_child("benchmarks.layouts:our_questions")
     for work, (time, answers) in in_child("benchmarks.layouts:tritons_questions", release="3.9").items():
         assert ours[work][1] == answers, work
-        yield Row(work, f"mean of {len(answers)}", ours[work][0], time, "Triton 3.9", target=2)
+        yield Measurement(work, f"mean of {len(answers)}", ours[work][0], time, "Triton 3.9", target=2)
 
     case = ([1, 4], [4, 8], [4, 1], [256, 256])
     time = seconds(
         lambda: str(wb.layout(blocked(*case[:3]), case[3])), lambda text: text.endswith("T127:511")
     )
     peer = in_child("benchmarks.layouts:tritons_text", case, release="3.9")
-    yield Row("A layout as text", "256x256", time, peer, "Triton 3.9", target=2)
+    yield Measurement("A layout as text", "256x256", time, peer, "Triton 3.9", target=2)
 
     command = [sys.executable, "-m", "workbench", "layout", blocked(*case[:3]), "--shape", "64x64"]
-    yield Row("workbench layout", "64x64", seconds(lambda: subprocess.check_output(command), bool), limit=0.3)
+    yield Measurement(
+        "workbench layout", "64x64", seconds(lambda: subprocess.check_output(command), bool), limit=0.3
+    )
 
     writer = wb.layout(blocked([1, 8], [4, 8], [4, 1]), (128, 128))
     reader = blocked([8, 1], [16, 2], [1, 4])
     time = seconds(lambda: wb.suggest_shared_layout(writer, reader, "f16"), lambda found: found.ways == 1)
-    yield Row("Suggest a shared layout", "128x128", time, limit=0.1)
+    yield Measurement("Suggest a shared layout", "128x128", time, limit=0.1)
 
     texts = {name: wb.example_path(name).read_text() for name in ("add", "matmul_sm90", "attention")}
     for size, text in (texts | {f"{count:,} ops": chain(count) for count in (1000, 10_000)}).items():
@@ -151,4 +154,4 @@ def rows() -> Iterator[Row]:
             lambda module=module: module.run("allocate-shared-memory"),
             lambda trace, total=total: trace.module.graph.root.attr("ttg.shared") == total,
         )
-        yield Row("allocate-shared-memory, with its steps", size, time, peer, "Triton 3.5.1")
+        yield Measurement("allocate-shared-memory, with its steps", size, time, peer, "Triton 3.5.1")

@@ -5,15 +5,16 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterator
 
-from benchmarks.harness import Row, clock, wheel
-from tests.course import running
+from benchmarks.harness import Measurement, clock
+from support import notebooks as running
+from support.wheels import wheel
 
 
-def rows() -> Iterator[Row]:
+def rows() -> Iterator[Measurement]:
     for path in running.NOTEBOOKS:
         triton = wheel("3.9") if path.stem == running.NEEDS_TRITON else None
         notebook, start = running.with_solutions(path), clock()
         with tempfile.TemporaryDirectory() as folder:
             memory = running.execute(notebook, folder, triton)
-        yield Row("Run a notebook", path.stem, clock() - start, limit=30)
-        yield Row("Memory of a notebook", path.stem, memory, limit=running.MOST_BYTES, unit="B")
+        yield Measurement("Run a notebook", path.stem, clock() - start, limit=30)
+        yield Measurement("Memory of a notebook", path.stem, memory, limit=running.MOST_BYTES, unit="B")

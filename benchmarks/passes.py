@@ -5,7 +5,7 @@ import tracemalloc
 from collections.abc import Callable, Iterator
 
 import workbench as wb
-from benchmarks.harness import Row, seconds
+from benchmarks.harness import Measurement, seconds
 
 OPS = 10_000
 _BLOCKED = "#ttg.blocked<{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}>"
@@ -72,14 +72,14 @@ def _peak(module: wb.Module, name: str) -> int:
     return peak
 
 
-def rows() -> Iterator[Row]:
+def rows() -> Iterator[Measurement]:
     for name, kind, text_of in WORK:
         text = text_of(OPS)
         module, larger = wb.parse(text), wb.parse(text_of(4 * OPS))
         reading = seconds(lambda text=text: wb.parse(text), lambda read: len(read.graph.ops()) > 0.9 * OPS)
         ours = _time(module, name)
-        yield Row(name, f"{OPS:,} ops, {kind}", ours, 2 * reading, "reading it twice", target=1)
-        yield Row(f"{name}: time", "4 times the ops", _time(larger, name) / ours, limit=6, unit="x")
-        yield Row(
+        yield Measurement(name, f"{OPS:,} ops, {kind}", ours, 2 * reading, "reading it twice", target=1)
+        yield Measurement(f"{name}: time", "4 times the ops", _time(larger, name) / ours, limit=6, unit="x")
+        yield Measurement(
             f"{name}: memory", "4 times the ops", _peak(larger, name) / _peak(module, name), limit=5, unit="x"
         )

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import Row, clock, in_child
-from benchmarks.kernels import ir_text, ir_texts
+from benchmarks.harness import Measurement, clock
+from support.kernels import ir_text, ir_texts
+from support.wheels import in_child
 
 RELEASE = "3.9"
 PEER = f"Triton {RELEASE}'s parser"
@@ -76,17 +77,19 @@ def _both(texts: list[str], runs: int) -> tuple[list[list[float]], list[list[flo
         return ours, in_child("benchmarks.reading:triton_times", files, runs, release=RELEASE)
 
 
-def rows() -> Iterator[Row]:
+def rows() -> Iterator[Measurement]:
     for stage, target in [("ttgir", "sm90"), ("ttgir", "gfx950"), ("ttir", "sm90")]:
         texts = list(ir_texts(RELEASE, target, stage).values())
         ours, peer = _both(texts, 3)
         size = f"{len(texts)} kernels, {stage} for {target}"
         for work, pick in (("read a file for the first time", 0), ("read it again", -1)):
             totals = [sum(each[pick] for each in side) for side in (ours, peer)]
-            yield Row(work, size, *totals, PEER, TARGET)
+            yield Measurement(work, size, *totals, PEER, TARGET)
 
     [ours_alone], [peer_alone] = _both([small_loops(3000)], 1)
-    yield Row("read nothing but loops of one op", "3,000 loops", ours_alone[0], peer_alone[0], PEER, TARGET)
+    yield Measurement(
+        "read nothing but loops of one op", "3,000 loops", ours_alone[0], peer_alone[0], PEER, TARGET
+    )
 
     attention = ir_text("attention", RELEASE, "sm80")
     firsts = []
@@ -94,7 +97,7 @@ def rows() -> Iterator[Row]:
         text = repeated(attention, copies)
         [ours_alone], [peer_alone] = _both([text], 1)
         firsts.append(ours_alone[0])
-        yield Row(
+        yield Measurement(
             "read a large file for the first time",
             f"{len(text) / 1e6:.0f} MB",
             ours_alone[0],
@@ -102,4 +105,4 @@ def rows() -> Iterator[Row]:
             PEER,
             TARGET,
         )
-    yield Row("ten times the input", "time, as a multiple", firsts[1] / firsts[0], limit=12, unit="x")
+    yield Measurement("ten times the input", "time, as a multiple", firsts[1] / firsts[0], limit=12, unit="x")

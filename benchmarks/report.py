@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from benchmarks.harness import Row
+from benchmarks.harness import Measurement
 
 HEADER = "| Work | Size | Ours | Peer | Peer / ours | Goal | |\n|---|---|--:|---|--:|---|---|"
 SCALES = {
@@ -18,7 +18,7 @@ def quantity(amount: float, unit: str) -> str:
     return f"{float(f'{amount / scale:.3g}'):g}{name}"
 
 
-def table_line(row: Row) -> str:
+def table_line(row: Measurement) -> str:
     peer = "" if row.peer is None else f"{quantity(row.peer, row.unit)} ({row.peer_name})"
     ratio = "" if row.ratio is None else quantity(row.ratio, "x")
     goal = (
@@ -32,7 +32,7 @@ def table_line(row: Row) -> str:
     return f"| {' | '.join([row.work, row.size, quantity(row.ours, row.unit), peer, ratio, goal, verdict])} |"
 
 
-def plot(results: Mapping[str, Sequence[Row]], path: Path) -> None:
+def plot(results: Mapping[str, Sequence[Measurement]], path: Path) -> None:
     """A bar for each row with a goal. It starts at the goal: right is better, left is a miss."""
     from matplotlib.figure import Figure
 

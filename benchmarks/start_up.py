@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 
 import workbench as wb
-from benchmarks.harness import ROOT, Row, seconds
+from benchmarks.harness import Measurement, seconds
+from support.wheels import ROOT
 
 SHOW = "import workbench as wb; print(wb.example('add').show()._repr_mimebundle_())"
 FILE = str(wb.example_path("add"))
@@ -25,10 +26,10 @@ def output_of(arguments: list[str]) -> str:
     ).stdout
 
 
-def rows() -> Iterator[Row]:
+def rows() -> Iterator[Measurement]:
     for work, (arguments, expected) in COMMANDS.items():
         elapsed = seconds(partial(output_of, arguments), lambda output, expected=expected: expected in output)
-        yield Row(work, "vector add", elapsed, limit=1)
-    yield Row(
+        yield Measurement(work, "vector add", elapsed, limit=1)
+    yield Measurement(
         "workbench compile", "vector add", seconds(partial(output_of, COMPILE), lambda ptx: ".entry" in ptx)
     )

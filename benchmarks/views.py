@@ -10,10 +10,11 @@ from pathlib import Path
 
 import workbench as wb
 from benchmarks.dumps import write_log
-from benchmarks.harness import CPU_CLOCK, Row, Unavailable, seconds
-from benchmarks.kernels import CASES
-from benchmarks.kernels.ir import job_for
-from tests.browser.lab import Lab, Notebook, chromium, new_page
+from benchmarks.harness import CPU_CLOCK, Measurement, seconds
+from support.kernels import CASES
+from support.kernels.ir import job_for
+from support.lab import Lab, Notebook, chromium, new_page
+from support.wheels import Unavailable
 
 BLOCKED = (
     "#ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [8, 4], warpsPerCTA = [2, 2], order = [1, 0]}>"
@@ -64,20 +65,20 @@ def click_to_paint(view, clicked: str, watched: str, times: int = 20) -> float:
     return statistics.quantiles(taken, n=10)[-1] / 1000
 
 
-def stepping(notebook: Notebook, code: str, size: str, limit: float) -> Iterator[Row]:
+def stepping(notebook: Notebook, code: str, size: str, limit: float) -> Iterator[Measurement]:
     start = time.perf_counter()
     view = notebook.show(f"import workbench as wb\n{code}")
     view.locator(".listing .row").first.wait_for()
-    yield Row("Load, run a pass and show its trace", size, time.perf_counter() - start)
-    yield Row("A step", size, click_to_paint(view, ".transport .primary", ".position"), limit=limit)
+    yield Measurement("Load, run a pass and show its trace", size, time.perf_counter() - start)
+    yield Measurement("A step", size, click_to_paint(view, ".transport .primary", ".position"), limit=limit)
     view.get_by_label("Search the IR").fill("arith.addf")
     for tab in ("Def-chain", "Layout", "Encodings"):
         view.get_by_role("tab", name=tab).click()
         taken = click_to_paint(view, ".listing .row:not(.selected, .removed):has([data-value])", ".status")
-        yield Row(f"A new selection, beside its {tab.lower()}", size, taken, limit=limit)
+        yield Measurement(f"A new selection, beside its {tab.lower()}", size, taken, limit=limit)
 
 
-def heap_growth(notebook: Notebook) -> Row:
+def heap_growth(notebook: Notebook) -> Measurement:
     view = notebook.page.locator(".wb").first
     tools = notebook.page.context.new_cdp_session(notebook.page)
 
@@ -88,7 +89,7 @@ def heap_growth(notebook: Notebook) -> Row:
         return usage["usedSize"] + usage.get("embedderHeapUsedSize", 0)
 
     before = heap_after(50)
-    return Row(
+    return Measurement(
         "The page's heap after 1,000 steps, over that before",
         "10,000 ops",
         heap_after(1000) / before,
@@ -97,30 +98,32 @@ def heap_growth(notebook: Notebook) -> Row:
     )
 
 
-def layouts(notebook: Notebook) -> Iterator[Row]:
+def layouts(notebook: Notebook) -> Iterator[Measurement]:
     for side in (256, 1024):
         size = f"{side}x{side}"
         view = notebook.show(f"import workbench as wb\nw = wb.layout({BLOCKED!r}, {size!r}).show()\nw")
         view.locator("canvas[data-cell]").wait_for()
-        yield Row("A layout's state", size, notebook.evaluate("len(w.scene)"), limit=20_000, unit="B")
-        yield Row(
+        yield Measurement("A layout's state", size, notebook.evaluate("len(w.scene)"), limit=20_000, unit="B")
+        yield Measurement(
             "Draw a layout", size, click_to_paint(view, ".choice [aria-pressed=false]", ".choice"), limit=0.1
         )
-        yield Row("Zoom a layout", size, click_to_paint(view, "[title='Zoom in']", "canvas", 12), limit=0.1)
+        yield Measurement(
+            "Zoom a layout", size, click_to_paint(view, "[title='Zoom in']", "canvas", 12), limit=0.1
+        )
 
 
-def report(folder: Path) -> Iterator[Row]:
+def report(folder: Path) -> Iterator[Measurement]:
     log, page = folder / "dump.log", folder / "dump.html"
     written = write_log(job_for(CASES["attention"], "sm90"), log)
     size = f"{log.stat().st_size / 1e6:.1f} MB"
     shown = seconds(lambda: wb.load_dump(log).show(), lambda view: "tt.call" in view.scene)
-    yield Row("Open a log and make its view", size, shown, written, "Triton 3.9 writing it", 10)
+    yield Measurement("Open a log and make its view", size, shown, written, "Triton 3.9 writing it", 10)
     saved = seconds(lambda: wb.load_dump(log).save_html(page), lambda _: page.exists(), runs=1)
-    yield Row("Write a log's report", size, saved)
-    yield Row("A log's report", size, page.stat().st_size, limit=2_000_000, unit="B")
+    yield Measurement("Write a log's report", size, saved)
+    yield Measurement("A log's report", size, page.stat().st_size, limit=2_000_000, unit="B")
 
 
-def rows() -> Iterator[Row]:
+def rows() -> Iterator[Measurement]:
     executable = shutil.which("chromium")
     if executable is None:
         raise Unavailable("chromium is not on PATH")

@@ -4,8 +4,8 @@ from collections import defaultdict
 from pathlib import Path
 
 import workbench as wb
-from workbench.ir.syntax import ROWS
-from workbench.passes.decompose_scaled import SCALED_OPS
+from workbench.ir.ops import ROWS
+from workbench.passes.decompose.decompose_scaled import SCALED_OPS
 from workbench.passes.lowering import lower_to_llvm  # noqa: F401 (it loads the rules)
 from workbench.passes.lowering.context import RULES
 from workbench.targets import find_target

@@ -4,8 +4,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from support.lab import Lab, chromium, new_page
 from tests.browser.actions import go_to_step, press
-from tests.browser.lab import Lab, chromium, new_page
 
 CELL = 'import workbench as wb\nwb.Workbench("matmul_gfx950", height=720)'
 

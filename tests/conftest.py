@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from benchmarks.harness import Unavailable
+from support.wheels import Unavailable
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

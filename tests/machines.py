@@ -13,17 +13,12 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from support.gpu import from_gpu, has_gpu, to_gpu
 from workbench import runtime
 from workbench.runtime.descriptor import array_of
 
 BOTH = pytest.mark.parametrize("machine", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
 GPU_ONLY = pytest.mark.parametrize("machine", [pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
-
-
-def has_gpu():
-    return (
-        importlib.util.find_spec("torch") is not None and importlib.import_module("torch").cuda.is_available()
-    )
 
 
 class Cpu:
@@ -75,16 +70,3 @@ class Gpu(Cpu):
 def with_array(argument, array):
     """The array, or a descriptor of it if the argument is one."""
     return array if array_of(argument) is argument else type(argument)(**vars(argument) | {"base": array})
-
-
-def to_gpu(array):
-    import torch
-
-    raw = torch.from_numpy(np.frombuffer(array.tobytes(), np.uint8).copy()).cuda()
-    return raw.view(getattr(torch, array.dtype.name)).reshape(array.shape)
-
-
-def from_gpu(tensor, like):
-    import torch
-
-    return tensor.reshape(-1).view(torch.uint8).cpu().numpy().view(like.dtype).reshape(like.shape)

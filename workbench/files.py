@@ -12,7 +12,7 @@ from pathlib import Path
 from workbench.arguments import as_path
 from workbench.errors import Error, Place
 
-#: Names for a file that is open already. A rename would leave its holder with the old one.
+#: Names for a file that is open already. A rename would leave whoever has it open with the old one.
 _OPEN_FILE = re.compile(r"/dev/(?:stdout|stderr|fd/\d+)|/proc/[\w-]+/fd/\d+")
 
 

@@ -7,7 +7,7 @@ import pytest
 import workbench as wb
 from tests import needs
 from tests.allocation.programs import Program, allocation_of, buffer_type, module_text
-from workbench.passes.allocation import allocations_behind, check_fits
+from workbench.passes.memory.allocation import allocations_behind, check_fits
 
 WIDE = "#ttg.blocked<{sizePerThread = [8, 4], threadsPerWarp = [8, 8], warpsPerCTA = [4, 1], order = [1, 0]}>"
 NARROW = WIDE.replace("[8, 4]", "[1, 1]")

@@ -7,8 +7,8 @@ from importlib.metadata import distribution
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import ir_texts
-from benchmarks.kernels.ir import TARGETS
+from support.kernels import ir_texts
+from support.kernels.ir import TARGETS
 from tests import needs, oracle
 from tests.allocation import programs
 from tests.layouts.asking import case_count

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import CASES, ir_texts
+from support.kernels import CASES, ir_texts
 from tests import needs, oracle
 from tests.allocation import programs
 from tests.backend import test_random_layouts as drawn
@@ -12,7 +12,7 @@ from tests.backend.random_ir import Kernel, random_array, sliced, tensor
 from tests.layouts.asking import case_count
 from tests.machines import Cpu
 from workbench.layouts import Blocked
-from workbench.passes.allocation import OFFSET, RESERVED
+from workbench.passes.memory.allocation import OFFSET, RESERVED
 
 
 class InRelease(Cpu):
@@ -36,7 +36,7 @@ def test_random_layouts(release, seed):
     machine = InRelease(release)
     drawn.test_conversion_keeps_every_element(machine, seed, padded=False)
     drawn.test_reduction_of_two_operands(machine, seed)
-    drawn.test_atomic_acts_once_and_gives_every_holder_the_old_value(machine, seed)
+    drawn.test_atomic_acts_once_and_gives_every_owner_the_old_value(machine, seed)
     drawn.test_scan_that_does_not_commute(machine, seed)
     [scan] = machine.kernel.module.graph.ops("tt.scan")
     assert RESERVED not in scan.attrs or "#ttg.blocked" not in str(scan.results[0].type)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import CASES, ir_text
+from support.kernels import CASES, ir_text
 from tests import needs
 from tests.machines import BOTH
 from workbench.passes.trace import Replay
@@ -149,7 +149,7 @@ def test_a_loop_whose_counter_would_overflow_ends():
 def test_a_crash_in_llvm_is_an_error_and_the_next_compilation_works():
     unselectable = """declare float @llvm.sin.f32(float)
     define float @f(float %x) { %y = call float @llvm.sin.f32(float %x)  ret float %y }"""
-    machine = codegen.Machine("nvptx64-nvidia-cuda", "sm_80")
+    machine = codegen.TargetMachine("nvptx64-nvidia-cuda", "sm_80")
     with pytest.raises(wb.Error, match="LLVM could not generate code"):
         codegen.assembly(unselectable, machine)
     assert ".func" in codegen.assembly("define void @f() { ret void }", machine)

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.machines import GPU_ONLY, has_gpu
+from support.gpu import has_gpu
+from tests.machines import GPU_ONLY
 from workbench import runtime
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import CASES, ir_text
+from support.kernels import CASES, ir_text
 from tests import needs
 from tests.machines import GPU_ONLY
 

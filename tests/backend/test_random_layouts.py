@@ -205,7 +205,7 @@ def test_histogram_drops_what_is_masked_or_out_of_range(machine, seed, algorithm
     )
 
 
-def test_atomic_acts_once_and_gives_every_holder_the_old_value(machine, seed):
+def test_atomic_acts_once_and_gives_every_owner_the_old_value(machine, seed):
     draw = Draw(machine, seed, most_bits=8)
     kernel, shape, encoding = draw.kernel, draw.shape, draw.encoding
     element, reader = draw.rng.choice(["i32", "i64", "f16", "bf16", "f32", "f64"]), draw.another(shape)

@@ -9,7 +9,7 @@ import workbench as wb
 from tests import needs
 from tests.machines import BOTH, Cpu
 from workbench.dumps.jobs import Job, run_jobs
-from workbench.passes.shared_accesses import is_barrier
+from workbench.passes.memory.shared_accesses import is_barrier
 
 SOURCE = str(Path(__file__).with_name("unusual_kernels.py"))
 
@@ -60,7 +60,7 @@ def test_a_descriptor_that_triton_spelt_out_takes_an_array(machine, rng, release
     np.testing.assert_array_equal(out, np.pad(2 * x, ((0, 2), (0, 4))))
 
 
-def test_buffer_atomics_hand_the_old_value_to_every_holder(rng):
+def test_buffer_atomics_hand_the_old_value_to_every_owner(rng):
     counters, flags = rng.integers(0, 3, (2, 16), np.int32)
     expected, out = counters[:, None] + flags, np.zeros((16, 16), np.int32)
     text = ir_of("take_tickets", "3.9", "hip:gfx942", counters="*i32:16", flags="*i32:16", out="*i32:16")()

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import CASES, ir_text
-from benchmarks.kernels.ir import job_for
+from support.kernels import CASES, ir_text
+from support.kernels.ir import job_for
 from tests import needs, oracle
 from workbench.dumps.jobs import run_jobs
 

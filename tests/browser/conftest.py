@@ -1,7 +1,7 @@
 import pytest
 
+from support.lab import Lab, chromium, new_page
 from tests import needs
-from tests.browser.lab import Lab, chromium, new_page
 from workbench.widgets.report import save_html
 
 

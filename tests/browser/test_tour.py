@@ -5,8 +5,8 @@ import re
 
 from playwright.sync_api import expect
 
+from support.lab import ROOT
 from tests.browser.actions import hover_cell, open_tab, select
-from tests.browser.lab import ROOT
 from workbench.cli.lab import TOUR, copy_notebooks
 
 

@@ -6,7 +6,7 @@ import nbformat
 import pytest
 
 import workbench as wb
-from tests.course import running
+from support import notebooks as running
 from workbench.course import Lesson, edit, try_on_cpu
 from workbench.course.exercise import RIGHT, UNANSWERED, WRONG
 from workbench.passes.control_flow import constant_of

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from tests.course.running import NOTEBOOKS, ROOT
+from support.notebooks import NOTEBOOKS, ROOT
 from tests.course.serving import served
 from workbench.cli import main
 

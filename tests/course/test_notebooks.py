@@ -7,8 +7,8 @@ import nbformat
 import pytest
 from nbclient.exceptions import CellExecutionError
 
+from support import notebooks as running
 from tests import needs
-from tests.course import running
 from workbench.course.exercise import RIGHT
 
 EACH = pytest.mark.parametrize("path", running.NOTEBOOKS, ids=lambda path: path.stem)

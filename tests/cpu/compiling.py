@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import workbench as wb
-from benchmarks.kernels import Case, ir_text, ir_texts
+from support.kernels import Case, ir_text, ir_texts
 from tests import needs
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import CASES
-from benchmarks.kernels.ir import job_for
+from support.kernels import CASES
+from support.kernels.ir import job_for
 from tests import needs
 from tests.cpu.compiling import Own, kernel_file, module_of, wrong
 from workbench.dumps.jobs import run_jobs

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import CASES
+from support.kernels import CASES
 from tests.cpu.compiling import module_of, own
 
 AS_IT_STANDS = ["allocate-shared-memory", "insert-barriers"]

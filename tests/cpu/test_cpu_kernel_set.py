@@ -3,7 +3,7 @@
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import CASES, ir_texts
+from support.kernels import CASES, ir_texts
 from tests import needs
 from tests.passes import programs
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.kernels import CASES
-from benchmarks.kernels.ir import job_for
+from support.kernels import CASES
+from support.kernels.ir import job_for
 from tests import needs
 from tests.dumps.known_histories import judge, score
 from workbench.dumps.jobs import run_jobs

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.kernels import ir_text
+from support.kernels import ir_text
 from tests import needs
 from workbench.dumps.loading import read_log
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import CASES, ir_text
+from support.kernels import CASES, ir_text
 from tests import needs
 from tests.backend.random_ir import Kernel, random_array, random_encoding, tensor
 from workbench.passes.lowering.target import Target

@@ -11,8 +11,8 @@ from dataclasses import replace
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import CASES, ir_texts
-from benchmarks.kernels.ir import job_for
+from support.kernels import CASES, ir_texts
+from support.kernels.ir import job_for
 from tests import needs
 from workbench.dumps.jobs import run_jobs
 

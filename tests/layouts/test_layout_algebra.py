@@ -104,7 +104,7 @@ def test_a_sublayout_ignores_the_rest(layout):
 
 
 @given(layouts())
-def test_replication_masks_leave_one_holder_for_each_element(layout):
+def test_replication_masks_leave_one_owner_for_each_element(layout):
     free = layout.replication
     firsts = [
         layout.apply(**index) for index in indices(layout) if not any(index[n] & free[n] for n in INPUTS)

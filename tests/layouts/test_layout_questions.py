@@ -38,14 +38,14 @@ def test_owners_and_holdings_agree():
         layout = wb.layout(sampler.registers(shape), shape)
         element = tuple(map(sampler.randrange, shape))
         sizes = layout.sizes
-        holders = [
+        owners = [
             (register, lane, warp, block)
             for block, warp, lane in np.ndindex(sizes["block"], sizes["warp"], sizes["lane"])
             for register, held in enumerate(layout.held_by(lane=lane, warp=warp, block=block))
             if held == element
         ]
-        assert layout.owners(element) == holders
-        assert layout.copies == len(holders)
+        assert layout.owners(element) == owners
+        assert layout.copies == len(owners)
 
 
 def test_an_owner_names_its_warp_lane_and_register():

@@ -25,7 +25,7 @@ from tests.numerics.elementwise import (
     uniform,
 )
 from tests.numerics.references import REFERENCES, arguments, errors
-from workbench.passes.lowering.maths.rules import FUNCTIONS
+from workbench.passes.lowering.arithmetic.maths.rules import FUNCTIONS
 
 WIDE = pytest.mark.parametrize("element", ["f32", "f64"])
 INF, NAN = math.inf, math.nan

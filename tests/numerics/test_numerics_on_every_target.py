@@ -8,7 +8,7 @@ import pytest
 import workbench as wb
 from tests import needs
 from tests.numerics.elementwise import FLOATS, extern, kernel_text, of, uniform
-from workbench.passes.lowering.maths.rules import FUNCTIONS
+from workbench.passes.lowering.arithmetic.maths.rules import FUNCTIONS
 
 TARGETS = ["cuda:80", "cuda:90", "hip:gfx90a", "hip:gfx942", "hip:gfx950", "hip:gfx1100"]
 #: Bessel functions, f64 results that are not rounded to the nearest, and a seed for reciprocals.

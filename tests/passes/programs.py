@@ -3,7 +3,7 @@
 import random
 from typing import NamedTuple
 
-from benchmarks.kernels import ir_texts
+from support.kernels import ir_texts
 from tests import needs, oracle
 
 AUTO = "#gluon.auto_encoding"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import ir_texts
+from support.kernels import ir_texts
 from tests import needs, oracle
 from tests.passes import programs
 from workbench.ir.types import TensorType

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.passes.access_widths import axes_of
 from workbench.passes.axis_info import analyse
+from workbench.passes.plans.widths import axes_of
 
 SIDE = 16
 TYPES = {"i8": np.int8, "i32": np.int32, "i64": np.int64}

@@ -3,10 +3,10 @@ import re
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import ir_texts
+from support.kernels import ir_texts
 from tests import needs
-from workbench.passes.access_widths import axes_of
 from workbench.passes.axis_info import analyse
+from workbench.passes.plans.widths import axes_of
 
 _EXPECTED = re.compile(r"// expected-remark @below \{\{(.*)\}\}")
 

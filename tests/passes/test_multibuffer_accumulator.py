@@ -3,7 +3,7 @@ import random
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import CASES
+from support.kernels import CASES
 from tests import needs, oracle
 from tests.passes import programs
 

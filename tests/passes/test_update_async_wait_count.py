@@ -5,7 +5,7 @@ import re
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import ir_texts
+from support.kernels import ir_texts
 from tests import needs, oracle
 from tests.passes import programs
 

@@ -6,7 +6,8 @@ import workbench as wb
 from tests import oracle
 from tests.syntax.corpus import in_function
 from workbench.ir import types
-from workbench.ir.syntax import ROWS, Printer, argument_attrs, is_pure, parse_type, reads, row_of, writes
+from workbench.ir.ops import ROWS, argument_attrs, is_pure, reads, row_of, writes
+from workbench.ir.syntax import Printer, parse_type
 from workbench.ir.syntax.formats import forms_of
 from workbench.layouts import Blocked, Slice
 

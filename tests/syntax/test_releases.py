@@ -6,7 +6,7 @@ import workbench as wb
 from tests import needs, oracle
 from tests.syntax.corpus import in_function
 from workbench.ir import types
-from workbench.ir.syntax import enum_name
+from workbench.ir.ops import enum_name
 
 BLOCKED = "#b = #ttg.blocked<{sizePerThread = [1], threadsPerWarp = [64], warpsPerCTA = [4], order = [0]}>\n"
 SHARED = "#s = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>\n"

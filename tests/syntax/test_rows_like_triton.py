@@ -8,9 +8,10 @@ import re
 import pytest
 
 from tests import needs, oracle
-from workbench.ir.syntax import ROWS, parse_type, print_graph, read
-from workbench.ir.syntax.kinds import ATTRIBUTE_KINDS, Enum
-from workbench.ir.syntax.texts import array_text, dictionary_text, function_type_text, joined
+from workbench.ir.ops import ROWS
+from workbench.ir.ops.kinds import ATTRIBUTE_KINDS, Enum
+from workbench.ir.syntax import parse_type, print_graph, read
+from workbench.ir.text.texts import array_text, dictionary_text, function_type_text, joined
 
 SHARED = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>"
 BUFFER = f"!ttg.memdesc<4xf32, {SHARED}, #ttg.shared_memory, mutable>"

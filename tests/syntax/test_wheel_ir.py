@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
-from benchmarks.kernels import CASES, ir_texts
-from benchmarks.kernels.ir import job_for
+from support.kernels import CASES, ir_texts
+from support.kernels.ir import job_for
 from tests import needs, oracle
 from tests.syntax.corpus import plain_lines
 from workbench.dumps.jobs import Job, run_jobs

@@ -41,7 +41,7 @@ def test_a_conversion_says_which_elements_leave_their_thread_and_their_warp(seed
         for test, who in zip(picture["leaves"], (lambda o: (o.warp, o.lane), lambda o: o.warp), strict=True):
             stays = set(map(who, destination.owners(element))) <= set(map(who, source.owners(element)))
             assert stays == (test is not None and apply(test, element) == 0)
-        assert source.holder(apply(picture["layouts"][0]["holders"], element)) in source.owners(element)
+        assert source.owner(apply(picture["layouts"][0]["owners"], element)) in source.owners(element)
 
 
 def test_a_large_layout_is_a_small_scene():

@@ -6,7 +6,7 @@ import argparse
 
 from workbench.files import write_file
 from workbench.ir.module import load
-from workbench.passes.choose_lowerings import ALGORITHMS
+from workbench.passes.memory.choose_lowerings import ALGORITHMS
 from workbench.targets.kernel import compile
 
 

@@ -17,7 +17,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "encoding", help="an encoding, or a whole tensor or memdesc type; - reads standard input"
     )
     parser.add_argument("--shape", help="such as 64x64; a whole type brings its own")
-    parser.add_argument("--owners", metavar="17,5", help="list the holders of this element")
+    parser.add_argument("--owners", metavar="17,5", help="list the owners of this element")
     parser.add_argument("--thread", type=int, help="list the elements that this thread holds")
     parser.add_argument("--same-as", metavar="ENCODING", help="say whether this other layout means the same")
     parser.add_argument("--release", choices=RELEASES, default=RELEASES[-1], help="whose bases to give")

@@ -10,8 +10,9 @@ from typing import cast
 
 from workbench.errors import Error, Place
 from workbench.files import write_file
+from workbench.ir import releases
 from workbench.ir.module import parse
-from workbench.ir.syntax import releases, source
+from workbench.ir.syntax import source
 from workbench.passes.registry import Pass, find_pass
 from workbench.reading import read_file, unpacked
 

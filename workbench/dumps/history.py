@@ -175,7 +175,7 @@ class History(Trace):
             if isinstance(op, Op) and vars(snapshot).get("graph") is op.graph:
                 origins = self.origins(snapshot)
                 # An op with no line of its own, such as an empty yield, goes with the op around it.
-                places = (holder.place for holder in (op, *op.ancestors()))
+                places = (outer.place for outer in (op, *op.ancestors()))
                 lines = (place.line - snapshot.first_line for place in places if place)
                 return next((origins[line] for line in lines if line in origins), Origin())
         raise Error(f"{op!r} is not an op of a snapshot in this history")

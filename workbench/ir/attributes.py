@@ -37,7 +37,7 @@ def decode(text: str) -> Any:
 def encode(value: object) -> str:
     """MLIR's spelling of a Python value. Integers are i32, as nearly all of Triton's are."""
     if isinstance(value, Attribute):
-        from workbench.ir.syntax.terms import parse_attribute
+        from workbench.ir.text.terms import parse_attribute
 
         return parse_attribute(str.__str__(value))
     if isinstance(value, bool):

@@ -14,7 +14,7 @@ from workbench.ir.outline import Outline
 _ALIAS = re.compile(r"#[A-Za-z_][\w$]*(?![\w$.<])")
 
 
-class Row(NamedTuple):
+class DiffLine(NamedTuple):
     """A line of the diff, with its index on each side. A moved line has two rows, each with one index."""
 
     kind: Literal["same", "changed", "added", "removed", "moved"]
@@ -87,27 +87,27 @@ class Diff:
         return {lines[place] for place in _longest_rise([self._line_pairs[line] for line in lines])}
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[DiffLine]:
         """Both sides merged in order, without alias definitions and blank lines."""
         pairs, kept = self._line_pairs, set(self._line_pairs.values())
         old_lines = iter(sorted(line for op in self.before.ops for line in op.lines))
-        rows: list[Row] = []
-        fresh: list[Row] = []
+        rows: list[DiffLine] = []
+        fresh: list[DiffLine] = []
 
         def catch_up(to: int | None) -> None:
             for line in old_lines:
                 if line == to:
                     break
-                rows.append(Row("moved" if line in kept else "removed", line, None))
+                rows.append(DiffLine("moved" if line in kept else "removed", line, None))
             rows.extend(fresh)
             fresh.clear()
 
         for line in sorted(line for op in self.after.ops for line in op.lines):
             if line in self._steady:
                 catch_up(pairs[line])
-                rows.append(Row("changed" if line in self.rewritten else "same", pairs[line], line))
+                rows.append(DiffLine("changed" if line in self.rewritten else "same", pairs[line], line))
             else:
-                fresh.append(Row("moved" if line in pairs else "added", None, line))
+                fresh.append(DiffLine("moved" if line in pairs else "added", None, line))
         catch_up(None)
         return rows
 

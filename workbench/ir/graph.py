@@ -351,7 +351,7 @@ class Op:
 
     def operand_group(self, name: str) -> tuple[Value, ...]:
         """The operands that go by this name in the op table: none, one or several."""
-        from workbench.ir.syntax import operand_group
+        from workbench.ir.ops import operand_group
 
         return operand_group(self, name)
 
@@ -638,7 +638,7 @@ class Graph:
         Each of `regions` gives the argument types of one empty block. The op takes its location from `like`,
         or else from its neighbour.
         """
-        from workbench.ir.syntax import ROWS
+        from workbench.ir.ops import ROWS
 
         if (before, after, at_end).count(None) != 2:
             raise Error(f"creating '{name}' needs exactly one of before=, after= and at_end=")

@@ -87,7 +87,7 @@ class Conversion(Shown):
 
     @cached_property
     def moves(self) -> tuple[Move, ...]:
-        """The bits whose first holder changes."""
+        """The bits whose first owner changes."""
         moves = []
         before, after = self.source.pseudo_invert(), self.destination.pseudo_invert()
         for dim, name in enumerate(self.source.outputs):
@@ -185,5 +185,5 @@ def _covers(held: Sequence[int], wanted: Sequence[int]) -> bool:
 
 
 def _input_bit(layout: LinearLayout, index: int) -> tuple[str, int]:
-    """The highest input bit that is set in a holder's index."""
+    """The highest input bit that is set in an owner's index."""
     return next((name, log2(value)) for name, value in reversed(layout.split_index(index).items()) if value)

@@ -55,7 +55,7 @@ def reshape(encoding: e.Encoding, shape: Sequence[int], new_shape: Sequence[int]
     layout = linear_layout(encoding, shape).reshape(new_shape)
     if isinstance(encoding, e.Blocked) and shape and new_shape:
         blocked = _reshape_blocked(encoding, tuple(shape), tuple(new_shape))
-        if blocked and _same_holders(linear_layout(blocked, new_shape), layout):
+        if blocked and _same_owners(linear_layout(blocked, new_shape), layout):
             return blocked
     return linear_encoding(layout)
 
@@ -121,12 +121,12 @@ def _repacked(encoding: e.Encoding, shape: Sequence[int], axis: int, wanted: Lin
             sizes = list(encoding.size_per_thread)
             sizes[axis] = scaled(sizes[axis])
             similar = replace(encoding, size_per_thread=tuple(sizes))
-    if similar and _same_holders(linear_layout(similar, wanted.shape), wanted):
+    if similar and _same_owners(linear_layout(similar, wanted.shape), wanted):
         return similar
     return linear_encoding(wanted)
 
 
-def _same_holders(first: LinearLayout, second: LinearLayout) -> bool:
+def _same_owners(first: LinearLayout, second: LinearLayout) -> bool:
     return first.without_copies() == second.without_copies()
 
 

@@ -89,17 +89,17 @@ class Layout(Shown):
 
     @property
     def copies(self) -> int:
-        """How many holders each element has."""
+        """How many owners each element has."""
         return 1 << len(self.copy_steps)
 
     def owners(self, element: int | Sequence[int], *more: int) -> list[Any]:
-        """Every holder of an element, lowest first: `Owner`s, or for memory `Slot`s or `Cell`s."""
-        first = self.linear.first_holder(self.linear.pack((*whole_numbers(element, "an element"), *more)))
-        _check_length(self.copies, "holders")
-        return [self.holder(index) for index in sorted(first ^ copy for copy in all_sums(self.copy_steps))]
+        """Every owner of an element, lowest first: `Owner`s, or for memory `Slot`s or `Cell`s."""
+        first = self.linear.first_owner(self.linear.pack((*whole_numbers(element, "an element"), *more)))
+        _check_length(self.copies, "owners")
+        return [self.owner(index) for index in sorted(first ^ copy for copy in all_sums(self.copy_steps))]
 
-    def holder(self, index: int) -> Owner | Slot | Cell:
-        """The holder with this number, in which the first input is in the lowest bits."""
+    def owner(self, index: int) -> Owner | Slot | Cell:
+        """The owner with this number, in which the first input is in the lowest bits."""
         values = self.linear.split_index(index)
         if self.in_registers:
             return Owner(**values)

@@ -158,9 +158,9 @@ class LinearLayout:
         return self.pseudo_invert()
 
     def pseudo_invert(self) -> LinearLayout:
-        """The layout from coordinates to their first holder."""
+        """The layout from coordinates to their first owner."""
         masks = {
-            name: tuple(self.first_holder(1 << shift + bit) for bit in range(log2(size)))
+            name: tuple(self.first_owner(1 << shift + bit) for bit in range(log2(size)))
             for (name, size), (shift, _) in zip(self.outputs.items(), self._fields, strict=True)
         }
         return LinearLayout(masks, self.inputs)
@@ -168,7 +168,7 @@ class LinearLayout:
     def invert_and_compose(self, other: LinearLayout) -> LinearLayout:
         """The layout C with other(C(x)) = self(x): for each of our indices, where `other` has that element.
 
-        An input with the same name and bases in both maps to itself. Elsewhere the first holder is taken.
+        An input with the same name and bases in both maps to itself. Elsewhere the first owner is taken.
         """
         if self.outputs.keys() != other.outputs.keys() or any(
             size > other.outputs[name] for name, size in self.outputs.items()
@@ -184,7 +184,7 @@ class LinearLayout:
 
         def find(mask: int) -> int:
             index = rest.solve(mask)
-            return other.first_holder(mask) if index is None else index
+            return other.first_owner(mask) if index is None else index
 
         result = {}
         for name, masks in ours.items():
@@ -262,7 +262,7 @@ class LinearLayout:
 
     @cached_property
     def replication(self) -> dict[str, int]:
-        """For each input, the bits that lead only to copies. A first holder has none of them set."""
+        """For each input, the bits that lead only to copies. A first owner has none of them set."""
         return self.split_index(sum(1 << log2(choice) for choice in self.span.kernel))
 
     @cached_property
@@ -314,9 +314,9 @@ class LinearLayout:
 
     def check_holds_all(self) -> None:
         for bit in range(self.output_bits):
-            self.first_holder(1 << bit)
+            self.first_owner(1 << bit)
 
-    def first_holder(self, mask: int) -> int:
+    def first_owner(self, mask: int) -> int:
         """The lowest index that maps to an element, with the first input in its lowest bits."""
         index = self.span.solve(mask)
         if index is None:

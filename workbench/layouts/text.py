@@ -1,4 +1,4 @@
-"""Layouts as plain text: a summary with the bases, and a grid with each element's holders."""
+"""Layouts as plain text: a summary with the bases, and a grid with each element's owners."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def describe(layout: Layout) -> str:
 
 
 def draw(layout: Layout) -> str:
-    """A row of text for each row of the tensor, with the first holder of each element."""
+    """A row of text for each row of the tensor, with the first owner of each element."""
     linear = layout.linear
     steps = [list(each) for each in linear.pseudo_invert().masks.values()] or [[]]
     too_large = linear.output_bits > log2(_MOST_CELLS)
@@ -37,7 +37,7 @@ def draw(layout: Layout) -> str:
 
     width = max(max(map(len, row)) for row in grid)
     legend = ("B<block>:" if linear.masks["block"] else "") + _LEGENDS[next(iter(linear.masks))]
-    lines = [f"{legend} of each element" + (" (the first of its holders)" if layout.copies > 1 else "")]
+    lines = [f"{legend} of each element" + (" (the first of its owners)" if layout.copies > 1 else "")]
     height = layout.shape[-2] if len(layout.shape) > 2 else len(grid)
     for number, row in enumerate(grid):
         if number and number % height == 0:
@@ -48,11 +48,11 @@ def draw(layout: Layout) -> str:
     return "\n".join(lines)
 
 
-def _labels(layout: Layout, holders: list[int]) -> list[str]:
+def _labels(layout: Layout, owners: list[int]) -> list[str]:
     sizes = layout.linear.inputs
     first = next(iter(sizes.values()))
     per_block = math.prod(sizes.values()) // sizes["block"]
-    local = holders if sizes["block"] == 1 else [holder % per_block for holder in holders]
+    local = owners if sizes["block"] == 1 else [owner % per_block for owner in owners]
     if "register" in sizes:
         labels = [f"T{index // first}:{index % first}" for index in local]
     elif "row" in sizes:
@@ -62,4 +62,4 @@ def _labels(layout: Layout, holders: list[int]) -> list[str]:
         labels = [str(padded(index)) for index in local]
     if sizes["block"] == 1:
         return labels
-    return [f"B{holder // per_block}:{label}" for holder, label in zip(holders, labels, strict=True)]
+    return [f"B{owner // per_block}:{label}" for owner, label in zip(owners, labels, strict=True)]

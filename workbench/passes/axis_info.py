@@ -13,9 +13,9 @@ from typing import NamedTuple
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.types import TensorType, tensor
 from workbench.passes import control_flow
-from workbench.passes.axis_assumptions import AS_TRITON, PROVEN, Assumptions
-from workbench.passes.axis_hints import Hint, hints_in
-from workbench.passes.axis_rules import (
+from workbench.passes.axis.assumptions import AS_TRITON, PROVEN, Assumptions
+from workbench.passes.axis.hints import Hint, hints_in
+from workbench.passes.axis.rules import (
     AxisInfo,
     either,
     elementwise,

@@ -19,7 +19,7 @@ from workbench.ir import edits
 from workbench.ir.checks import check_op
 from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
-from workbench.ir.syntax import ROWS
+from workbench.ir.ops import ROWS
 from workbench.ir.syntax.translation import op_out
 from workbench.passes.registry import BUILT_IN, Pass, PassLike, find_pass
 from workbench.passes.step import Step

@@ -15,7 +15,8 @@ from workbench.arguments import as_path
 from workbench.errors import Error, Place
 from workbench.files import write_file
 from workbench.runtime import libraries
-from workbench.runtime.signature import Parameter, Signature
+from workbench.runtime.binding import bind, checked_grid
+from workbench.signature import Parameter, Signature
 
 #: Version 2 passes a descriptor's flags. A kernel that takes none is saved as 1, which more releases read.
 FORMAT_VERSIONS = (1, 2)
@@ -101,7 +102,7 @@ class CudaKernel:
 
     def launch(self, grid: Any, arguments: Sequence[Any], **options: Any) -> None:
         """Queue the kernel on `stream` (a handle), or else on the current stream of the arrays' library."""
-        signature, sizes = self.signature, self.signature.grid(grid)
+        signature, sizes = self.signature, checked_grid(self.signature, grid)
         stream = options.pop("stream", None)
         if options:
             raise signature.error(f"a launch on {self.target} has no option '{next(iter(options))}'")
@@ -116,7 +117,7 @@ class CudaKernel:
         except Error as error:
             raise signature.error(error.cause) from None
         device, stream, describe = libraries.destination(arguments, stream)
-        words = signature.bind(arguments, describe).words
+        words = bind(signature, arguments, describe).words
         if not all(sizes):
             return
         # The GPU is little-endian, so a narrow parameter is the start of its word.

@@ -6,9 +6,6 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-#: Bits of the last register of a descriptor.
-PADS_WITH_NAN, ROUNDS_TO_TF32 = 1, 4
-
 
 @dataclass(frozen=True, eq=False)
 class TensorDescriptor:

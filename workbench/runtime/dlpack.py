@@ -11,7 +11,7 @@ import sys
 from typing import Any
 
 from workbench.errors import Error
-from workbench.runtime.signature import Array
+from workbench.runtime.binding import Array
 
 #: DLPack's kinds of device. Pinned memory is the host's, and managed memory is on both sides.
 ON_THE_HOST, _ON_A_GPU = (1, 3, 11, 13), (2, 13)

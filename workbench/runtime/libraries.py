@@ -11,8 +11,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from workbench.runtime import dlpack
+from workbench.runtime.binding import Array
 from workbench.runtime.descriptor import array_of
-from workbench.runtime.signature import Array
 
 
 class Destination(NamedTuple):

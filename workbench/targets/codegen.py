@@ -16,7 +16,7 @@ from workbench import forks
 from workbench.errors import Error
 
 
-class Machine(NamedTuple):
+class TargetMachine(NamedTuple):
     """`level` is the code generator's; if `optimised`, LLVM's usual passes run before it.
 
     `options` are LLVM's command-line options. They hold for a whole process, so each set has its own child.
@@ -110,14 +110,14 @@ def _start_afresh() -> None:
 os.register_at_fork(after_in_child=_start_afresh)
 
 
-def _generate(kind: str, llvm: str, machine: Machine) -> bytes:
+def _generate(kind: str, llvm: str, machine: TargetMachine) -> bytes:
     with _lock:
         return start(machine.options).ask((kind, llvm, *machine[:-1]))
 
 
-def assembly(llvm: str, machine: Machine) -> str:
+def assembly(llvm: str, machine: TargetMachine) -> str:
     return _generate("assembly", llvm, machine).decode()
 
 
-def object_code(llvm: str, machine: Machine) -> bytes:
+def object_code(llvm: str, machine: TargetMachine) -> bytes:
     return _generate("object", llvm, machine)

@@ -16,13 +16,13 @@ from workbench.files import refuse_to_overwrite
 from workbench.ir.graph import Graph, Value
 from workbench.ir.module import Module
 from workbench.ir.types import TensorType
-from workbench.passes.allocation import check_fits, would_fit
-from workbench.passes.choose_lowerings import ops_with_a_choice
-from workbench.passes.decompose_scaled import SCALED_OPS
-from workbench.passes.insert_proxy_fences import ENGINE_READS
+from workbench.passes.decompose.decompose_scaled import SCALED_OPS
 from workbench.passes.lowering.code import Line
 from workbench.passes.lowering.entry import entry_point, signature_of
 from workbench.passes.lowering.target import Target
+from workbench.passes.memory.allocation import check_fits, would_fit
+from workbench.passes.memory.choose_lowerings import ops_with_a_choice
+from workbench.passes.memory.insert_proxy_fences import ENGINE_READS
 from workbench.passes.registry import PassLike, find_pass
 from workbench.passes.trace import Trace
 from workbench.targets import codegen, find_target, origins

@@ -111,15 +111,15 @@ def of_layouts(title: str, words: str, layouts: Sequence[Json]) -> Picture:
 def _categories(layout: Json) -> list[list[Cell]]:
     """The colour and label of each cell in the top left corner of the first slice."""
     bits = {entry["name"]: len(entry["bases"]) for entry in layout["inputs"]}
-    *outer, inner = layout["holders"] or [[]]
+    *outer, inner = layout["owners"] or [[]]
     across = log2(CELLS_ACROSS)
     rows, columns = all_sums((outer[-1] if outer else inner[across:])[:across]), all_sums(inner[:across])
 
-    def cell(holder: int) -> Cell:
+    def cell(owner: int) -> Cell:
         if "lane" in bits:
-            warp, lane = divmod(holder >> bits["register"], 1 << bits["lane"])
+            warp, lane = divmod(owner >> bits["register"], 1 << bits["lane"])
             return warp, f"w{warp} t{lane}"
-        group = holder * (layout["memory"] or {}).get("elementBytes", 1) // 16 % 8
+        group = owner * (layout["memory"] or {}).get("elementBytes", 1) // 16 % 8
         return group, str(group)
 
     return [[cell(row ^ column) for column in columns] for row in rows]

@@ -48,7 +48,7 @@ class KernelSubject(Subject):
 
     @topic
     def contents(self, value: int, type_: str, program: int, visit: int) -> Json:
-        """The number in each holder of a value's layout, as text; or a note that says why there are none."""
+        """The number in each owner of a value's layout, as text; or a note that says why there are none."""
         watched = self._kernel.module.graph.find(value)
         if not isinstance(watched, Value) or watched.type.text != type_:
             return {"note": "The kernel that ran has no value of this name and layout: go to the last pass."}

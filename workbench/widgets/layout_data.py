@@ -15,11 +15,11 @@ from workbench.layouts.gf2 import Span, combine, log2
 from workbench.layouts.hardware import BANK_BYTES, Banks, banks_of
 from workbench.layouts.layout import Layout, element_bits, layout
 from workbench.layouts.meaning import shape_text
-from workbench.passes.allocation import allocator_of, conversion_of, scratch_of
+from workbench.passes.memory.allocation import allocator_of, conversion_of, scratch_of
 from workbench.widgets.questions import Json, topic
 
-#: The script packs a holder into one 32-bit integer, and keeps a table for each row and each column.
-MOST_HOLDER_BITS, LONGEST_SIDE = 30, 1 << 22
+#: The script packs an owner into one 32-bit integer, and keeps a table for each row and each column.
+MOST_OWNER_BITS, LONGEST_SIDE = 30, 1 << 22
 #: A shared layout that names no element type is drawn as if it held these.
 USUAL_ELEMENT = "f16"
 KINDS = {
@@ -98,12 +98,12 @@ class Layouts:
 
 def layout_picture(shown: Layout, banks: Banks) -> Json:
     linear, encoding, text = shown.linear, shown.encoding, str(shown.encoding)
-    if sum(map(len, linear.masks.values())) > MOST_HOLDER_BITS or max(shown.shape, default=1) > LONGEST_SIDE:
+    if sum(map(len, linear.masks.values())) > MOST_OWNER_BITS or max(shown.shape, default=1) > LONGEST_SIDE:
         raise Error(
             f"a layout of {shape_text(shown.shape)} is too large to draw; `bases` and `owners` still answer"
         )
     if not linear.is_surjective:
-        raise Error("some elements of this layout have no holder, so it cannot be drawn")
+        raise Error("some elements of this layout have no owner, so it cannot be drawn")
     sizes = ", ".join(f"{size:,} {name}s" for name, size in reversed(shown.sizes.items()) if size > 1)
     copies = f"; each element is held {shown.copies:,} times (◥)" if shown.copies > 1 else ""
     memory = None
@@ -116,10 +116,10 @@ def layout_picture(shown: Layout, banks: Banks) -> Json:
         "text": text,
         "element": shown.element,
         "shape": shown.shape,
-        "summary": f"{shape_text(shown.shape)}: {sizes or 'one holder'}{copies}",
+        "summary": f"{shape_text(shown.shape)}: {sizes or 'one owner'}{copies}",
         "fields": [[name or "padding", value] for name, value in _FIELD.findall(text)],
         "inputs": [{"name": name, "bases": bases} for name, bases in shown.bases.items()],
-        "holders": [[linear.span.solve(bit) for bit in bits] for bits in _element_bits(linear)],
+        "owners": [[linear.span.solve(bit) for bit in bits] for bits in _element_bits(linear)],
         "copies": shown.copy_steps,
         "padding": encoding.pads if isinstance(encoding, PaddedShared) else [],
         "memory": memory,
@@ -162,15 +162,15 @@ def leaves(source: LinearLayout, destination: LinearLayout, within: Sequence[str
         return None
     had = [mask for name in within for mask in source.masks[name]]
     everything = Span([*had, *(1 << bit for bit in range(source.output_bits))])
-    # For each bit of a holder afterwards: what it asks for, less what the same bit offered before.
+    # For each bit of an owner afterwards: what it asks for, less what the same bit offered before.
     wants = [
         mask ^ (0 if name in within else source.masks[name][bit])
         for name, masks in destination.masks.items()
         for bit, mask in enumerate(masks)
     ]
 
-    def lacks(holder: int | None) -> int:
-        return (everything.solve(combine(wants, holder or 0)) or 0) >> len(had)
+    def lacks(owner: int | None) -> int:
+        return (everything.solve(combine(wants, owner or 0)) or 0) >> len(had)
 
     if any(map(lacks, destination.span.kernel)):
         return None

@@ -6,9 +6,9 @@ from collections import defaultdict
 
 from workbench.ir.graph import Graph
 from workbench.ir.module import Module
-from workbench.passes.allocation import allocator_of
-from workbench.passes.allocation.allocators import follow
-from workbench.passes.allocation.buffers import OFFSET, SIZE, TOTAL
+from workbench.passes.memory.allocation import allocator_of
+from workbench.passes.memory.allocation.allocators import follow
+from workbench.passes.memory.allocation.buffers import OFFSET, SIZE, TOTAL
 from workbench.passes.step import Step
 from workbench.passes.trace import PassRecord
 from workbench.widgets.paths import file_name

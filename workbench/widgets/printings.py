@@ -114,7 +114,7 @@ class Change:
         self.diff = Diff(self.before.outline, after.outline) if self.before else None
 
     def listing(self, two_sided: bool = False) -> Json:
-        """As a weave of one step. Removed rows carry no description: their ids mean nothing afterwards.
+        """As a listing of one step. Removed rows carry no description: their ids mean nothing afterwards.
 
         If `two_sided`, it also has the earlier side's aliases, and its spelling of each unchanged row.
         """

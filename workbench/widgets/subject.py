@@ -19,6 +19,7 @@ from workbench.passes.registry import BUILT_IN
 from workbench.passes.trace import PassRecord, Trace
 from workbench.widgets import stories
 from workbench.widgets.layout_data import Layouts
+from workbench.widgets.listing import MergedListing
 from workbench.widgets.memory_map import ALLOCATE, memory_map, unrecorded_map
 from workbench.widgets.paths import file_name
 from workbench.widgets.propagation import propagation
@@ -27,7 +28,6 @@ from workbench.widgets.regions import regions
 from workbench.widgets.sources import by_file_name, kernel_sources, source_files
 from workbench.widgets.steps import describe_steps
 from workbench.widgets.tables import defined_by
-from workbench.widgets.weave import Weave
 
 #: A listing with nothing in it. See snapshot.js for how the front end reads one.
 EMPTY_LISTING: Json = {
@@ -204,18 +204,18 @@ class Subject:
             # The pass returned a module of its own making, so only the texts can be compared.
             change = Change(Printing(record.before), Printing(record.after))
             return EMPTY_LISTING | change.listing() | describe_steps(record.steps)
-        weave = Weave(before.copy() if edited else before)
+        listing = MergedListing(before.copy() if edited else before)
         for step in record.steps:
-            weave.take(step.edits)
+            listing.take(step.edits)
         return EMPTY_LISTING | {
             **describe_steps(record.steps),
-            "propagation": propagation(record, weave.tables.encodings),
-            "stories": stories.stories(record.steps, weave.graph),
+            "propagation": propagation(record, listing.tables.encodings),
+            "stories": stories.stories(record.steps, listing.graph),
             "memory": memory_map(record) if record.name == ALLOCATE else None,
-            "movements": self.layouts.movements(weave.graph),
-            "faults": _faults(record.error, weave.graph) if record.error else [],
-            "rows": weave.rows(),
-            **weave.tables.as_json(),
+            "movements": self.layouts.movements(listing.graph),
+            "faults": _faults(record.error, listing.graph) if record.error else [],
+            "rows": listing.rows(),
+            **listing.tables.as_json(),
         }
 
     @topic

@@ -9,7 +9,7 @@ from typing import Any
 import workbench as wb
 from workbench.course.exercise import Wrong, answered, expect
 from workbench.course.experiments import try_on_cpu
-from workbench.passes.allocation.buffers import OFFSET, TOTAL
+from workbench.passes.memory.allocation.buffers import OFFSET, TOTAL
 
 #: Size, start and end.
 Buffer = tuple[int, int, int]

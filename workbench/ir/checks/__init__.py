@@ -9,12 +9,13 @@ from workbench.errors import Error
 from workbench.ir.checks import memory, tensors  # noqa: F401  (they fill OWN_CHECKS)
 from workbench.ir.checks.demands import OWN_CHECKS, axis_of, ends
 from workbench.ir.checks.dominance import check_dominance, check_uses
-from workbench.ir.checks.machine import Machine, check_value_types
 from workbench.ir.checks.regions import check_calls, check_neighbours
 from workbench.ir.checks.signatures import check_outline, check_types
+from workbench.ir.checks.threads import Threads, check_value_types
 from workbench.ir.graph import Graph, Op
-from workbench.ir.syntax import ROWS, row_of, upstream
-from workbench.ir.syntax.memo import Memo
+from workbench.ir.ops import ROWS, row_of
+from workbench.ir.syntax import upstream
+from workbench.ir.text.memo import Memo
 from workbench.ir.types import TensorType
 
 _LEADING_NUMBER = re.compile(r"^(?:dense<)?-?\d[\w.+-]*>? ")
@@ -34,9 +35,9 @@ def check_op(op: Op) -> None:
 def check_graph(graph: Graph) -> bool:
     """Check everything. Tells whether the graph has ops that only MLIR can check."""
     calls, neighbourly, has_foreign = [], [], False
-    pending: list[tuple[Op | None, Machine]] = [(graph.root, Machine())]
+    pending: list[tuple[Op | None, Threads]] = [(graph.root, Threads())]
     while pending:
-        op, machine = pending.pop()
+        op, threads = pending.pop()
         while op is not None:
             name = op._name
             attrs: Iterable[object] = op._attrs.items()
@@ -45,7 +46,7 @@ def check_graph(graph: Graph) -> bool:
             # Most ops are like one that has passed already, but for which values they use.
             likeness = (
                 name,
-                machine,
+                threads,
                 *attrs,
                 *[value._type for value in op._operands],
                 len(op._regions),
@@ -53,7 +54,7 @@ def check_graph(graph: Graph) -> bool:
                 *[value._type for value in op._results],
             )
             if likeness not in _passed:
-                _check_alone(op, machine)
+                _check_alone(op, threads)
                 _passed[likeness] = True
             if name in _NEIGHBOURLY or op._successors:
                 neighbourly.append(op)
@@ -62,8 +63,8 @@ def check_graph(graph: Graph) -> bool:
             if name not in ROWS or (name.startswith("llvm.") and name != "llvm.intr.assume"):
                 has_foreign |= upstream.is_upstream(name)
             if op._regions:
-                pending.append((op._next, machine))
-                pending += _inside(op, machine)
+                pending.append((op._next, threads))
+                pending += _inside(op, threads)
                 break
             op = op._next
     for op in neighbourly:
@@ -75,10 +76,10 @@ def check_graph(graph: Graph) -> bool:
 
 def check_runnable(graph: Graph) -> None:
     """What Triton lets through in a file, though it has no meaning. Lowering asks for this as well."""
-    pending = [(graph.root, Machine(graph.num_warps, graph.warp_size, graph.num_ctas))]
+    pending = [(graph.root, Threads(graph.num_warps, graph.warp_size, graph.num_ctas))]
     while pending:
-        op, machine = pending.pop()
-        check_value_types(op, machine)
+        op, threads = pending.pop()
+        check_value_types(op, threads)
         for value in (*op._results, *op._operands):
             if isinstance(value._type, TensorType) and value._type.encoding is None:
                 raise op.error(f"cannot run, since {value!r} has no encoding")
@@ -87,17 +88,17 @@ def check_runnable(graph: Graph) -> None:
         if op._name == "tt.splat" and isinstance(op._operands[0]._type, TensorType):
             raise op.error("needs a scalar")
         for index, region in enumerate(op._regions):
-            inside = machine.inside(op, index)
+            inside = threads.inside(op, index)
             pending += [(inner, inside) for block in region for inner in reversed(block.ops)]
 
 
-def _check_alone(op: Op, machine: Machine) -> None:
+def _check_alone(op: Op, threads: Threads) -> None:
     row = row_of(op)
     if not row.known:
         return
     check_types(op, row, check_outline(op, row))
     if op._name.startswith(("tt.", "ttg.", "ttng.")):
-        check_value_types(op, machine)
+        check_value_types(op, threads)
     try:
         for check in OWN_CHECKS.get(op._name, ()):
             check(op)
@@ -107,9 +108,9 @@ def _check_alone(op: Op, machine: Machine) -> None:
         raise
 
 
-def _inside(op: Op, machine: Machine) -> list[tuple[Op | None, Machine]]:
+def _inside(op: Op, threads: Threads) -> list[tuple[Op | None, Threads]]:
     starts = [
-        (block._first, machine.inside(op, index))
+        (block._first, threads.inside(op, index))
         for index, region in enumerate(op._regions)
         for block in region
     ]

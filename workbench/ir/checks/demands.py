@@ -78,7 +78,7 @@ def demand_layout(
     wanted = infer(given.encoding)
     if wanted is None:
         raise op.error(f"cannot work on {given} without moving data between threads")
-    if wanted != type_.encoding and _holders(wanted, type_.shape) != _holders(type_.encoding, type_.shape):
+    if wanted != type_.encoding and _owners(wanted, type_.shape) != _owners(type_.encoding, type_.shape):
         raise op.error(f"moves no data between threads, so {type_} should have the encoding {wanted}")
 
 
@@ -86,6 +86,6 @@ def shape_text(shape: Sequence[int]) -> str:
     return "x".join(map(str, shape)) or "()"
 
 
-def _holders(encoding: Encoding, shape: Sequence[int]) -> dict[str, object]:
+def _owners(encoding: Encoding, shape: Sequence[int]) -> dict[str, object]:
     masks = linear_layout(encoding, shape).masks
     return {name: set(each) - {0} if name == "register" else each for name, each in masks.items()}

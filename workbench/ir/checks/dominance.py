@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from workbench.errors import Error, Note
 from workbench.ir.graph import Block, Op, Value
-from workbench.ir.syntax import row_of
+from workbench.ir.ops import row_of
 
 
 class Dominators:

@@ -7,7 +7,7 @@ from typing import Any
 from workbench.ir import types
 from workbench.ir.checks.demands import checks, demand, demand_element, demand_shape, ends, type_of
 from workbench.ir.graph import Op
-from workbench.ir.syntax import row_of
+from workbench.ir.ops import row_of
 from workbench.ir.types import TensorDescType
 from workbench.layouts import DotOperand, rank_of
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from workbench.errors import Note
 from workbench.ir.checks.demands import demand, demand_types
 from workbench.ir.graph import Block, Op, Value
-from workbench.ir.syntax import Row, function_type, row_of
-from workbench.ir.syntax.terms import parse_dictionaries
-from workbench.ir.syntax.texts import symbol_text
+from workbench.ir.ops import Row, function_type, row_of
+from workbench.ir.text.terms import parse_dictionaries
+from workbench.ir.text.texts import symbol_text
 from workbench.ir.types import Type, element_of
 
 

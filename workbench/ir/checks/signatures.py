@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from workbench.ir.graph import Op
-from workbench.ir.syntax import Row
-from workbench.ir.syntax.rows import Slot
+from workbench.ir.ops import Row
+from workbench.ir.ops.row import Slot
 from workbench.ir.types import TensorType, Type
 
 Types = Mapping[str, Sequence[Type]]

@@ -17,7 +17,7 @@ from workbench.ir.checks.demands import (
     type_of,
 )
 from workbench.ir.graph import Op
-from workbench.ir.syntax import enum_name
+from workbench.ir.ops import enum_name
 from workbench.ir.syntax.formats import constant_type
 from workbench.ir.types import PointerType, ScalarType, TensorType, bit_width, element_of
 from workbench.layouts import Blocked, DotOperand, inference, linear_layout

@@ -9,13 +9,13 @@ from types import MappingProxyType
 
 from workbench.collector import collector_paused
 from workbench.errors import Error, Place
-from workbench.ir import attributes
+from workbench.ir import attributes, releases
 from workbench.ir.graph import Block, Graph, Op
-from workbench.ir.syntax import releases, source, translation
+from workbench.ir.syntax import source, translation
 from workbench.ir.syntax.locations import FLAT, Locations
 from workbench.ir.syntax.notes import Syntax
 from workbench.ir.syntax.reader import Reader
-from workbench.ir.syntax.scanner import SUFFIX_ID, token
+from workbench.ir.text.scanner import SUFFIX_ID, token
 from workbench.ir.types import TensorType
 from workbench.layouts import Distributed, linear_layout
 

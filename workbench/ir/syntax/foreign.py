@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING
 
 from workbench.ir import attributes
 from workbench.ir.graph import Graph
+from workbench.ir.ops import UNKNOWN
 from workbench.ir.syntax import upstream
 from workbench.ir.syntax.notes import Syntax
-from workbench.ir.syntax.scanner import STRING, SUFFIX_ID
 from workbench.ir.syntax.source import Section
 from workbench.ir.syntax.statement import Statement
-from workbench.ir.syntax.table import UNKNOWN
-from workbench.ir.syntax.terms import TermReader
 from workbench.ir.syntax.upstream import is_upstream as is_upstream
+from workbench.ir.text.scanner import STRING, SUFFIX_ID
+from workbench.ir.text.terms import TermReader
 from workbench.ir.types import Type
 
 if TYPE_CHECKING:

@@ -21,11 +21,11 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from workbench.ir import types
-from workbench.ir.syntax.releases import span
-from workbench.ir.syntax.rows import RESULT_SEGMENTS, SEGMENTS, Row, Slot
-from workbench.ir.syntax.scanner import token
+from workbench.ir.ops.row import RESULT_SEGMENTS, SEGMENTS, Row, Slot
+from workbench.ir.releases import span
 from workbench.ir.syntax.statement import Printing, Statement, Unfit
-from workbench.ir.syntax.terms import parse_type
+from workbench.ir.text.scanner import token
+from workbench.ir.text.terms import parse_type
 
 if TYPE_CHECKING:
     from workbench.ir.syntax.reader import Reader

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from workbench.ir.syntax.notes import Syntax
-from workbench.ir.syntax.scanner import MAX_NESTING, STRING, SUFFIX_ID, Scanner, token
-from workbench.ir.syntax.terms import TermReader
+from workbench.ir.text.scanner import MAX_NESTING, STRING, SUFFIX_ID, Scanner, token
+from workbench.ir.text.terms import TermReader
 
 _LEAF = (
     rf"(?:#{SUFFIX_ID}|unknown|{STRING}"

@@ -8,16 +8,16 @@ from itertools import groupby
 from typing import NamedTuple
 
 from workbench.ir.graph import Block, Graph, Op, Value
+from workbench.ir.ops import ROWS
+from workbench.ir.ops.row import RESULT_SEGMENTS, SEGMENTS, STRUCTURED
 from workbench.ir.syntax import foreign, translation
 from workbench.ir.syntax.formats import forms_of
 from workbench.ir.syntax.names import Names
 from workbench.ir.syntax.notes import Syntax
-from workbench.ir.syntax.rows import RESULT_SEGMENTS, SEGMENTS
 from workbench.ir.syntax.spelling import Spelling
 from workbench.ir.syntax.statement import Printing, Unfit
-from workbench.ir.syntax.structured import Outline, Region, Structure
-from workbench.ir.syntax.table import ROWS
-from workbench.ir.syntax.texts import array_text, dictionary_text, function_type_text, joined
+from workbench.ir.syntax.structured import STRUCTURES, Outline, Region
+from workbench.ir.text.texts import array_text, dictionary_text, function_type_text, joined
 from workbench.ir.types import Type
 
 #: While a line is built for a view, each name is wrapped in these, with the id of its value.
@@ -180,8 +180,8 @@ class Printer:
             return [self._foreign(op)]
         printing = Printing(self, op, row, operands, attrs)
         name = name.removeprefix("builtin.") if name == "builtin.module" else name
-        if isinstance(row.form, Structure):
-            head, *rest = row.form.write(printing)
+        if row.form is STRUCTURED:
+            head, *rest = STRUCTURES[row.name].write(printing)
             return [f"{name}{head}", *rest]
         forms = forms_of(row)
         form = next((form for form in forms if self.release in form.releases), forms[0])

@@ -10,19 +10,20 @@ from typing import Any
 
 from workbench.errors import Error, Place
 from workbench.ir.graph import Block, Graph, Op, Value, own
-from workbench.ir.syntax import foreign, literals, translation
+from workbench.ir.ops import ROWS, UNKNOWN
+from workbench.ir.ops.row import RESULT_SEGMENTS, STRUCTURED
+from workbench.ir.syntax import foreign, translation
 from workbench.ir.syntax.formats import forms_of
 from workbench.ir.syntax.locations import FLAT, read_location
-from workbench.ir.syntax.memo import Memo
-from workbench.ir.syntax.rows import RESULT_SEGMENTS
-from workbench.ir.syntax.scanner import BARE_ID, MAX_NESTING, STRING, SUFFIX_ID, Mismatch, token
 from workbench.ir.syntax.scopes import Labels, Values
 from workbench.ir.syntax.source import Section
 from workbench.ir.syntax.statement import Argument, Statement
-from workbench.ir.syntax.structured import Reading, Structure
-from workbench.ir.syntax.table import ROWS, UNKNOWN
+from workbench.ir.syntax.structured import STRUCTURES, Reading
 from workbench.ir.syntax.templates import Template, template_of
-from workbench.ir.syntax.terms import TermReader
+from workbench.ir.text import literals
+from workbench.ir.text.memo import Memo
+from workbench.ir.text.scanner import BARE_ID, MAX_NESTING, STRING, SUFFIX_ID, Mismatch, token
+from workbench.ir.text.terms import TermReader
 from workbench.ir.types import I1, TensorType, element_of
 
 VALUE = re.compile(rf"%({SUFFIX_ID}(?:#[0-9]+)?)")
@@ -290,8 +291,8 @@ class Reader(TermReader):
         statement = Statement(name, row)
         if written[2]:
             yield from self.generic(statement, written.start())
-        elif isinstance(row.form, Structure):
-            yield from row.form.read(self, statement)
+        elif row.form is STRUCTURED:
+            yield from STRUCTURES[row.name].read(self, statement)
         elif row.form is not None:
             statement = self._custom(statement)
         else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from workbench.ir import types
 from workbench.ir.graph import Block, Graph, Value
-from workbench.ir.syntax.scanner import Scanner
+from workbench.ir.text.scanner import Scanner
 from workbench.ir.types import Type
 
 _UNKNOWN = types.named("!workbench.undefined")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.errors import Error, Note, Place
-from workbench.ir.syntax.scanner import STRING
+from workbench.ir.text.scanner import STRING
 from workbench.reading import check_size
 
 #: On a line of its own, with any language; or stuck to the start or the end of a line of IR.

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from workbench.errors import Error
 from workbench.ir.syntax.locations import REFERENCE
 from workbench.ir.syntax.notes import Syntax
-from workbench.ir.syntax.scanner import STRING, Scanner
-from workbench.ir.syntax.terms import ADDRESS_SPACES, LAYOUT
-from workbench.ir.syntax.texts import old_name
+from workbench.ir.text.scanner import STRING, Scanner
+from workbench.ir.text.terms import ADDRESS_SPACES, LAYOUT
+from workbench.ir.text.texts import old_name
 from workbench.ir.types import SHARED_MEMORY
 from workbench.layouts import Encoding, parse_encoding
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.ir.graph import Block, Op, Value
-from workbench.ir.syntax.rows import Row
+from workbench.ir.ops.row import Row
 from workbench.ir.types import Type
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
+from workbench.ir.ops.row import SEGMENTS
 from workbench.ir.syntax import translation
-from workbench.ir.syntax.rows import SEGMENTS
 from workbench.ir.syntax.statement import Statement
-from workbench.ir.syntax.texts import array_text
+from workbench.ir.text.texts import array_text
 from workbench.ir.types import Type
 
 if TYPE_CHECKING:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from workbench.ir import attributes, types
 from workbench.ir.graph import Graph, Op, Value
-from workbench.ir.syntax.kinds import ATTRIBUTE_KINDS
-from workbench.ir.syntax.releases import span
-from workbench.ir.syntax.rows import SEGMENTS, Row
-from workbench.ir.syntax.table import ROWS, UNKNOWN
-from workbench.ir.syntax.texts import array_text, old_name, renamed
+from workbench.ir.ops import ROWS, UNKNOWN
+from workbench.ir.ops.kinds import ATTRIBUTE_KINDS
+from workbench.ir.ops.row import SEGMENTS, Row
+from workbench.ir.releases import span
+from workbench.ir.text.texts import array_text, old_name, renamed
 
 CDNA = frozenset({"hip:gfx908", "hip:gfx90a", "hip:gfx942", "hip:gfx950"})
 

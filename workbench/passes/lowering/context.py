@@ -11,13 +11,13 @@ from typing import Any
 
 from workbench.errors import Error, Place
 from workbench.ir.graph import Block, Graph, Op, Value
-from workbench.passes.access_widths import Axes
-from workbench.passes.allocation import scratch_of
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.guards import guard
-from workbench.passes.lowering.spread import Spread, spread_over
 from workbench.passes.lowering.target import Target
+from workbench.passes.memory.allocation import scratch_of
+from workbench.passes.plans.registers import ThreadLayout, layout_over
+from workbench.passes.plans.widths import Axes
 from workbench.passes.step import Step
 
 Rule = Callable[["Lowering", Op], None]
@@ -130,23 +130,23 @@ class Lowering:
     def lane(self) -> Reg:
         return self.b.and_(self.thread, self.warp_size - 1)
 
-    def spread(self, value: Value) -> Spread:
-        return spread_over(value.type, self.warp_size, self.num_warps)
+    def layout(self, value: Value) -> ThreadLayout:
+        return layout_over(value.type, self.warp_size, self.num_warps)
 
-    def indices(self, spread: Spread, of: Callable[[int], int] = int) -> list[Reg]:
+    def indices(self, layout: ThreadLayout, of: Callable[[int], int] = int) -> list[Reg]:
         """For each register, the number of its element, or any linear function `of` that number."""
-        start = self.b.linear([of(basis) for basis in spread.thread], self.thread)
-        return [self.b.xor(start, of(element)) for element in spread.elements]
+        start = self.b.linear([of(basis) for basis in layout.thread], self.thread)
+        return [self.b.xor(start, of(element)) for element in layout.elements]
 
-    def coordinates(self, spread: Spread, dim: int) -> list[Reg]:
+    def coordinates(self, layout: ThreadLayout, dim: int) -> list[Reg]:
         """For each register, its element's coordinate along a dimension."""
-        bits, shift = spread.bits(dim), spread.shift(dim)
-        return self.indices(spread, lambda element: (element & bits) >> shift)
+        bits, shift = layout.bits(dim), layout.shift(dim)
+        return self.indices(layout, lambda element: (element & bits) >> shift)
 
     def indexed_elements(self, indices: Value, shape: Sequence[int], axis: int) -> list[Reg]:
         """For each register, the element of `shape` at its coordinates, but at its value along `axis`."""
-        b, spread = self.b, self.spread(indices)
-        starts = self.indices(spread, lambda element: spread.in_shape(element, shape, axis))
+        b, layout = self.b, self.layout(indices)
+        starts = self.indices(layout, lambda element: layout.in_shape(element, shape, axis))
         stride = math.prod(shape[axis + 1 :])
         within = [b.and_(b.resize(index, "i32"), shape[axis] - 1) for index in self[indices]]
         return [b.add(start, b.mul(index, stride)) for start, index in zip(starts, within, strict=True)]
@@ -155,9 +155,9 @@ class Lowering:
         """The mask of the threads whose id has none of these bits."""
         return self.b.compare("eq", self.b.and_(self.thread, thread_bits), 0) if thread_bits else None
 
-    def owns(self, spread: Spread) -> Reg | None:
+    def owns(self, layout: ThreadLayout) -> Reg | None:
         """The mask of the threads that act on a value's elements, so that each is acted on once."""
-        return self.none_of(spread.copy_bits)
+        return self.none_of(layout.copy_bits)
 
     # Shared memory and shuffles
 

@@ -134,7 +134,7 @@ def map_elements(cx: Lowering, op: Op) -> None:
     """The region is emitted once for each pack of registers."""
     pack = op.attr("pack")
     results: list[list[Reg]] = [[] for _ in op.results]
-    for start in range(0, cx.spread(op.result).count, pack):
+    for start in range(0, cx.layout(op.result).count, pack):
         inputs = [register for value in op.operands for register in cx[value][start : start + pack]]
         if len(inputs) != len(op.body.arguments):
             raise op.error(f"takes {pack} elements at a time, but a thread has fewer")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from workbench.ir.graph import Op, Value
 from workbench.ir.types import F64, ScalarType, element_of
+from workbench.passes.lowering.arithmetic.floats import convert
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering, lowers
-from workbench.passes.lowering.floats import convert
 
 
 def _printable(cx: Lowering, value: Value, *, in_hex: bool, is_signed: bool) -> tuple[str, list[Reg]]:
@@ -25,7 +25,7 @@ def _printable(cx: Lowering, value: Value, *, in_hex: bool, is_signed: bool) -> 
 
 @lowers("tt.print")
 def print_(cx: Lowering, op: Op) -> None:
-    """Each element's first holder prints one line, with the program's id and the element's index."""
+    """Each element's first owner prints one line, with the program's id and the element's index."""
     b, prefix = cx.b, op.attr("prefix").replace("%", "%%")
     program = [cx.target.program_id(b, axis) for axis in range(3)]
     if not op.operands:
@@ -35,14 +35,14 @@ def print_(cx: Lowering, op: Op) -> None:
     if len(signs) != len(op.operands):
         raise op.error(f"has {len(op.operands)} operands, but {len(signs)} entries in isSigned")
     for position, (value, is_signed) in enumerate(zip(op.operands, signs, strict=True)):
-        spread = cx.spread(value)
+        layout = cx.layout(value)
         conversion, registers = _printable(cx, value, in_hex=op.attr("hex"), is_signed=bool(is_signed))
-        index = ", ".join(f"%{len(str(size))}u" for size in spread.shape)
+        index = ", ".join(f"%{len(str(size))}u" for size in layout.shape)
         which = f"(operand {position}) " if len(op.operands) > 1 else ""
         line = f"pid (%u, %u, %u) idx ({index}){prefix}{which}{conversion}"
-        coordinates = [cx.coordinates(spread, dim) for dim in range(len(spread.shape))]
-        with b.when(cx.owns(spread)):
-            for at in spread.distinct:
+        coordinates = [cx.coordinates(layout, dim) for dim in range(len(layout.shape))]
+        with b.when(cx.owns(layout)):
+            for at in layout.distinct:
                 cx.target.print(b, line, [*program, *(along[at] for along in coordinates), registers[at]])
 
 
@@ -53,5 +53,5 @@ def assert_(cx: Lowering, op: Op) -> None:
     if holds := b.all_of(*dict.fromkeys(cx[condition])):
         with b.when(b.not_(holds)):
             cx.target.fail(b, op.attr("message"))
-    if cx.spread(condition).shape:
+    if cx.layout(condition).shape:
         cx.target.barrier(b)

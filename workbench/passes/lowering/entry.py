@@ -10,18 +10,17 @@ from itertools import takewhile
 from workbench.errors import Error, Place
 from workbench.ir.attributes import decode
 from workbench.ir.graph import Graph, Op, Value
-from workbench.ir.syntax import argument_attrs, writes
+from workbench.ir.ops import argument_attrs, writes
 from workbench.ir.types import TOKEN, PointerType, ScalarType, TensorDescType, TensorType, Type, element_of
 from workbench.passes import control_flow
-from workbench.passes.allocation.sizes import is_shared
+from workbench.passes.lowering.arithmetic.integers import offset_address
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.control import note_divisibility
-from workbench.passes.lowering.integers import offset_address
-from workbench.passes.lowering.spread import bytes_of, register_type
 from workbench.passes.lowering.target import Hints
-from workbench.runtime.descriptor import PADS_WITH_NAN, ROUNDS_TO_TF32
-from workbench.runtime.signature import Parameter, Signature
+from workbench.passes.memory.allocation.sizes import is_shared
+from workbench.passes.plans.registers import bytes_of, register_type
+from workbench.signature import PADS_WITH_NAN, ROUNDS_TO_TF32, Parameter, Signature
 
 
 def entry_point(graph: Graph, name: str = "") -> Op:
@@ -118,7 +117,7 @@ def receive(cx: Lowering, value: Value, parameter: Parameter, registers: list[Re
     b = cx.b
     if parameter.kind == "tensor":
         type_, size = register_type(value.type), bytes_of(value.type)
-        addresses = [offset_address(b, registers[0], index, size) for index in cx.indices(cx.spread(value))]
+        addresses = [offset_address(b, registers[0], index, size) for index in cx.indices(cx.layout(value))]
         zero = cx.to_memory([b.const(0, type_)])
         return cx.from_memory(
             [cx.target.load_global(b, at, zero, None, Hints())[0] for at in addresses], type_
@@ -130,7 +129,7 @@ def receive(cx: Lowering, value: Value, parameter: Parameter, registers: list[Re
         return registers[:1]
     if parameter.has_flags:
         registers[-1].may &= PADS_WITH_NAN | ROUNDS_TO_TF32
-    # A view has no twist: see `shared`.
+    # A view has no slice offset: see `shared`.
     return [*registers, b.i32(0)] if is_shared(value.type) else registers
 
 

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from workbench.ir.graph import Op
-from workbench.passes.axis_assumptions import SIGNED_DIVISIONS
+from workbench.passes.axis.assumptions import SIGNED_DIVISIONS
 from workbench.passes.lowering.code import WIDTHS
 
 if TYPE_CHECKING:

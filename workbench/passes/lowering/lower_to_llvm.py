@@ -14,6 +14,7 @@ from workbench.ir.checks import check_runnable
 from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
 from workbench.passes.control_flow import expansion
+from workbench.passes.lowering import debugging  # noqa: F401 (it adds its rules)
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import Line, Program, Reg, code_by_op
 from workbench.passes.lowering.context import Lowering
@@ -24,31 +25,14 @@ from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
 
 #: The modules that hold rules. Importing one adds its rules to the table.
-FAMILIES = (
-    "amd",
-    "async_copies",
-    "atomics",
-    "constants",
-    "conversions",
-    "data_mover",
-    "debugging",
-    "float_arithmetic",
-    "floats",
-    "descriptors",
-    "gather",
-    "global_memory",
-    "histogram",
-    "inline_assembly",
-    "integers",
-    "maths.rules",
-    "matrix",
-    "reduce",
-    "scan",
-    "shapes",
-    "shared",
-)
-for family in FAMILIES:
-    importlib.import_module(f"{__package__}.{family}")
+FAMILIES = {
+    "arithmetic": "constants float_arithmetic floats inline_assembly integers maths.rules",
+    "memory": "amd async_copies atomics data_mover descriptors global_memory shared",
+    "tensors": "conversions gather histogram matrix reduce scan shapes",
+}
+for family, names in FAMILIES.items():
+    for name in names.split():
+        importlib.import_module(f"{__package__}.{family}.{name}")
 
 #: A callee is emitted at each call, so a few functions can stand for any number of ops.
 MOST_REPEATED_OPS, DEEPEST_NEST = 250_000, 10_000

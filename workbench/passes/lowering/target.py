@@ -13,16 +13,16 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from workbench.passes.access_widths import Axes, axes_of
 from workbench.passes.lowering.builder import Builder, vector_of
 from workbench.passes.lowering.code import WIDTHS, Line, Program, Reg
+from workbench.passes.plans.widths import Axes, axes_of
 
 if TYPE_CHECKING:
     from workbench.ir.graph import Graph, Op
     from workbench.passes.lowering.context import Lowering, Rule
-    from workbench.passes.lowering.descriptors import Descriptor
-    from workbench.passes.lowering.matrix import MatrixInstruction
-    from workbench.runtime.signature import Signature
+    from workbench.passes.lowering.memory.descriptors import Descriptor
+    from workbench.passes.lowering.tensors.matrix import MatrixInstruction
+    from workbench.signature import Signature
 
 _ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
 #: A lane's registers for matrix instructions: of a factor, by tile and step along k; of the total, by tile.

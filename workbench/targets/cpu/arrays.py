@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.errors import Error
+from workbench.number_types import dtype_named
 from workbench.runtime import dlpack
-from workbench.runtime.signature import Array, dtype_named
+from workbench.runtime.binding import Array
 
 
 def as_numpy(argument: Any) -> np.ndarray:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.runtime.signature import Array, Signature
+from workbench.runtime.binding import Array
+from workbench.signature import Signature
 from workbench.targets.cpu.arrays import footprint
 from workbench.targets.cpu.machine import races, state
 from workbench.targets.cpu.machine.state import TAG_SHIFT, TAGS, Machine

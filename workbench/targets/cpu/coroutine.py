@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
-from workbench.ir.syntax import row_of
+from workbench.ir.ops import row_of
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Jump, Program, Reg
 from workbench.passes.lowering.context import Lowering

@@ -10,7 +10,7 @@ from workbench.errors import Error, Note
 from workbench.ir.graph import Graph
 from workbench.ir.syntax import Syntax
 from workbench.ir.syntax.translation import CDNA
-from workbench.passes.triton_progress import has_tritons_barriers
+from workbench.passes.memory.triton_progress import has_tritons_barriers
 from workbench.targets.cpu.arrays import footprint
 from workbench.targets.cpu.core import SCRATCH_TAG, Core, tensor_memory_start
 from workbench.targets.cpu.machine import chip_memory, global_races, races, state
@@ -231,7 +231,7 @@ def _copies_to(machine: Machine, start: int, end: int) -> Iterator[int]:
     for flight in map(machine.flights.__getitem__, range(machine.flight_count)):
         if (tile := flight.tile).address:
             runs = flight.base + (
-                (as_array(tile.runs.address, tile.run_count, np.int32) ^ flight.twist) & -tile.run
+                (as_array(tile.runs.address, tile.run_count, np.int32) ^ flight.slice_offset) & -tile.run
             )
             if np.any((runs < end) & (start < runs + tile.run)):
                 yield flight.site

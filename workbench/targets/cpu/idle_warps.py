@@ -9,16 +9,16 @@ from __future__ import annotations
 from collections import defaultdict
 
 from workbench.ir.graph import Graph, Op, Value
-from workbench.ir.syntax import row_of
+from workbench.ir.ops import row_of
 from workbench.ir.types import TensorType
-from workbench.passes.allocation import OFFSET
 from workbench.passes.axis_info import flows_with_calls
 from workbench.passes.control_flow import FORWARDING_OPS, callee_of
-from workbench.passes.lowering.spread import spread_of
+from workbench.passes.memory.allocation import OFFSET
+from workbench.passes.plans.registers import thread_layout_of
 
 LOADS = ("tt.load", "amdg.buffer_load")
 #: Of the threads that hold an element, only the first takes part in these.
-_BY_FIRST_HOLDER = (
+_BY_FIRST_OWNER = (
     *("tt.store", "tt.atomic_rmw", "tt.atomic_cas", "tt.atomic_store", "tt.print", "tt.histogram"),
     *("amdg.buffer_store", "amdg.buffer_atomic_rmw", "amdg.buffer_atomic_cas"),
     *("ttg.local_alloc", "ttg.local_store", "ttg.convert_layout", "tt.reduce"),
@@ -51,7 +51,7 @@ def idle_bits(graph: Graph) -> dict[Value, int]:
         elif op.successors or not (
             op.name in (*FORWARDING_OPS, "scf.if", "tt.func") or row_of(op).terminator
         ):
-            takes_part = _copy_bits(op) if op.name in _BY_FIRST_HOLDER else 0
+            takes_part = _copy_bits(op) if op.name in _BY_FIRST_OWNER else 0
             for value in op.operands if not op.successors else deciding:
                 idle[value] &= takes_part
             # All warps must reach an op that has a barrier in it.
@@ -80,4 +80,4 @@ def _stays_in_warp(op: Op) -> bool:
 def _copy_bits(op: Op) -> int:
     """Those of its first tensor; every thread holds a scalar."""
     tensors = (value.type for value in op.operands if isinstance(value.type, TensorType))
-    return spread_of(first).copy_bits if (first := next(tensors, None)) else _ALL
+    return thread_layout_of(first).copy_bits if (first := next(tensors, None)) else _ALL

@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.errors import Error, Note
+from workbench.runtime.binding import Array, bind, checked_grid
 from workbench.runtime.descriptor import array_of
-from workbench.runtime.signature import Array, Signature
+from workbench.signature import Signature
 from workbench.targets import codegen
 from workbench.targets.cpu import arrays, faults, linking
 from workbench.targets.cpu.core import FIRST_TAG, Core, Reachable, tagged
@@ -67,12 +68,12 @@ class Launcher:
         self, grid: Any, arguments: Sequence[Any], others: Sequence[Any], races: Any = None, cores: Any = None
     ) -> Job:
         signature, checks = self.signature, bool(self.plan.races if races is None else races)
-        sizes = signature.grid(grid)
+        sizes = checked_grid(signature, grid)
         if math.prod(sizes) > _MOST_PROGRAMS:
             raise signature.error(f"the grid {sizes} has too many programs to count")
         if cores is not None and not (isinstance(cores, int) and 1 <= cores <= MOST_RESIDENT):
             raise signature.error(f"cores must be a number from 1 to {MOST_RESIDENT}, not {cores!r}")
-        words, bound = signature.bind(arguments, arrays.describe)
+        words, bound = bind(signature, arguments, arrays.describe)
         for tag, position in enumerate(bound, FIRST_TAG):
             words[position] = tagged(words[position], tag)
         known = [Reachable(f"the argument {parameter.name}", array) for parameter, array in bound.values()]

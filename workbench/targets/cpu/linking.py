@@ -23,18 +23,18 @@ _serial = itertools.count()
 
 
 @cache
-def host(optimised: bool) -> codegen.Machine:
+def host(optimised: bool) -> codegen.TargetMachine:
     features = llvm.get_host_cpu_features().flatten()
-    return codegen.Machine(
+    return codegen.TargetMachine(
         llvm.get_process_triple(), llvm.get_host_cpu_name(), features, 2 * optimised, optimised
     )
 
 
-def for_machine() -> codegen.Machine:
+def for_machine() -> codegen.TargetMachine:
     return host(optimised=True)
 
 
-def for_kernels() -> codegen.Machine:
+def for_kernels() -> codegen.TargetMachine:
     """A kernel is long straight code, on which LLVM's optimiser would spend seconds."""
     return host(optimised=False)
 

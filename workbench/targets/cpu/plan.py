@@ -13,7 +13,7 @@ import numpy as np
 from workbench.errors import Error, Note, Place
 from workbench.ir.graph import Op, Value
 from workbench.ir.types import MemDescType
-from workbench.passes.allocation import OFFSET, allocations_behind
+from workbench.passes.memory.allocation import OFFSET, allocations_behind
 from workbench.targets.cpu.machine.races import SITE_BITS
 from workbench.targets.cpu.machine.state import Fault, Thread
 

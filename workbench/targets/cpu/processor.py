@@ -13,17 +13,14 @@ from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.module import Module
 from workbench.ir.types import PointerType, TensorType, element_of, named
 from workbench.layouts import Blocked, NvidiaMma
-from workbench.passes.access_widths import Axes, axes_of, axes_without_promises
-from workbench.passes.lowering import floats
+from workbench.passes.lowering.arithmetic import floats
+from workbench.passes.lowering.arithmetic.number import Number
 from workbench.passes.lowering.builder import Builder, signed
 from workbench.passes.lowering.code import WIDTHS, Program, Reg
 from workbench.passes.lowering.context import Lowering, Rule
-from workbench.passes.lowering.descriptors import Descriptor
 from workbench.passes.lowering.entry import entry_point
 from workbench.passes.lowering.lower_to_llvm import emit
-from workbench.passes.lowering.matrix import MatrixInstruction
-from workbench.passes.lowering.number import Number
-from workbench.passes.lowering.spread import register_type
+from workbench.passes.lowering.memory.descriptors import Descriptor
 from workbench.passes.lowering.target import (
     Factors,
     Hints,
@@ -34,12 +31,15 @@ from workbench.passes.lowering.target import (
     size_of,
     unbundle,
 )
-from workbench.passes.triton_progress import (
+from workbench.passes.lowering.tensors.matrix import MatrixInstruction
+from workbench.passes.memory.triton_progress import (
     awaits_tritons_fences,
     barriers_in_tritons_lowering,
     has_tritons_barriers,
 )
-from workbench.runtime.signature import Signature
+from workbench.passes.plans.registers import register_type
+from workbench.passes.plans.widths import Axes, axes_of, axes_without_promises
+from workbench.signature import Signature
 from workbench.targets import codegen
 from workbench.targets.cpu import faults, idle_warps, linking, rules, tensor_core, value_checks
 from workbench.targets.cpu.coroutine import POINTER, Coroutine, coroutine

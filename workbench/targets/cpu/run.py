@@ -15,7 +15,7 @@ import numpy as np
 
 from workbench import forks
 from workbench.errors import Error
-from workbench.runtime.signature import Signature
+from workbench.signature import Signature
 from workbench.targets import codegen
 from workbench.targets.cpu import linking
 from workbench.targets.cpu.core import Core, Reachable

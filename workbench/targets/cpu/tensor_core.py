@@ -14,12 +14,12 @@ from workbench.errors import Error
 from workbench.ir.graph import Op
 from workbench.ir.types import element_of, named
 from workbench.layouts.gf2 import all_sums
-from workbench.passes.lowering import floats
+from workbench.number_types import FLOATS, dtype_named
+from workbench.passes.lowering.arithmetic import floats
 from workbench.passes.lowering.code import WIDTHS, Reg
-from workbench.passes.lowering.matrix import Fragment, MatrixInstruction
-from workbench.passes.lowering.spread import bytes_of, spread_of
 from workbench.passes.lowering.target import Factors, Totals
-from workbench.runtime.signature import FLOATS, dtype_named
+from workbench.passes.lowering.tensors.matrix import Fragment, MatrixInstruction
+from workbench.passes.plans.registers import bytes_of, thread_layout_of
 from workbench.targets.cpu.coroutine import Coroutine
 from workbench.targets.cpu.machine import products, taint
 from workbench.targets.cpu.machine.products import Format
@@ -165,7 +165,7 @@ def multiply_adds(op: Op) -> list[MatrixInstruction]:
 
     The machine then does the same multiply-adds, in the same order, but in a loop over vectors.
     """
-    left, right, total = (spread_of(value.type) for value in op.operands[:3])
+    left, right, total = (thread_layout_of(value.type) for value in op.operands[:3])
     left_type, right_type, total_type = (str(element_of(value.type)) for value in op.operands[:3])
     is_known = {left_type, right_type} <= _FACTORS.get(total_type, set())
     if not is_known or total.count * left.shape[-1] < _FEWEST_MULTIPLY_ADDS:

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from workbench.ir.graph import Op, Value
-from workbench.ir.syntax import row_of
+from workbench.ir.ops import row_of
 from workbench.ir.types import ShapedType
 from workbench.layouts.gf2 import log2
-from workbench.passes.axis_hints import Hint
-from workbench.passes.axis_rules import step_of
+from workbench.passes.axis.hints import Hint
+from workbench.passes.axis.rules import step_of
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.passes.lowering.spread import keep_bits, register_type
+from workbench.passes.plans.registers import keep_bits, register_type
 from workbench.targets.cpu.coroutine import coroutine
 from workbench.targets.cpu.machine import chip_memory
 from workbench.targets.cpu.machine.state import Taint, Wait
@@ -76,12 +76,12 @@ def _stage(cx: Lowering, op: Op) -> None:
     b, ring, stage = coroutine(cx.b), op.operands[0].type, cx.scalar(op.operands[1])
     assert isinstance(ring, ShapedType)
     if b.compare("ult", stage, ring.shape[0]).const != 1:
-        base, twist = cx[op.result]
+        base, slice_offset = cx[op.result]
         address = b.ask_number(chip_memory.stage_address, b.thread, base, b.site, stage, ring.shape[0])
         checked = b.resize(address, "i32")
         # Lowering reads the alignment of a view from the bits that its address may have.
         checked.may &= base.may | chip_memory.STRAY
-        cx[op.result] = [checked, twist]
+        cx[op.result] = [checked, slice_offset]
 
 
 @checks(
@@ -117,7 +117,7 @@ def _overflow(cx: Lowering, op: Op) -> None:
 
 def check_hint(cx: Lowering, value: Value, hint: Hint) -> None:
     """Kernels often promise too much of the elements that they mask away, so those are only tainted."""
-    b, spread, given = cx.b, cx.spread(value), cx[value]
+    b, layout, given = cx.b, cx.layout(value), cx[value]
     if given and given[0].type[0] != "i":
         given = [b.bitcast(register, f"i{WIDTHS[register.type]}") for register in given]
     promises = (
@@ -126,7 +126,7 @@ def check_hint(cx: Lowering, value: Value, hint: Hint) -> None:
     )
     for name, runs, step in promises if given else ():
         for dim, run in ((dim, run) for dim, run in enumerate(runs) if run > 1):
-            firsts, places = _firsts_of_runs(cx, value, given, dim, run), cx.coordinates(spread, dim)
+            firsts, places = _firsts_of_runs(cx, value, given, dim, run), cx.coordinates(layout, dim)
             expected = (
                 b.add(first, b.mul(b.resize(b.and_(place, run - 1), first.type), step))
                 for first, place in zip(firsts, places, strict=True)
@@ -136,22 +136,22 @@ def check_hint(cx: Lowering, value: Value, hint: Hint) -> None:
     for dim, run, divisor in hint.multiples((1,) * len(hint.divisibility)) if given else ():
         wrong = [b.any_bits(register, divisor - 1) for register in given]
         if run > 1:
-            is_first = (b.compare("eq", b.and_(place, run - 1), 0) for place in cx.coordinates(spread, dim))
+            is_first = (b.compare("eq", b.and_(place, run - 1), 0) for place in cx.coordinates(layout, dim))
             wrong = [b.and_(*pair) for pair in zip(wrong, is_first, strict=True)]
         _taint(cx, value, wrong, Taint.FALSE_MULTIPLE, f"breaks its promise of tl.multiple_of({divisor})")
 
 
 def _firsts_of_runs(cx: Lowering, value: Value, given: Sequence[Reg], dim: int, run: int) -> list[Reg]:
     """For each register, the first element of its run, which any warp may hold."""
-    b, spread = coroutine(cx.b), cx.spread(value)
-    within = run - 1 << spread.shift(dim)
-    others = (1 << sum(map(log2, spread.shape))) - 1 & ~within
+    b, layout = coroutine(cx.b), cx.layout(value)
+    within = run - 1 << layout.shift(dim)
+    others = (1 << sum(map(log2, layout.shape))) - 1 & ~within
     notes = b.reserve_notes(WORD * ((1 << others.bit_count()) + 1))
     slots = [
-        b.add(b.mul(each, WORD), notes + WORD) for each in cx.indices(spread, lambda e: keep_bits(e, others))
+        b.add(b.mul(each, WORD), notes + WORD) for each in cx.indices(layout, lambda e: keep_bits(e, others))
     ]
     b.wait(Wait.MEETING)
-    for register, slot, place in zip(given, slots, cx.indices(spread, lambda e: e & within), strict=True):
+    for register, slot, place in zip(given, slots, cx.indices(layout, lambda e: e & within), strict=True):
         b.store(b.notes(b.select(b.compare("eq", place, 0), slot, b.i32(notes))), b.as_word(register), WORD)
     b.wait(Wait.MEETING)
     return [b.resize(b.load(b.notes(slot), "i64", WORD), given[0].type) for slot in slots]

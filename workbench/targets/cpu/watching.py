@@ -12,11 +12,11 @@ from workbench.errors import Error
 from workbench.ir.graph import Graph, Value
 from workbench.ir.types import MemDescType, PointerType, ScalarType, element_of
 from workbench.ir.value_layouts import value_named
-from workbench.passes.access_widths import Axes, axes_without_promises
+from workbench.number_types import FLOATS, dtype_named
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.passes.lowering.spread import register_type
-from workbench.runtime.signature import FLOATS, dtype_named
+from workbench.passes.plans.registers import register_type
+from workbench.passes.plans.widths import Axes, axes_without_promises
 from workbench.targets.cpu.coroutine import coroutine
 from workbench.targets.cpu.launch import Launcher
 from workbench.targets.cpu.machine.state import UNTAGGED, Machine, Thread

@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.errors import Error
 from workbench.ir.graph import Graph
-from workbench.targets.cuda.machine import PTX_VERSIONS, Cuda
+from workbench.targets.cuda.primitives import PTX_VERSIONS, Cuda
 
 
 def target(architecture: str, graph: Graph, **options: Any) -> Cuda:

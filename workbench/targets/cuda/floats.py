@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from workbench.passes.lowering.arithmetic.maths.exponential import LN2, tanh_given
+from workbench.passes.lowering.arithmetic.maths.special import erf
+from workbench.passes.lowering.arithmetic.number import Number
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import Reg
-from workbench.passes.lowering.maths.exponential import LN2, tanh_given
-from workbench.passes.lowering.maths.special import erf
-from workbench.passes.lowering.number import Number
 
 _APPROXIMATE = {
     "div": "div.full",

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cache
 
 from workbench.ir.graph import Op
-from workbench.ir.syntax import enum_name
-from workbench.passes.lowering.matrix import Fragment, MatrixInstruction
+from workbench.ir.ops import enum_name
+from workbench.passes.lowering.tensors.matrix import Fragment, MatrixInstruction
 
 PTX_TYPES = {
     "f16": "f16",

@@ -11,9 +11,9 @@ from workbench.ir.types import MemDescType, ShapedType, TensorType, bit_width, e
 from workbench.layouts.gf2 import Span, all_sums, combine, log2
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, Rule, lowers
-from workbench.passes.lowering.shared import buffer_of
-from workbench.passes.lowering.spread import Spread
+from workbench.passes.lowering.memory.shared import buffer_of
 from workbench.passes.lowering.target import word_type
+from workbench.passes.plans.registers import ThreadLayout
 from workbench.targets.cuda.instructions import FP8, PTX_TYPES, operand_type
 from workbench.targets.cuda.ptx import Statement, window_address
 
@@ -63,9 +63,10 @@ class SharedOperand:
     def start(self, groups: Sequence[int]) -> Reg:
         """The descriptor's address field for this warp group, whose `outer` start has the bases `groups`."""
         b, buffer = self.cx.b, self.buffer
-        assert buffer.twist is not None
+        assert buffer.slice_offset is not None
         address = b.add(
-            buffer.base, b.xor(buffer.twist, b.and_(b.lshr(buffer.twist, 3), self.swizzle - _CHUNK))
+            buffer.base,
+            b.xor(buffer.slice_offset, b.and_(b.lshr(buffer.slice_offset, 3), self.swizzle - _CHUNK)),
         )
         if any(groups):
             # A shuffle shows ptxas that the whole warp has one value, fit for a uniform register.
@@ -92,35 +93,35 @@ def _stride(offsets: Sequence[int]) -> int:
     return 0 if not offsets else offsets[0] if _steps_by(offsets, offsets[0]) else -1
 
 
-def _check_accumulator(spread: Spread) -> None:
-    row = spread.shape[-1]
+def _check_accumulator(layout: ThreadLayout) -> None:
+    row = layout.shape[-1]
     expected = (2, 4, row, 2 * row, 4 * row, 16 * row, 32 * row)
-    if len(spread.shape) != 2 or spread.thread[:7] != expected or not {1, 8 * row} <= set(spread.register):
+    if len(layout.shape) != 2 or layout.thread[:7] != expected or not {1, 8 * row} <= set(layout.register):
         raise Error("its result is not laid out as wgmma's accumulator, in tiles of 64 rows")
 
 
 def _register_operand(cx: Lowering, left: Value, row: int, depth: int) -> list[Reg]:
     """The four words of the left operand that a lane holds, as for `mma.sync`."""
-    spread, run = cx.spread(left), 32 // bit_width(left.type)
-    width = spread.shape[-1]
+    layout, run = cx.layout(left), 32 // bit_width(left.type)
+    width = layout.shape[-1]
     steps = [*(1 << bit for bit in range(log2(run))), 8 * width, 4 * run]
-    if spread.lane != (run, 2 * run, width, 2 * width, 4 * width) or not set(steps) <= set(spread.register):
+    if layout.lane != (run, 2 * run, width, 2 * width, 4 * width) or not set(steps) <= set(layout.register):
         raise Error(f"its left operand must have kWidth = {run}")
-    return cx.b.words([cx[left][spread.register_of[row * width ^ depth ^ step]] for step in all_sums(steps)])
+    return cx.b.words([cx[left][layout.register_of[row * width ^ depth ^ step]] for step in all_sums(steps)])
 
 
 @lowers("ttng.warp_group_dot", table=RULES)
 def warp_group_dot(cx: Lowering, op: Op) -> None:
-    b, (left, right, total), spread = cx.b, op.operands[:3], cx.spread(op.result)
-    _check_accumulator(spread)
+    b, (left, right, total), layout = cx.b, op.operands[:3], cx.layout(op.result)
+    _check_accumulator(layout)
     assert isinstance(left.type, ShapedType)
-    width, depth, step = spread.shape[1], left.type.shape[1], _DEPTH_BYTES * 8 // bit_width(left.type)
+    width, depth, step = layout.shape[1], left.type.shape[1], _DEPTH_BYTES * 8 // bit_width(left.type)
     shared_right = SharedOperand(cx, right, depth_is_last=False)
     shared_left = SharedOperand(cx, left, depth_is_last=True) if isinstance(left.type, MemDescType) else None
 
     columns = 8
     while (
-        columns < min(width, _MOST_COLUMNS) and columns in spread.register and shared_right.tile(2 * columns)
+        columns < min(width, _MOST_COLUMNS) and columns in layout.register and shared_right.tile(2 * columns)
     ):
         columns *= 2
     right_tile, left_tile = shared_right.tile(columns), shared_left and shared_left.tile(_ROWS)
@@ -128,7 +129,7 @@ def warp_group_dot(cx: Lowering, op: Op) -> None:
         raise op.error("has an operand in a shared layout that wgmma cannot read")
     steps = [1, 8 * width, *(1 << bit for bit in range(3, log2(columns)))]
     covered = Span(steps)
-    corners = all_sums([basis for basis in spread.register if covered.add(basis)])
+    corners = all_sums([basis for basis in layout.register if covered.add(basis)])
     name = _instruction(op, columns, step)
     cx.explain(
         "wgmma",
@@ -138,8 +139,8 @@ def warp_group_dot(cx: Lowering, op: Op) -> None:
         f"undoing the {shared_right.swizzle}-byte swizzle.",
         f"{len(corners) * depth // step} x {name}",
     )
-    right_start = shared_right.start([basis % width for basis in spread.warp[2:]])
-    left_start = shared_left and shared_left.start([basis // width for basis in spread.warp[2:]])
+    right_start = shared_right.start([basis % width for basis in layout.warp[2:]])
+    left_start = shared_left and shared_left.start([basis // width for basis in layout.warp[2:]])
 
     def factors(corner: int, k: int) -> tuple[Reg | list[Reg], Reg]:
         row, column = divmod(corner, width)
@@ -154,7 +155,7 @@ def warp_group_dot(cx: Lowering, op: Op) -> None:
     use = op.optional_operand("useC")
     keep = cx.scalar(use) if use else b.const(1, "i1")
     products = {corner: [factors(corner, k) for k in range(0, depth, step)] for corner in corners}
-    tiles = {corner: [spread.register_of[corner ^ each] for each in all_sums(steps)] for corner in corners}
+    tiles = {corner: [layout.register_of[corner ^ each] for each in all_sums(steps)] for corner in corners}
     sums = {corner: [cx[total][register] for register in tiles[corner]] for corner in corners}
 
     limit = op.attr("maxNumImpreciseAcc", 0)
@@ -176,7 +177,7 @@ def warp_group_dot(cx: Lowering, op: Op) -> None:
         b.asm("wgmma.commit_group.sync.aligned;", "")
         if not op.attr("isAsync"):
             sums = dict(zip(corners, _wait(cx, list(sums.values()), 0), strict=True))
-    cx[op.result] = spread.with_copies(
+    cx[op.result] = layout.with_copies(
         {
             register: value
             for corner in corners

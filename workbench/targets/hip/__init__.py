@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def target(architecture: str, graph: Graph, **options: Any) -> Target:
     # The CPU imports this package for its table of matrix instructions alone.
     from workbench.targets.hip.chips import chip_named
-    from workbench.targets.hip.machine import Hip
+    from workbench.targets.hip.primitives import Hip
 
     chip = chip_named(architecture)
     if options:

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from workbench.ir.graph import Op
+from workbench.passes.lowering.arithmetic.integers import element_size
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, Rule, lowers
-from workbench.passes.lowering.global_memory import accesses, hints_of, masked_values
-from workbench.passes.lowering.integers import element_size
-from workbench.passes.lowering.spread import register_type
+from workbench.passes.lowering.memory.global_memory import accesses, hints_of, masked_values
 from workbench.passes.lowering.target import bundle, bundle_type, unbundle
+from workbench.passes.plans.registers import register_type
 from workbench.targets.hip.chips import chip_named
 from workbench.targets.hip.intrinsics import overloaded
 
@@ -52,8 +52,8 @@ def _accesses(cx: Lowering, op: Op, owner: Reg | None) -> Iterator[tuple[list[in
 
 @lowers("amdg.buffer_load", table=RULES)
 def buffer_load(cx: Lowering, op: Op) -> None:
-    b, spread, type_ = cx.b, cx.spread(op.result), register_type(op.result.type)
-    other = masked_values(cx, op.optional_operand("other"), spread, type_)
+    b, layout, type_ = cx.b, cx.layout(op.result), register_type(op.result.type)
+    other = masked_values(cx, op.optional_operand("other"), layout, type_)
     loaded: dict[int, Reg] = {}
     for registers, mask, where in _accesses(cx, op, None):
         whole, fallback = bundle_type(other[0].type, len(registers)), [other[at] for at in registers]
@@ -61,13 +61,13 @@ def buffer_load(cx: Lowering, op: Op) -> None:
         if mask and any(value.const != 0 for value in fallback):
             words = b.select(mask, words, bundle(b, fallback))
         loaded.update(zip(registers, cx.from_memory(unbundle(b, words, other[0].type), type_), strict=True))
-    cx[op.result] = spread.with_copies(loaded)
+    cx[op.result] = layout.with_copies(loaded)
 
 
 @lowers("amdg.buffer_store", table=RULES)
 def buffer_store(cx: Lowering, op: Op) -> None:
     stored = op.operand("value")
     values = cx.to_memory(cx[stored])
-    for registers, _, where in _accesses(cx, op, cx.owns(cx.spread(stored))):
+    for registers, _, where in _accesses(cx, op, cx.owns(cx.layout(stored))):
         words = bundle(cx.b, [values[at] for at in registers])
         cx.b.call(overloaded("raw.ptr.buffer.store", words.type), [words, *where])

@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import Any
 
 from workbench.files import write_file
-from workbench.runtime.signature import Signature
+from workbench.signature import Signature
 from workbench.targets import codegen
 
 
 class CodeObject:
-    def __init__(self, llvm: str, machine: codegen.Machine, signature: Signature) -> None:
+    def __init__(self, llvm: str, machine: codegen.TargetMachine, signature: Signature) -> None:
         self._llvm, self._machine, self._signature = llvm, machine, signature
         self.asm = codegen.assembly(llvm, machine)
 

@@ -10,10 +10,10 @@ from functools import cache
 from itertools import product
 
 from workbench.ir.graph import Op
-from workbench.ir.syntax import enum_name
+from workbench.ir.ops import enum_name
 from workbench.ir.types import ShapedType
 from workbench.layouts import AmdMfma, AmdWmma
-from workbench.passes.lowering.matrix import Fragment, MatrixInstruction
+from workbench.passes.lowering.tensors.matrix import Fragment, MatrixInstruction
 
 #: The chip that each version of `#ttg.amd_mfma` and `#ttg.amd_wmma` was made for.
 MFMA_CHIPS = {1: "gfx908", 2: "gfx90a", 3: "gfx942", 4: "gfx950"}

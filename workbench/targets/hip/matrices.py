@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import Reg
-from workbench.passes.lowering.matrix import MatrixInstruction
+from workbench.passes.lowering.tensors.matrix import MatrixInstruction
 from workbench.targets.hip.intrinsics import overloaded
 
 #: How the instruction for mixed formats names each.

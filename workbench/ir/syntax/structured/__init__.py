@@ -5,19 +5,18 @@ from workbench.ir.syntax.structured.control import ExecuteRegion, For, If, Switc
 from workbench.ir.syntax.structured.functions import Function, LLVMFunction, ModuleBody
 from workbench.ir.syntax.structured.warps import WarpGroup, WarpSpecialize
 
-__all__ = [
-    "ExecuteRegion",
-    "For",
-    "Function",
-    "If",
-    "LLVMFunction",
-    "ModuleBody",
-    "Outline",
-    "Reading",
-    "Region",
-    "Structure",
-    "Switch",
-    "WarpGroup",
-    "WarpSpecialize",
-    "While",
-]
+__all__ = ["STRUCTURES", "Outline", "Reading", "Region"]
+
+STRUCTURES: dict[str, Structure] = {
+    "builtin.module": ModuleBody(),
+    "tt.func": Function(),
+    "func.func": Function(),
+    "llvm.func": LLVMFunction(),
+    "llvm.switch": Switch(),
+    "scf.for": For(),
+    "scf.if": If(),
+    "scf.while": While(),
+    "scf.execute_region": ExecuteRegion(),
+    "ttg.warp_specialize": WarpSpecialize(),
+    "nvws.warp_group": WarpGroup(),
+}

@@ -10,8 +10,8 @@ from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.ir.graph import Block
-from workbench.ir.syntax.scanner import SUFFIX_ID, token
 from workbench.ir.syntax.statement import Printing, Statement, Unfit
+from workbench.ir.text.scanner import SUFFIX_ID, token
 
 if TYPE_CHECKING:
     from workbench.ir.syntax.reader import Reader

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 
 from workbench.ir import attributes, types
 from workbench.ir.graph import Value
+from workbench.ir.ops.row import SEGMENTS
 from workbench.ir.syntax.formats import Successor
-from workbench.ir.syntax.rows import SEGMENTS
-from workbench.ir.syntax.scanner import token
 from workbench.ir.syntax.statement import Argument, Printing, Statement, Unfit
 from workbench.ir.syntax.structured.base import (
     NEW_NAME,
@@ -22,7 +21,8 @@ from workbench.ir.syntax.structured.base import (
     entry_block,
     read_attributes,
 )
-from workbench.ir.syntax.texts import array_text, joined
+from workbench.ir.text.scanner import token
+from workbench.ir.text.texts import array_text, joined
 from workbench.ir.types import Type
 
 if TYPE_CHECKING:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from workbench.ir import attributes, types
 from workbench.ir.graph import Value
-from workbench.ir.syntax.scanner import token
 from workbench.ir.syntax.statement import Argument, Printing, Statement, Unfit
 from workbench.ir.syntax.structured.base import (
     NEW_NAME,
@@ -18,8 +17,9 @@ from workbench.ir.syntax.structured.base import (
     Structure,
     read_attributes,
 )
-from workbench.ir.syntax.terms import TermReader, parse_dictionaries, parse_function_type
-from workbench.ir.syntax.texts import dictionary_text, function_type_text, joined, symbol_text
+from workbench.ir.text.scanner import token
+from workbench.ir.text.terms import TermReader, parse_dictionaries, parse_function_type
+from workbench.ir.text.texts import dictionary_text, function_type_text, joined, symbol_text
 from workbench.ir.types import Type
 
 if TYPE_CHECKING:

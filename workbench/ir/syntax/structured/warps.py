@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 from workbench.ir import attributes
 from workbench.ir.graph import Block
-from workbench.ir.syntax.kinds import ATTRIBUTE_KINDS
-from workbench.ir.syntax.releases import span
-from workbench.ir.syntax.scanner import token
+from workbench.ir.ops.kinds import ATTRIBUTE_KINDS
+from workbench.ir.releases import span
 from workbench.ir.syntax.statement import Printing, Statement, Unfit
 from workbench.ir.syntax.structured.base import (
     Outline,
@@ -19,7 +18,8 @@ from workbench.ir.syntax.structured.base import (
     entry_block,
     read_attributes,
 )
-from workbench.ir.syntax.texts import array_text, joined, results_text
+from workbench.ir.text.scanner import token
+from workbench.ir.text.texts import array_text, joined, results_text
 
 if TYPE_CHECKING:
     from workbench.ir.syntax.reader import Reader
@@ -70,8 +70,8 @@ class WarpSpecialize(Structure):
         statement.operand_types, statement.result_types = reader.function_type()
 
     def write(self, op: Printing) -> Outline:
-        default, holder = op.op.regions
-        inner = entry_block(holder).ops
+        default, partitions = op.op.regions
+        inner = entry_block(partitions).ops
         if [each.name for each in inner] != [self.PARTITIONS] or inner[0].attrs:
             raise Unfit
         head = f"({op.names(op.operands)}){op.dictionary(['partitionNumWarps'], 'attributes ')}"

@@ -47,14 +47,14 @@ class Box(Record):
 
 
 def _move(
-    dense: Numbers, step: int, chip: Numbers, offsets: Ints, twist: int, count: int, shift: int
+    dense: Numbers, step: int, chip: Numbers, offsets: Ints, slice_offset: int, count: int, shift: int
 ) -> None:
     if step < 0:
         for at in range(count):
-            dense[at] = chip[(offsets[at] ^ twist) >> shift]
+            dense[at] = chip[(offsets[at] ^ slice_offset) >> shift]
     else:
         for at in range(count):
-            chip[(offsets[at] ^ twist) >> shift] = dense[at * step]
+            chip[(offsets[at] ^ slice_offset) >> shift] = dense[at * step]
 
 
 #: How `move` goes: from the tile, into it, or into it from one element.
@@ -62,25 +62,25 @@ _OUT, _IN, _FILL = -1, 1, 0
 
 
 @out_of_line
-def move(dense: int, way: int, tile: Tile, chip: int, twist: int, first: int, end: int) -> None:
+def move(dense: int, way: int, tile: Tile, chip: int, slice_offset: int, first: int, end: int) -> None:
     """Copy between a tile's elements from `first` up to `end`, and ones that lie side by side."""
     offsets, count = Ints(tile.offsets.address + 4 * first), end - first
     if tile.size == 1:
-        _move(Bytes(dense), way, Bytes(chip), offsets, twist, count, 0)
+        _move(Bytes(dense), way, Bytes(chip), offsets, slice_offset, count, 0)
     elif tile.size == 2:
-        _move(Shorts(dense), way, Shorts(chip), offsets, twist, count, 1)
+        _move(Shorts(dense), way, Shorts(chip), offsets, slice_offset, count, 1)
     elif tile.size == 4:
-        _move(Ints(dense), way, Ints(chip), offsets, twist, count, 2)
+        _move(Ints(dense), way, Ints(chip), offsets, slice_offset, count, 2)
     else:
-        _move(Words(dense), way, Words(chip), offsets, twist, count, 3)
+        _move(Words(dense), way, Words(chip), offsets, slice_offset, count, 3)
 
 
 @out_of_line
 def may_touch_tile(
-    thread: Thread, tile: Tile, base: int, twist: int, site: int, use: int, engine: int
+    thread: Thread, tile: Tile, base: int, slice_offset: int, site: int, use: int, engine: int
 ) -> bool:
     for run in range(tile.run_count):
-        address = base + ((tile.runs[run] ^ twist) & -tile.run)
+        address = base + ((tile.runs[run] ^ slice_offset) & -tile.run)
         if not may_touch(thread, address, tile.run, site, use, engine, tile.in_tensor_memory):
             return False
         if use == Use.COPY:
@@ -88,21 +88,21 @@ def may_touch_tile(
     return not thread.machine.halted
 
 
-def move_whole(thread: Thread, dense: int, way: int, tile: Tile, base: int, twist: int) -> None:
+def move_whole(thread: Thread, dense: int, way: int, tile: Tile, base: int, slice_offset: int) -> None:
     chip, twin = thread.machine.shared.address + base, thread.machine.twin
-    move(dense, way, tile, chip, twist, 0, tile.count)
+    move(dense, way, tile, chip, slice_offset, 0, tile.count)
     if twin:
-        move(dense + twin, way, tile, chip + twin, twist, 0, tile.count)
+        move(dense + twin, way, tile, chip + twin, slice_offset, 0, tile.count)
 
 
-def read_tile(thread: Thread, tile: Tile, base: int, twist: int, site: int, dense: int) -> None:
-    if may_touch_tile(thread, tile, base, twist, site, Use.READ, Engine.TENSOR_CORE):
-        move_whole(thread, dense, _OUT, tile, base, twist)
+def read_tile(thread: Thread, tile: Tile, base: int, slice_offset: int, site: int, dense: int) -> None:
+    if may_touch_tile(thread, tile, base, slice_offset, site, Use.READ, Engine.TENSOR_CORE):
+        move_whole(thread, dense, _OUT, tile, base, slice_offset)
 
 
-def write_tile(thread: Thread, tile: Tile, base: int, twist: int, site: int, dense: int) -> None:
-    if may_touch_tile(thread, tile, base, twist, site, Use.WRITE, Engine.TENSOR_CORE):
-        move_whole(thread, dense, _IN, tile, base, twist)
+def write_tile(thread: Thread, tile: Tile, base: int, slice_offset: int, site: int, dense: int) -> None:
+    if may_touch_tile(thread, tile, base, slice_offset, site, Use.WRITE, Engine.TENSOR_CORE):
+        move_whole(thread, dense, _IN, tile, base, slice_offset)
 
 
 def clear(thread: Thread, address: int, size: int) -> None:
@@ -124,34 +124,34 @@ def row_address(box: Box, row: int) -> int:
 
 
 def load_row(
-    thread: Thread, address: int, tile: Tile, chip: int, twist: int, first: int, end: int, site: int
+    thread: Thread, address: int, tile: Tile, chip: int, slice_offset: int, first: int, end: int, site: int
 ) -> None:
     size = (end - first) * tile.size
     region, address = search_arrays(thread, address, size, site, Use.READ), address & UNTAGGED
     if region:
         if region.watched and thread.machine.checks:
             watch_row(thread, address, address + size, 0, stamp_of(thread, site, Engine.THREADS, 0))
-        move(address, _IN, tile, chip, twist, first, end)
+        move(address, _IN, tile, chip, slice_offset, first, end)
 
 
 def store_row(
-    thread: Thread, address: int, tile: Tile, chip: int, twist: int, first: int, end: int, site: int
+    thread: Thread, address: int, tile: Tile, chip: int, slice_offset: int, first: int, end: int, site: int
 ) -> None:
     machine, size = thread.machine, (end - first) * tile.size
     region, address = search_arrays(thread, address, size, site, Use.WRITE), address & UNTAGGED
     if machine.twin:
-        move(machine.row, _OUT, tile, chip + machine.twin, twist, first, end)
+        move(machine.row, _OUT, tile, chip + machine.twin, slice_offset, first, end)
         forbid(thread, site, gravest(machine.row, size), Use.WRITE)
     if region and not machine.halted:
         machine.stores += 1
-        move(machine.row if region.watched else address, _OUT, tile, chip, twist, first, end)
+        move(machine.row if region.watched else address, _OUT, tile, chip, slice_offset, first, end)
         if region.watched:
             stamp = stamp_of(thread, site, Engine.STORE_UNIT, WRITES)
             watch_row(thread, address, address + size, machine.row, stamp)
 
 
 @out_of_line
-def move_box(thread: Thread, tile: Tile, base: int, twist: int, site: int, box: Box, way: int) -> None:
+def move_box(thread: Thread, tile: Tile, base: int, slice_offset: int, site: int, box: Box, way: int) -> None:
     chip, columns, size = thread.machine.shared.address + base, box.axes[box.rank - 1], tile.size
     first = min(max(0, -columns.start), columns.block)
     end = max(first, min(columns.block, columns.size - columns.start))
@@ -159,49 +159,57 @@ def move_box(thread: Thread, tile: Tile, base: int, twist: int, site: int, box: 
     for row in range(tile.count // columns.block):
         at, address = row * columns.block, row_address(box, row)
         if way == _IN and (not address or end - first < columns.block):
-            move(box.address + _PADDING, _FILL, tile, chip, twist, at, at + columns.block)
+            move(box.address + _PADDING, _FILL, tile, chip, slice_offset, at, at + columns.block)
         if address & _ALIGNMENT - 1:
             fail(thread, Fault.MISALIGNED, site, address, _ALIGNMENT, use, 0)
         if address and first < end:
             address += (columns.start + first) * size
             if way == _IN:
-                load_row(thread, address, tile, chip, twist, at + first, at + end, site)
+                load_row(thread, address, tile, chip, slice_offset, at + first, at + end, site)
             else:
-                store_row(thread, address, tile, chip, twist, at + first, at + end, site)
+                store_row(thread, address, tile, chip, slice_offset, at + first, at + end, site)
         if thread.machine.halted:
             return
 
 
-def round_to_tf32(tile: Tile, chip: Ints, twist: int) -> None:
+def round_to_tf32(tile: Tile, chip: Ints, slice_offset: int) -> None:
     for at in range(tile.count):
-        place = (tile.offsets[at] ^ twist) >> 2
+        place = (tile.offsets[at] ^ slice_offset) >> 2
         if chip[place] & 0x7F800000 != 0x7F800000:
             chip[place] = (chip[place] + 0xFFF + (chip[place] >> 13 & 1)) & -0x2000
 
 
-def load_box(thread: Thread, tile: Tile, base: int, twist: int, site: int, box: Box, mbarrier: int) -> None:
+def load_box(
+    thread: Thread, tile: Tile, base: int, slice_offset: int, site: int, box: Box, mbarrier: int
+) -> None:
     reporter = find(thread, mbarrier, site)
-    if may_touch_tile(thread, tile, base, twist, site, Use.COPY, Engine.THREADS):
-        move_box(thread, tile, base, twist, site, box, _IN)
+    if may_touch_tile(thread, tile, base, slice_offset, site, Use.COPY, Engine.THREADS):
+        move_box(thread, tile, base, slice_offset, site, box, _IN)
         machine = thread.machine
         if box.rounds:
-            round_to_tf32(tile, Ints(machine.shared.address + base), twist)
+            round_to_tf32(tile, Ints(machine.shared.address + base), slice_offset)
         if machine.twin:
             move(
-                machine.zeros, _FILL, tile, machine.shared.address + machine.twin + base, twist, 0, tile.count
+                machine.zeros,
+                _FILL,
+                tile,
+                machine.shared.address + machine.twin + base,
+                slice_offset,
+                0,
+                tile.count,
             )
         flight = new_flight(thread, reporter, site)
-        flight.tile, flight.base, flight.twist = tile, base, twist
+        flight.tile, flight.base, flight.slice_offset = tile, base, slice_offset
 
 
-def hold_for_store(thread: Thread, tile: Tile, base: int, twist: int, site: int) -> bool:
+def hold_for_store(thread: Thread, tile: Tile, base: int, slice_offset: int, site: int) -> bool:
     thread.warp.store_site = site
-    return may_touch_tile(thread, tile, base, twist, site, Use.READ, Engine.STORE_UNIT)
+    return may_touch_tile(thread, tile, base, slice_offset, site, Use.READ, Engine.STORE_UNIT)
 
 
-def store_box(thread: Thread, tile: Tile, base: int, twist: int, site: int, box: Box) -> None:
-    if hold_for_store(thread, tile, base, twist, site):
-        move_box(thread, tile, base, twist, site, box, _OUT)
+def store_box(thread: Thread, tile: Tile, base: int, slice_offset: int, site: int, box: Box) -> None:
+    if hold_for_store(thread, tile, base, slice_offset, site):
+        move_box(thread, tile, base, slice_offset, site, box, _OUT)
 
 
 def close_group(thread: Thread, engine: int) -> None:

@@ -81,7 +81,7 @@ def land(machine: Machine, position: int) -> None:
     actor = actor_for(machine, mbarrier)
     if tile:
         for run in range(tile.run_count):
-            address = flight.base + ((tile.runs[run] ^ flight.twist) & -tile.run)
+            address = flight.base + ((tile.runs[run] ^ flight.slice_offset) & -tile.run)
             count_in_flight(machine, address, tile.run, -1)
             if machine.checks:
                 restamp(machine, address, tile.run, stamp_of(machine, flight.site, actor, 0))

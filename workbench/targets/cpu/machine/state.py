@@ -180,7 +180,7 @@ class Copy(Record):
 
 
 class Tile(Record):
-    """Element i lies `offsets[i] ^ twist` bytes into a buffer. The same bytes are `runs` of `run` bytes."""
+    """Element i lies `offsets[i] ^ slice_offset` bytes into a buffer. Together they are `runs` of `run`."""
 
     count: int
     size: int
@@ -209,7 +209,7 @@ class Flight(Record):
     site: int
     tile: Tile
     base: int
-    twist: int
+    slice_offset: int
     thread: Thread
     copies: int
 

@@ -1,4 +1,4 @@
-"""The ops that the CPU lowers in its own way, or by their meaning where no other target lowers them."""
+"""The ops that the CPU lowers in its own way, or emulates where no other target lowers them."""
 
 import importlib
 

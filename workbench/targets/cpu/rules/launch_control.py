@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from workbench.ir.graph import Op
 from workbench.passes.lowering.context import Lowering
-from workbench.passes.lowering.spread import register_type
+from workbench.passes.plans.registers import register_type
 from workbench.targets.cpu.coroutine import coroutine
 from workbench.targets.cpu.machine import mbarriers
 from workbench.targets.cpu.machine.state import Engine

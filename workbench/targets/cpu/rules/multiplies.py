@@ -1,4 +1,4 @@
-"""Hopper's and Blackwell's multiplications, by their meaning.
+"""Emulates Hopper's and Blackwell's multiplications.
 
 The product is computed at once. For the race check, the tensor core holds its operands until a wait.
 """
@@ -10,13 +10,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from workbench.ir.graph import Op, Value
-from workbench.ir.syntax import enum_name
+from workbench.ir.ops import enum_name
 from workbench.ir.types import MemDescType, ShapedType, element_of
 from workbench.layouts.gf2 import Span, log2
+from workbench.number_types import FLOATS, dtype_named
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.passes.lowering.spread import Spread
-from workbench.runtime.signature import FLOATS, dtype_named
+from workbench.passes.plans.registers import ThreadLayout
 from workbench.targets.cpu.coroutine import Coroutine, coroutine
 from workbench.targets.cpu.machine import engines
 from workbench.targets.cpu.machine.state import Engine, Thread
@@ -76,15 +76,17 @@ def _finish_group(b: Coroutine, is_async: bool) -> None:
 @lowers("ttng.warp_group_dot")
 def warp_group_dot(cx: Lowering, op: Op) -> None:
     """Each warp multiplies the rows and columns of which it holds results."""
-    b, (left, right, total), spread = coroutine(cx.b), op.operands[:3], cx.spread(op.result)
+    b, (left, right, total), layout = coroutine(cx.b), op.operands[:3], cx.layout(op.result)
     _, width, depth = _sizes(op)
-    held, every_k = spread.register + spread.lane, _bits(depth)
+    held, every_k = layout.register + layout.lane, _bits(depth)
     rows = sorted({basis // width for basis in held} - {0})
     columns = sorted({basis % width for basis in held} - {0})
     types = [str(element_of(value.type)) for value in (left, right, total)]
     product = Product.of(types, 1 << len(rows), 1 << len(columns), depth)
 
-    def places(own: Spread, matrix: Dense, across: Sequence[int], mailbox: Reg) -> tuple[Reg, list[int]]:
+    def places(
+        own: ThreadLayout, matrix: Dense, across: Sequence[int], mailbox: Reg
+    ) -> tuple[Reg, list[int]]:
         """A pointer to this lane's first element in a dense matrix, and the offset of each register."""
         spans = Span(rows), Span(across)
 
@@ -99,27 +101,27 @@ def warp_group_dot(cx: Lowering, op: Op) -> None:
 
     def read(view: Value, steps: list[int], of_warps: list[int], matrix: Dense) -> None:
         buffer = buffer_of(cx, view)
-        start = b.linear([0] * len(spread.lane) + [buffer.offset(basis) for basis in of_warps], cx.thread)
+        start = b.linear([0] * len(layout.lane) + [buffer.offset(basis) for basis in of_warps], cx.thread)
         b.ask(engines.read_tile, *tile_of(cx, view, steps, start), b.beyond(inbox, matrix.start))
 
     outbox = b.outbox(product.total.end)
-    start, offsets = places(spread, product.total, columns, outbox)
+    start, offsets = places(layout, product.total, columns, outbox)
     put(b, start, dict(zip(offsets, product.to_total(b, cx[total], types[2]), strict=True)))
     if not isinstance(left.type, MemDescType):
-        start, offsets = places(cx.spread(left), product.left, every_k, outbox)
+        start, offsets = places(cx.layout(left), product.left, every_k, outbox)
         put(b, start, dict(zip(offsets, cx[left], strict=True)))
     inbox = b.inbox()
     with b.first_lane():
         if isinstance(left.type, MemDescType):
-            of_warps = [basis // width * depth for basis in spread.warp]
+            of_warps = [basis // width * depth for basis in layout.warp]
             read(left, _steps(rows, every_k, depth, product.left), of_warps, product.left)
-        of_warps = [basis % width for basis in spread.warp]
+        of_warps = [basis % width for basis in layout.warp]
         read(right, _steps(every_k, columns, width, product.right), of_warps, product.right)
         if use := op.optional_operand("useC"):
             _clear_unless(b, cx.scalar(use), inbox, product.total)
         product.compute(b, inbox)
         _finish_group(b, op.attr("isAsync"))
-    start, offsets = places(spread, product.total, columns, inbox)
+    start, offsets = places(layout, product.total, columns, inbox)
     results = [b.load(b.beyond(start, offset), product.total.element, 1) for offset in offsets]
     cx[op.result] = product.from_total(b, results, types[2])
 

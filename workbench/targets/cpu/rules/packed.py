@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from workbench.ir.graph import Op
-from workbench.ir.syntax import enum_name
+from workbench.ir.ops import enum_name
 from workbench.ir.types import F32, element_of
+from workbench.passes.lowering.arithmetic.float_arithmetic import compute_in, is_float
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.passes.lowering.float_arithmetic import compute_in, is_float
 from workbench.targets.cpu.rules.table import lowers
 
 _INTRINSICS = {"fma": "fma", "min": "minimumnum", "max": "maximumnum"}

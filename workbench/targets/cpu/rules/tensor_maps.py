@@ -9,15 +9,15 @@ from workbench.ir.types import TensorDescType
 from workbench.layouts.gf2 import log2
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.passes.lowering.descriptors import (
+from workbench.passes.lowering.memory.descriptors import (
     Descriptor,
     block_coordinates,
     check_rows,
     reduce_into,
     shared_out,
 )
-from workbench.passes.lowering.spread import bytes_of, register_type
 from workbench.passes.lowering.target import Hints
+from workbench.passes.plans.registers import bytes_of, register_type
 from workbench.targets.cpu.coroutine import Coroutine, coroutine
 from workbench.targets.cpu.machine import engines
 from workbench.targets.cpu.machine.state import Engine, Machine, Wait
@@ -147,10 +147,10 @@ def _listed_rows(cx: Lowering, op: Op) -> int | None:
     if op.name not in ("ttng.async_tma_gather", "ttng.async_tma_scatter"):
         return None
     b, rows = coroutine(cx.b), op.operand("x_offsets")
-    spread = cx.spread(rows)
-    notes = b.reserve_notes(_ROW_NUMBER_BYTES * spread.shape[0])
+    layout = cx.layout(rows)
+    notes = b.reserve_notes(_ROW_NUMBER_BYTES * layout.shape[0])
     b.wait(Wait.BARRIER)
-    for index, row in zip(cx.indices(spread), cx[rows], strict=True):
+    for index, row in zip(cx.indices(layout), cx[rows], strict=True):
         place = b.notes(b.add(b.mul(index, _ROW_NUMBER_BYTES), notes))
         b.store(place, b.resize(row, "i32", is_signed=True), _ROW_NUMBER_BYTES)
     b.wait(Wait.BARRIER)
@@ -182,10 +182,10 @@ def store_block(cx: Lowering, op: Op) -> None:
 def reduce_block(cx: Lowering, op: Op) -> None:
     """The threads share the buffer out, and combine each element into global memory by an atomic."""
     b, view = coroutine(cx.b), op.operand("src")
-    descriptor, spread = _descriptor(cx, op), shared_out(cx, view_type(view).shape)
-    values = buffer_of(cx, view).load(spread, register_type(view.type))
-    coordinates = block_coordinates(cx, descriptor, spread, op.operand_group("coord"))
-    reduce_into(cx, op, descriptor, spread, coordinates, values)
+    descriptor, layout = _descriptor(cx, op), shared_out(cx, view_type(view).shape)
+    values = buffer_of(cx, view).load(layout, register_type(view.type))
+    coordinates = block_coordinates(cx, descriptor, layout, op.operand_group("coord"))
+    reduce_into(cx, op, descriptor, layout, coordinates, values)
     with b.first_thread():
         b.ask(engines.hold_for_store, *tile_of(cx, view))
         b.ask(engines.close_group, b.thread, Engine.STORE_UNIT)

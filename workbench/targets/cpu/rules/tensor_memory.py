@@ -11,11 +11,11 @@ from workbench.ir.types import TOKEN
 from workbench.layouts import TensorMemoryScales
 from workbench.layouts.gf2 import combine, log2
 from workbench.passes.lowering import context
-from workbench.passes.lowering.buffer import Plan
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.passes.lowering.spread import Spread, register_type
+from workbench.passes.lowering.memory.buffer import Plan
 from workbench.passes.lowering.target import bundle, bundle_type, unbundle
+from workbench.passes.plans.registers import ThreadLayout, register_type
 from workbench.targets.cpu.core import tensor_memory_start
 from workbench.targets.cpu.coroutine import coroutine
 from workbench.targets.cpu.machine import chip_memory, engines
@@ -35,10 +35,10 @@ from workbench.targets.cpu.rules.views import (
 _SCALE_ROWS, _SCALE_COLUMNS = 128, 4
 
 
-def _pointers(cx: Lowering, view: Value, spread: Spread, use: Use) -> Iterator[tuple[list[int], Reg]]:
+def _pointers(cx: Lowering, view: Value, layout: ThreadLayout, use: Use) -> Iterator[tuple[list[int], Reg]]:
     """The registers and the pointer of each access."""
     b, buffer = coroutine(cx.b), buffer_of(cx, view)
-    for registers, address in buffer.addresses(spread, Plan(buffer.adjacent(spread), spread.thread)):
+    for registers, address in buffer.addresses(layout, Plan(buffer.adjacent(layout), layout.thread)):
         size = buffer.size * len(registers)
         yield (
             registers,
@@ -47,9 +47,9 @@ def _pointers(cx: Lowering, view: Value, spread: Spread, use: Use) -> Iterator[t
 
 
 def _store(cx: Lowering, view: Value, source: Value, condition: Reg | None) -> None:
-    b, spread, values = cx.b, cx.spread(source), cx[source]
-    with b.when(b.all_of(condition, cx.owns(spread))):
-        for registers, pointer in _pointers(cx, view, spread, Use.WRITE):
+    b, layout, values = cx.b, cx.layout(source), cx[source]
+    with b.when(b.all_of(condition, cx.owns(layout))):
+        for registers, pointer in _pointers(cx, view, layout, Use.WRITE):
             b.store(pointer, bundle(b, [values[register] for register in registers]), 1)
 
 
@@ -79,20 +79,20 @@ def store(cx: Lowering, op: Op) -> None:
 @lowers("ttng.tmem_load")
 def load(cx: Lowering, op: Op) -> None:
     """Each thread reads its registers from the rows and columns that the encoding gives."""
-    b, spread, type_ = cx.b, cx.spread(op.result), register_type(op.result.type)
+    b, layout, type_ = cx.b, cx.layout(op.result), register_type(op.result.type)
     loaded: dict[int, Reg] = {}
-    for registers, pointer in _pointers(cx, op.operand("src"), spread, Use.READ):
+    for registers, pointer in _pointers(cx, op.operand("src"), layout, Use.READ):
         values = unbundle(b, b.load(pointer, bundle_type(type_, len(registers)), 1), type_)
         loaded.update(zip(registers, values, strict=True))
     no_tokens(cx, [result for result in op.results if result.type is TOKEN])
-    cx[op.result] = spread.with_copies(loaded)
+    cx[op.result] = layout.with_copies(loaded)
     if "redOp" in op.attrs:
-        cx[op.results[-1]] = _extremes_of_rows(cx, op, spread)
+        cx[op.results[-1]] = _extremes_of_rows(cx, op, layout)
 
 
-def _extremes_of_rows(cx: Lowering, op: Op, spread: Spread) -> list[Reg]:
-    b, width, values = cx.b, spread.shape[-1], cx[op.result]
-    if values[0].type != "f32" or any(basis % width for basis in spread.warp):
+def _extremes_of_rows(cx: Lowering, op: Op, layout: ThreadLayout) -> list[Reg]:
+    b, width, values = cx.b, layout.shape[-1], cx[op.result]
+    if values[0].type != "f32" or any(basis % width for basis in layout.warp):
         raise op.error("can reduce only rows of f32 that lie within one warp")
     extreme = ("maximum" if "max" in op.attrs["redOp"] else "minimum") + ("" if op.attr("NaN") else "num")
 
@@ -100,24 +100,24 @@ def _extremes_of_rows(cx: Lowering, op: Op, spread: Spread) -> list[Reg]:
         return b.call(f"llvm.{extreme}.f32", [one, other], "f32", pure=True)
 
     rows: dict[int, Reg] = {}
-    for element, value in zip(spread.elements, values, strict=True):
+    for element, value in zip(layout.elements, values, strict=True):
         value = b.call("llvm.fabs.f32", [value], "f32", pure=True) if op.attr("abs") else value
         rows[element // width] = better(rows[element // width], value) if element // width in rows else value
-    for bit, basis in enumerate(spread.lane):
+    for bit, basis in enumerate(layout.lane):
         if basis % width:
             rows = {row: better(value, *cx.shuffle([value], 1 << bit)) for row, value in rows.items()}
-    return [rows[row] for row in cx.spread(op.results[-1]).elements]
+    return [rows[row] for row in cx.layout(op.results[-1]).elements]
 
 
 @lowers("ttng.tmem_subslice")
 def subslice(cx: Lowering, op: Op) -> None:
     """The address moves on to the slice's first row or column."""
     source, start = op.operands[0], op.attr("N")
-    (base, twist), type_, cells = cx[source], view_type(source), cells_behind(source)
+    (base, slice_offset), type_, cells = cx[source], view_type(source), cells_behind(source)
     dim = op.attr("dim", 1) if "dim" in op.attrs and type_.rank == 2 else 1
     if type_.rank != 2 or start + view_type(op.result).shape[dim] > type_.shape[dim]:
         raise op.error("must take a slice that lies inside one matrix")
-    cx[op.result] = [cx.b.add(base, combine(cells.bits[dim], start)), twist]
+    cx[op.result] = [cx.b.add(base, combine(cells.bits[dim], start)), slice_offset]
 
 
 @lowers("ttg.memdesc_index")
@@ -125,8 +125,8 @@ def index(cx: Lowering, op: Op) -> None:
     """The address moves on by whole buffers."""
     if not in_tensor_memory(op.result):
         return context.RULES[op.name](cx, op)
-    (base, twist), position = cx[op.operands[0]], cx.scalar(op.operands[1])
-    cx[op.result] = [cx.b.add(base, cx.b.mul(position, cells_of(op.result.type).extent)), twist]
+    (base, slice_offset), position = cx[op.operands[0]], cx.scalar(op.operands[1])
+    cx[op.result] = [cx.b.add(base, cx.b.mul(position, cells_of(op.result.type).extent)), slice_offset]
 
 
 def scale_steps(view: Value, rows: int) -> list[int]:

@@ -13,11 +13,11 @@ from workbench.ir.graph import Value
 from workbench.ir.types import TENSOR_MEMORY, MemDescType, Type
 from workbench.layouts import buffer_shape, linear_layout
 from workbench.layouts.gf2 import Span, all_sums, log2
-from workbench.passes.lowering import shared
-from workbench.passes.lowering.buffer import Buffer
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.passes.lowering.spread import bytes_of
+from workbench.passes.lowering.memory import shared
+from workbench.passes.lowering.memory.buffer import Buffer
+from workbench.passes.plans.registers import bytes_of
 from workbench.targets.cpu.coroutine import coroutine
 from workbench.targets.cpu.machine.state import TENSOR_COLUMN_BYTES
 from workbench.targets.cpu.plan import append
@@ -45,7 +45,7 @@ def in_tensor_memory(view: Value) -> bool:
 @lru_cache(maxsize=256)
 def cells_of(type_: Type) -> Cells:
     assert isinstance(type_, MemDescType) and type_.encoding is not None
-    layout = linear_layout(type_.encoding, buffer_shape(type_.encoding, type_.alloc_shape))
+    stored = linear_layout(type_.encoding, buffer_shape(type_.encoding, type_.alloc_shape))
     size = _CELL_BYTES if getattr(type_.encoding, "unpacked", False) else bytes_of(type_)
     if size > _CELL_BYTES:
         raise Error(f"tensor memory cannot hold {type_.element}")
@@ -54,8 +54,8 @@ def cells_of(type_: Type) -> Cells:
         cell, within = divmod(column * size, _CELL_BYTES)
         return cell * TENSOR_COLUMN_BYTES + row * _CELL_BYTES + within
 
-    bits = tuple(tuple(offset(*basis) for basis in bases) for bases in layout.pseudo_invert().bases.values())
-    return Cells(bits, max(TENSOR_COLUMN_BYTES, offset(0, layout.inputs["col"]) & -TENSOR_COLUMN_BYTES))
+    bits = tuple(tuple(offset(*basis) for basis in bases) for bases in stored.pseudo_invert().bases.values())
+    return Cells(bits, max(TENSOR_COLUMN_BYTES, offset(0, stored.inputs["col"]) & -TENSOR_COLUMN_BYTES))
 
 
 def cells_behind(view: Value) -> Cells:
@@ -75,7 +75,7 @@ def buffer_of(cx: Lowering, view: Value) -> Buffer:
 def tile_of(
     cx: Lowering, view: Value, steps: Sequence[int] | None = None, start: Reg | None = None
 ) -> list[Reg]:
-    """The first arguments of an engine: thread, tile, base, twist and site.
+    """The first arguments of an engine: thread, tile, base, slice offset and site.
 
     The tile's elements are the view's, or else the sums of `steps`, with the offset `start` XORed in.
     """
@@ -91,8 +91,14 @@ def tile_of(
     b.plan.tables += offsets, runs
     fields = len(offsets), buffer.size, offsets.ctypes.data, len(runs), run, runs.ctypes.data
     tile = append(b.plan.constants, np.array([*fields, in_tensor_memory(view)], np.int64))
-    twist = b.xor(buffer.twist or b.i32(0), start or 0)
-    return [b.thread, b.get_item("constants", tile), buffer.base, twist, b.word(b.plan.site(cx.op, view))]
+    slice_offset = b.xor(buffer.slice_offset or b.i32(0), start or 0)
+    return [
+        b.thread,
+        b.get_item("constants", tile),
+        buffer.base,
+        slice_offset,
+        b.word(b.plan.site(cx.op, view)),
+    ]
 
 
 def predicate(cx: Lowering, value: Value | None) -> Reg | None:

@@ -144,7 +144,7 @@ export class Grid {
     sight.y = (row) => top + row * cellHeight;
     this.#drawCells(painter, sight);
     drawLines(painter, sight, [1, 1], 7, "#14181f1c");
-    drawLines(painter, sight, this.plane.holders.tile(this.plane.mask("lane", "warp")), 4, "#14181f38");
+    drawLines(painter, sight, this.plane.firstOwners.tile(this.plane.mask("lane", "warp")), 4, "#14181f38");
     drawLines(
       painter,
       sight,

@@ -45,7 +45,7 @@ export function showElement(element) {
 export function whereIs(plane, cell) {
   const { layout } = plane;
   const owners = plane.owners(...cell, OWNERS_LISTED);
-  const places = owners.map((holder) => plane.describe(holder)).join(" · ");
+  const places = owners.map((owner) => plane.describe(owner)).join(" · ");
   if (layout.memory) {
     const offset = plane.part(owners[0], "offset");
     return `${places}, byte ${addressOf(layout, offset)}, bank ${bankOf(layout, offset)}`;

@@ -1,7 +1,7 @@
 // A layout seen as a grid of cells: its last two dimensions, at one index of the others.
 //
-// A holder is an index of the hardware (register, lane, warp, block; or an offset) packed into one integer.
-// Python sends the holder of each bit of an element's index. Layouts are linear, so the rest is XOR.
+// An owner is an index of the hardware (register, lane, warp, block; or an offset) packed into one integer.
+// Python sends the owner of each bit of an element's index. Layouts are linear, so the rest is XOR.
 
 import { range } from "../dom.js";
 
@@ -33,7 +33,7 @@ export class Plane {
         { shift: (shift += bases.length) - bases.length, size: 2 ** bases.length },
       ]),
     );
-    this.holders = this.linear(layout.holders);
+    this.firstOwners = this.linear(layout.owners);
   }
 
   /** A linear function of the element, given for each bit of each dimension, as a function of the cell. */
@@ -60,9 +60,9 @@ export class Plane {
     return this.pack(Object.fromEntries(names.map((name) => [name, this.size(name) - 1])));
   }
 
-  part(holder, input) {
+  part(owner, input) {
     const found = this.inputs.get(input);
-    return found ? (holder >>> found.shift) & (found.size - 1) : 0;
+    return found ? (owner >>> found.shift) & (found.size - 1) : 0;
   }
 
   pack(parts) {
@@ -72,9 +72,9 @@ export class Plane {
     );
   }
 
-  /** The first `limit` holders of a cell. */
+  /** The first `limit` owners of a cell. */
   owners(row, column, limit) {
-    const first = this.holders.at(row, column);
+    const first = this.firstOwners.at(row, column);
     const copies = span(this.layout.copies.slice(0, Math.log2(limit)));
     return [...copies].map((copy) => first ^ copy).sort((a, b) => a - b);
   }
@@ -83,8 +83,8 @@ export class Plane {
     return this.wrapped ? [row * this.columns + column] : [...this.slice, row, column];
   }
 
-  elementOf(holder) {
-    const held = this.layout.inputs.flatMap((input) => input.bases).filter((_, bit) => (holder >>> bit) & 1);
+  elementOf(owner) {
+    const held = this.layout.inputs.flatMap((input) => input.bases).filter((_, bit) => (owner >>> bit) & 1);
     return this.layout.shape.map((_, dim) => held.reduce((sum, basis) => sum ^ basis[dim], 0));
   }
 
@@ -94,19 +94,19 @@ export class Plane {
     return this.slice.every((index, dim) => index === element[dim]) ? element.slice(-2) : null;
   }
 
-  /** What the thread of this holder has in each of its registers. */
-  heldBy(holder) {
+  /** What the thread of this owner has in each of its registers. */
+  heldBy(owner) {
     return range(this.size("register")).map((register) => {
-      const own = (holder & ~this.mask("register")) | this.pack({ register });
-      return { register, holder: own, element: this.elementOf(own) };
+      const own = (owner & ~this.mask("register")) | this.pack({ register });
+      return { register, owner: own, element: this.elementOf(own) };
     });
   }
 
-  describe(holder) {
+  describe(owner) {
     const names = [...this.inputs.keys()].filter((name) => name !== "block" || this.size(name) > 1);
     return names
       .reverse()
-      .map((name) => `${name} ${this.part(holder, name)}`)
+      .map((name) => `${name} ${this.part(owner, name)}`)
       .join(", ");
   }
 }

@@ -4,9 +4,9 @@
 export function byInput(plane, name) {
   const prefix = { warp: "w", register: "r", block: "b" }[name] ?? "";
   return {
-    at: (row, column) => plane.part(plane.holders.at(row, column), name),
+    at: (row, column) => plane.part(plane.firstOwners.at(row, column), name),
     label: (index) => `${prefix}${index}`,
-    tile: plane.holders.tile(plane.mask(name)),
+    tile: plane.firstOwners.tile(plane.mask(name)),
   };
 }
 
@@ -24,7 +24,7 @@ export function bankOf(layout, offset) {
 }
 
 export function byBank(plane) {
-  const at = (row, column) => bankOf(plane.layout, plane.part(plane.holders.at(row, column), "offset"));
+  const at = (row, column) => bankOf(plane.layout, plane.part(plane.firstOwners.at(row, column), "offset"));
   // Sixteen bytes move together and take one colour, which is what makes a swizzle visible.
   return { at, colour: (bank) => bank >> 2, label: String, tile: [1, 1] };
 }
@@ -38,10 +38,10 @@ export function byContents(plane, contents) {
   const blend = (share) =>
     [244, 247, 251].map((pale, at) => Math.round(pale + share * ([86, 148, 214][at] - pale)));
   return {
-    at: plane.holders.at,
-    rgb: (holder) =>
-      Number.isFinite(numbers[holder]) ? blend((numbers[holder] - low) / (high - low || 1)) : blend(0),
-    label: (holder) => contents[holder],
+    at: plane.firstOwners.at,
+    rgb: (owner) =>
+      Number.isFinite(numbers[owner]) ? blend((numbers[owner] - low) / (high - low || 1)) : blend(0),
+    label: (owner) => contents[owner],
     tile: [1, 1],
   };
 }
@@ -49,10 +49,10 @@ export function byContents(plane, contents) {
 /** Labels that name the thread: with a second line for each cell, or once for each block of its cells. */
 export function threadLabels(plane, secondLine, sharedBy = [plane.rows, plane.columns]) {
   const thread = (row, column) => {
-    const holder = plane.holders.at(row, column);
-    return `w${plane.part(holder, "warp")} t${plane.part(holder, "lane")}`;
+    const owner = plane.firstOwners.at(row, column);
+    return `w${plane.part(owner, "warp")} t${plane.part(owner, "lane")}`;
   };
-  const tile = plane.holders
+  const tile = plane.firstOwners
     .tile(plane.mask("lane", "warp"))
     .map((size, axis) => Math.min(size, sharedBy[axis]));
   return [

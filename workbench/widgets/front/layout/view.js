@@ -31,7 +31,7 @@ export class LayoutView {
     this.element = h(".layout", null, main, h(".aside", null, this.held, this.fields, this.bases));
   }
 
-  /** `contents`, if given, is the text of the number that each holder has. */
+  /** `contents`, if given, is the text of the number that each owner has. */
   show(layout, contents = null) {
     if (contents && !this.contents) this.#colour = "contents";
     this.#edits++;
@@ -94,14 +94,14 @@ export class LayoutView {
     const plane = (this.plane = new Plane(this.layout, this.#slice));
     const held = this.#thread === null ? null : plane.heldBy(this.#thread);
     const marks = held
-      ?.map(({ register, holder, element }) => ({
+      ?.map(({ register, owner, element }) => ({
         cell: plane.cellOf(element),
-        label: this.contents?.[holder] ?? `r${register}`,
+        label: this.contents?.[owner] ?? `r${register}`,
       }))
       .filter((mark) => mark.cell);
     const scheme = this.#scheme();
     const labels = plane.inputs.has("lane")
-      ? threadLabels(plane, (...cell) => this.#secondLine(plane.holders.at(...cell)))
+      ? threadLabels(plane, (...cell) => this.#secondLine(plane.firstOwners.at(...cell)))
       : [];
     this.grid.show({
       plane,
@@ -118,8 +118,8 @@ export class LayoutView {
     return this.#colour === "bank" ? byBank(this.plane) : byInput(this.plane, this.#colour);
   }
 
-  #secondLine(holder) {
-    return this.contents?.[holder] ?? `r${this.plane.part(holder, "register")}`;
+  #secondLine(owner) {
+    return this.contents?.[owner] ?? `r${this.plane.part(owner, "register")}`;
   }
 
   #point(cell) {
@@ -128,7 +128,7 @@ export class LayoutView {
       replace(this.readout, h("span", null, layout.summary), legendOf(plane, this.#colour));
       return;
     }
-    const number = this.contents && ` = ${this.contents[plane.holders.at(...cell)]}`;
+    const number = this.contents && ` = ${this.contents[plane.firstOwners.at(...cell)]}`;
     replace(
       this.readout,
       h(
@@ -143,7 +143,7 @@ export class LayoutView {
 
   #pick(cell) {
     if (!this.plane.inputs.has("lane")) return;
-    const thread = cell && this.plane.holders.at(...cell) & ~this.plane.mask("register");
+    const thread = cell && this.plane.firstOwners.at(...cell) & ~this.plane.mask("register");
     this.#thread = thread === this.#thread ? null : thread;
     this.#drawTools();
     this.#draw();
@@ -158,14 +158,14 @@ export class LayoutView {
       return;
     }
     const [warp, lane] = ["warp", "lane"].map((name) => this.plane.part(this.#thread, name));
-    const entry = ({ register, holder, element }) =>
+    const entry = ({ register, owner, element }) =>
       h(
         "li",
         null,
         h("b", null, `r${register}`),
         " ",
         showElement(element),
-        this.contents && ` = ${this.contents[holder]}`,
+        this.contents && ` = ${this.contents[owner]}`,
       );
     replace(
       this.held,

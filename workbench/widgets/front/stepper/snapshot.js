@@ -1,7 +1,7 @@
 // The IR at one step of a pass.
 //
 // Python sends a pass once, as every row that its listing ever has, each with the steps at which it is born
-// and dies (see weave.py). The IR at a step, or the diff between two, is then a filter over those rows.
+// and dies (see listing.py). The IR at a step, or the diff between two, is then a filter over those rows.
 
 import { addTo } from "../dom.js";
 import { foldEncoding } from "./tokens.js";

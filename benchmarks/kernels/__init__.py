@@ -1,7 +1,0 @@
-"""A set of varied Triton kernels, each with seeded arguments, NumPy's answer and its IR from any release."""
-
-from benchmarks.kernels.case import Case, Launch
-from benchmarks.kernels.ir import RELEASES, TARGETS, Unsupported, ir_text, ir_texts
-from benchmarks.kernels.table import CASES
-
-__all__ = ["CASES", "RELEASES", "TARGETS", "Case", "Launch", "Unsupported", "ir_text", "ir_texts"]

@@ -1,0 +1,1 @@
+"""MLIR's tokens, types and attributes, as text and back. It knows no op."""

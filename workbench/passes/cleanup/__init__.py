@@ -1,0 +1,1 @@
+"""Short passes that tidy up, written as you would write your own."""

@@ -1,0 +1,1 @@
+"""The passes that rewrite an op as simpler ones."""

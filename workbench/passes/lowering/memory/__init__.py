@@ -1,0 +1,1 @@
+"""The rules for ops that access global or shared memory."""

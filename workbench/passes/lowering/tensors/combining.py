@@ -1,0 +1,80 @@
+"""What reductions and scans share: the combiner, and ways to bring its operands together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from workbench.errors import Error
+from workbench.ir.graph import Op
+from workbench.layouts.gf2 import all_sums, log2
+from workbench.passes.lowering.code import Reg
+from workbench.passes.lowering.context import Lowering
+from workbench.passes.lowering.control import lower_region
+from workbench.passes.lowering.memory.buffer import Buffer
+from workbench.passes.lowering.tensors.conversions import in_one_round, round_bits
+from workbench.passes.plans.registers import ThreadLayout, bytes_of, keep_bits, positions
+
+#: One register of each of the op's operands.
+Item = tuple[Reg, ...]
+#: Items by the register part of their element's number.
+Items = dict[int, Item]
+
+
+def items_of(cx: Lowering, op: Op) -> Items:
+    layout, operands = cx.layout(op.operands[0]), [cx[value] for value in op.operands]
+    return {
+        layout.elements[register]: tuple([each[register] for each in operands])
+        for register in layout.distinct
+    }
+
+
+def bind_items(cx: Lowering, op: Op, items: Sequence[Item]) -> None:
+    cx.bind(op.results, [list(registers) for registers in zip(*items, strict=True)])
+
+
+def check_axis(layout: ThreadLayout, axis: int) -> None:
+    """Each bit of the axis must belong to one register, lane or warp bit, and to nothing else."""
+    if not 0 <= axis < len(layout.shape):
+        raise Error(f"its tensor has no axis {axis}")
+    bits = layout.bits(axis)
+    on_axis = sorted(basis for basis in layout.register + layout.thread if basis & bits)
+    if on_axis != [1 << at for at in positions(bits)]:
+        raise Error("its layout mixes the axis with other bits: convert it to a blocked layout first")
+
+
+def combine(cx: Lowering, op: Op, earlier: Item, later: Item) -> Item:
+    """Emit the op's region for one pair."""
+    cx.bind(op.body.arguments, [[register] for register in (*earlier, *later)])
+    return tuple([registers[0] for registers in lower_region(cx, op.regions[0])])
+
+
+def shuffled(cx: Lowering, items: Items, lane: Reg | int) -> Items:
+    columns = [cx.shuffle(registers, lane) for registers in zip(*items.values(), strict=True)]
+    return dict(zip(items, zip(*columns, strict=True), strict=True))
+
+
+def exchange(
+    cx: Lowering, op: Op, items: Sequence[Item], writers: ThreadLayout, readers: ThreadLayout, elements: int
+) -> list[Item]:
+    """Through the op's scratch, from one item for each register of `writers` to one for each of `readers`."""
+    sizes = [bytes_of(operand.type) for operand in op.operands]
+    rounds = round_bits(op, writers, readers, sum(sizes), elements)
+    inside = elements - 1 & ~sum(rounds)
+    buffers, address = {}, cx.allocation(op)
+    # The widest go first, so that each stays aligned.
+    for at in sorted(range(len(sizes)), key=lambda at: -sizes[at]):
+        columns = [sizes[at] * keep_bits(1 << bit, inside) for bit in range(log2(elements))]
+        buffers[at] = Buffer(cx, address, sizes[at], columns)
+        address = cx.b.add(address, sizes[at] * elements >> len(rounds))
+    writing, reading = in_one_round(writers, rounds), in_one_round(readers, rounds)
+    read = Items()
+    for fixed in all_sums(rounds):
+        if read:
+            cx.target.barrier(cx.b)
+        written = [items[writers.register_of[fixed ^ element]] for element in writing.elements]
+        for at, buffer in buffers.items():
+            buffer.store(writing, [item[at] for item in written])
+        cx.target.barrier(cx.b)
+        loaded = [buffers[at].load(reading, register.type) for at, register in enumerate(items[0])]
+        read.update(zip((fixed ^ each for each in reading.elements), zip(*loaded, strict=True), strict=True))
+    return [read[element] for element in readers.elements]

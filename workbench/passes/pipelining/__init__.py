@@ -1,0 +1,1 @@
+"""The passes that let a loop's loads and MMAs run ahead of their users."""
