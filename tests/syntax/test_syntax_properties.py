@@ -41,7 +41,7 @@ def mutated(text, generator):
 
 def structure(module):
     ops = module.graph.root.walk()
-    values = [value for op in ops for value in op._defined()]
+    values = [value for op in ops for value in op.defined_values]
     number = {value: at for at, value in enumerate(values)}
     return [
         (
@@ -49,7 +49,7 @@ def structure(module):
             dict(op.attrs),
             op.location,
             [number[v] for v in op.operands],
-            [v.type for v in op._defined()],
+            [v.type for v in op.defined_values],
         )
         for op in ops
     ]

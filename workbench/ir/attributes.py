@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Mapping
 from functools import lru_cache
+from types import MappingProxyType
 from typing import Any
 
 UNIT = "unit"
@@ -17,6 +19,19 @@ _SPELLINGS[ord("\\")] = "\\\\"
 
 class Attribute(str):
     """The MLIR text of an attribute, where a plain `str` would become a string attribute."""
+
+    __slots__ = ()
+
+
+class _OfAnOp(Attribute):
+    """It has been read already, so another op can take it as it is."""
+
+    __slots__ = ()
+
+
+def table(texts: Mapping[str, str]) -> Mapping[str, str]:
+    """An op's attributes. Copies of a graph share such a table, so it never changes."""
+    return MappingProxyType({name: _OfAnOp(text) for name, text in texts.items()})
 
 
 @lru_cache(maxsize=4096)
@@ -36,6 +51,8 @@ def decode(text: str) -> Any:
 
 def encode(value: object) -> str:
     """MLIR's spelling of a Python value. Integers are i32, as nearly all of Triton's are."""
+    if isinstance(value, _OfAnOp):
+        return value
     if isinstance(value, Attribute):
         from workbench.ir.text.terms import parse_attribute
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
+
+from workbench.ir import attributes
 
 if TYPE_CHECKING:
     from workbench.errors import Place
@@ -30,24 +31,28 @@ class Definition(NamedTuple):
 
 
 class Create(NamedTuple):
-    """Make an op that is in no block yet, and so counts as erased; each region is (block id, arguments)."""
+    """Make an op that is in no block yet, and so counts as erased. Each block is (its id, arguments)."""
 
     op: int
     name: str
     results: tuple[Definition, ...]
     attrs: Mapping[str, str]
-    regions: tuple[tuple[int, tuple[Definition, ...]], ...]
+    regions: tuple[tuple[tuple[int, tuple[Definition, ...]], ...], ...]
     place: Place | None
     location: str
+    successors: tuple[int, ...] = ()
 
     def apply(self, graph: Graph) -> Edit:
         from workbench.ir.graph import Block, Op
 
         regions = tuple(
-            (Block(graph, id_, [value.make() for value in values]),) for id_, values in self.regions
+            tuple(Block(graph, id_, [value.make() for value in values]) for id_, values in region)
+            for region in self.regions
         )
         results = [value.make() for value in self.results]
-        Op(graph, self.op, self.name, (), results, self.attrs, regions, self.place, self.location)._mark(True)
+        op = Op(graph, self.op, self.name, (), results, self.attrs, regions, self.place, self.location)
+        op._successors = tuple([graph._nodes[id_] for id_ in self.successors])
+        op._mark(True)
         return Position(self.op, None, None)
 
 
@@ -92,14 +97,13 @@ class SetAttribute(NamedTuple):
 
     def apply(self, graph: Graph) -> Edit:
         op = graph._nodes[self.op]
-        # Copies of a graph share attribute tables, so the table is replaced and never changed.
         attrs = dict(op._attrs)
         undo = SetAttribute(self.op, self.name, attrs.get(self.name))
         if self.text is None:
             attrs.pop(self.name, None)
         else:
             attrs[self.name] = self.text
-        op._attrs = MappingProxyType(attrs)
+        op._attrs = attributes.table(attrs)
         return undo
 
 

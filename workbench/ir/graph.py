@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _FILE_LINE_COLUMN = re.compile(r'("(?:[^"\\]|\\.)*"):(\d+):(\d+)')
 NO_ATTRIBUTES: Mapping[str, str] = MappingProxyType({})
+#: The type and the name of each value to be made.
+_Definitions = Sequence[tuple[Type, str]]
 
 
 class Use(NamedTuple):
@@ -244,7 +246,9 @@ class Op:
         self._name = name
         self._operands = tuple(operands)
         self._results = own(self, results)
-        self._attrs = attrs if type(attrs) is MappingProxyType else MappingProxyType(attrs)
+        self._attrs = (
+            attrs if type(attrs) is MappingProxyType else attributes.table(attrs) if attrs else NO_ATTRIBUTES
+        )
         self._regions = regions
         self._successors: tuple[Block, ...] = ()
         self._place = place
@@ -295,6 +299,18 @@ class Op:
     @property
     def regions(self) -> tuple[tuple[Block, ...], ...]:
         return self._regions
+
+    @property
+    def blocks(self) -> list[Block]:
+        """Those of all its regions."""
+        return [block for region in self._regions for block in region]
+
+    @property
+    def defined_values(self) -> Sequence[Value]:
+        """Its results, and then the arguments of its own blocks."""
+        if not self._regions:
+            return self._results
+        return [*self._results, *(value for block in self.blocks for value in block._arguments)]
 
     @property
     def body(self) -> Block:
@@ -455,7 +471,7 @@ class Op:
             raise self.error("is the whole module and cannot be erased")
         inside = self.walk()
         members = set(inside)
-        for value in (value for op in inside for value in op._defined()):
+        for value in (value for op in inside for value in op.defined_values):
             for user in value._users:
                 if user not in members:
                     note = Note(f"'{user._name}' uses it", user._place)
@@ -473,15 +489,10 @@ class Op:
             result.replace_all_uses_with(value)
         self.erase()
 
-    def _defined(self) -> Sequence[Value]:
-        if not self._regions:
-            return self._results
-        arguments = [value for region in self._regions for block in region for value in block._arguments]
-        return [*self._results, *arguments]
-
     def _mark(self, erased: bool) -> None:
         for op in Op.walk(self):
-            for value in op._defined():
+            op.__class__ = Op  # An erased one would refuse to list its values.
+            for value in op.defined_values:
                 value._mark(erased)
             op.__class__ = ErasedOp if erased else Op
 
@@ -595,7 +606,7 @@ class Graph:
         if self._setting("ttg.num-warps"):
             return default
         if self._first_layout is None:
-            types = (value._type for op in self.root.walk() for value in op._defined())
+            types = (value._type for op in self.root.walk() for value in op.defined_values)
             layouts = (
                 linear_layout(each.encoding, each.shape).inputs
                 for each in types
@@ -640,29 +651,56 @@ class Graph:
         """
         from workbench.ir.ops import ROWS
 
-        if (before, after, at_end).count(None) != 2:
-            raise Error(f"creating '{name}' needs exactly one of before=, after= and at_end=")
-        neighbour = self.check_owned(before or after or (at_end and at_end.parent))
-        origin = like or neighbour
         written = {key: attributes.encode(value) for key, value in (attrs or {}).items()}
-        id_ = self.new_id()
-        self.edit(
-            edits.Create(
-                id_,
-                name,
-                tuple(self._fresh(type_, result_name) for type_ in results),
-                ROWS[name].defaults | written if name in ROWS else written,
-                tuple((self.new_id(), tuple(self._fresh(type_) for type_ in types)) for types in regions),
-                origin._place,
-                origin._location,
-            )
+        op = self._insert(
+            name,
+            [(type_, result_name) for type_ in results],
+            ROWS[name].defaults | written if name in ROWS else written,
+            [[[(type_, "") for type_ in types]] for types in regions],
+            (),
+            like,
+            before,
+            after,
+            at_end,
         )
-        following = after._next if after else before
-        self.edit(edits.Position(id_, (at_end or neighbour.block)._id, following._id if following else None))
-        op = self.op(id_)
         if operands:
             op.set_operands(operands)
         return op
+
+    def create_like(self, op: Op, successors: Sequence[Block], **where: Any) -> Op:
+        """The same op with no operands and with empty blocks, from which `rewriting.clone` goes on."""
+
+        def described(values: Sequence[Value]) -> _Definitions:
+            return [(value.type, value.name) for value in values]
+
+        regions = [[described(block.arguments) for block in region] for region in op.regions]
+        return self._insert(op.name, described(op.results), op.attrs, regions, successors, op, **where)
+
+    def _insert(
+        self,
+        name: str,
+        results: _Definitions,
+        attrs: Mapping[str, str],
+        regions: Sequence[Sequence[_Definitions]],
+        successors: Sequence[Block],
+        like: Op | None,
+        before: Op | None = None,
+        after: Op | None = None,
+        at_end: Block | None = None,
+    ) -> Op:
+        def fresh(values: _Definitions) -> tuple[edits.Definition, ...]:
+            return tuple([self._fresh(*value) for value in values])
+
+        if (before, after, at_end).count(None) != 2:
+            raise Error(f"creating '{name}' needs exactly one of before=, after= and at_end=")
+        neighbour = self.check_owned(before or after or (at_end and at_end.parent))
+        origin, id_, defined = like or neighbour, self.new_id(), fresh(results)
+        blocks = tuple(tuple((self.new_id(), fresh(block)) for block in region) for region in regions)
+        targets = tuple([block._id for block in successors])
+        self.edit(edits.Create(id_, name, defined, attrs, blocks, origin._place, origin._location, targets))
+        following = after._next if after else before
+        self.edit(edits.Position(id_, (at_end or neighbour.block)._id, following._id if following else None))
+        return self.op(id_)
 
     def redefine(self, owner: Op | Block, values: Sequence[Value | tuple[Type, str]]) -> None:
         """Set an op's results or a block's arguments: keep those given; make one for each (type, name)."""

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from workbench.errors import Error, Note
-from workbench.ir.graph import Graph, Op, Value
+from workbench.ir.graph import Graph, Value
 from workbench.ir.syntax import Printer
 from workbench.ir.types import ShapedType, TensorDescType
 from workbench.layouts.layout import Layout, layout
@@ -33,7 +33,7 @@ def value_named(graph: Graph, name: str, function: str | None) -> Value:
         if not scopes:
             raise Error(f"the module has no function {function}")
     printer, name = Printer(graph), "%" + name.strip().removeprefix("%")
-    values = [value for scope in scopes for op in scope.walk() for value in _defined_by(op)]
+    values = [value for scope in scopes for op in scope.walk() for value in op.defined_values]
     found = [value for value in values if printer.name(value) in (name, f"{name}#0")]
     if not found:
         close = get_close_matches(name, map(printer.name, values), n=1)
@@ -42,7 +42,3 @@ def value_named(graph: Graph, name: str, function: str | None) -> Value:
         notes = [Note(f"this one is {printer.type(value.type)}", value.place) for value in found[:10]]
         raise Error(f"{len(found)} values are called {name}: name the function, or pass a Value", notes=notes)
     return found[0]
-
-
-def _defined_by(op: Op) -> list[Value]:
-    return [*op.results, *(value for region in op.regions for block in region for value in block.arguments)]

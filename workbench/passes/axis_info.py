@@ -1,6 +1,7 @@
 """Alignment, contiguity and constancy of every value, from which loads and stores get their width.
 
-The rules of single ops are in `axis_rules`. Here they run to a fixed point: a value that several others flow
+It mirrors Triton's AxisInfo. The rules of single ops are in `axis.rules`.
+ Here they run to a fixed point: a value that several others flow
 into (a loop's argument, a branch's result, a callee's parameter) starts as the first to arrive, and weakens.
 """
 
@@ -11,8 +12,9 @@ from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from workbench.ir.graph import Graph, Op, Value
+from workbench.ir.ops import row_of
 from workbench.ir.types import TensorType, tensor
-from workbench.passes import control_flow
+from workbench.passes import control_flow, dataflow
 from workbench.passes.axis.assumptions import AS_TRITON, PROVEN, Assumptions
 from workbench.passes.axis.hints import Hint, hints_in
 from workbench.passes.axis.rules import (
@@ -98,22 +100,12 @@ def solve(graph: Graph, assumptions: Assumptions, hints: Mapping[Value, Hint]) -
     return _Solver(graph, assumptions, hints).solve()
 
 
-def flows_with_calls(ops: list[Op]) -> list[control_flow.Flow]:
-    functions = {op.attr("sym_name"): op for op in ops if op.name == "tt.func"}
-    flows = control_flow.flows(ops)
-    for op in ops:
-        if op.name == "tt.call" and (callee := control_flow.callee_of(op, functions)):
-            flows += control_flow.call_flows(op, callee)
-    return flows
-
-
 class _Solver:
     def __init__(self, graph: Graph, assumptions: Assumptions, hints: Mapping[Value, Hint]) -> None:
         self.assumptions, self.hints = assumptions, hints
         self.ops = graph.ops()
-        self.position = {op: position for position, op in enumerate(self.ops)}
-        self.pending = bytearray(b"\1" * len(self.ops))
-        self.earliest = 0
+        #: The ops whose operands have changed in this update.
+        self.stale: list[Op] = []
         self.infos = AxisInfos()
         self.targets: dict[Value, list[Value]] = defaultdict(list)
         self.merges: set[Value] = set()
@@ -125,7 +117,7 @@ class _Solver:
         for op in self.ops:
             if op.name == "llvm.intr.assume":
                 self._assume(op)
-        for flow in flows_with_calls(self.ops):
+        for flow in control_flow.flows_with_calls(self.ops):
             self.targets[flow.source].append(flow.target)
             self.merges.add(flow.target)
 
@@ -139,15 +131,16 @@ class _Solver:
             self.assumed.add(value)
 
     def solve(self) -> AxisInfos:
-        """Always take the earliest pending op, so that a loop settles before what follows it is visited."""
-        while (position := self.pending.find(1, self.earliest)) >= 0:
-            self.pending[position], self.earliest = 0, position
-            op = self.ops[position]
-            if op.regions:
-                self._enter(op)
-            if op.results and op.results[0] not in self.merges:
-                self._evaluate(op)
+        dataflow.solve(self.ops, self._update)
         return self.infos
+
+    def _update(self, op: Op) -> list[Op]:
+        self.stale = []
+        if op.regions:
+            self._enter(op)
+        if op.results and op.results[0] not in self.merges:
+            self._evaluate(op)
+        return self.stale
 
     def _evaluate(self, op: Op) -> None:
         name = op.name
@@ -179,9 +172,9 @@ class _Solver:
                 self._set(counter, uniform(counter.type, divisor, None, maximum))
             return
         launched = op.attr("sym_visibility") == "public"
-        for block in (block for region in op.regions for block in region):
+        for block in op.blocks:
             jumps = block.terminator.successors if block.ops else ()
-            if jumps and block.terminator.name not in control_flow.FORWARDING_OPS:
+            if jumps and not row_of(block.terminator).forwards:
                 for argument in (argument for successor in jumps for argument in successor.arguments):
                     self._set(argument, unknown(argument.type))
             for argument in block.arguments:
@@ -208,10 +201,6 @@ class _Solver:
             if info == old:
                 continue
             self.infos[value] = info
-            for user in value.users:
-                position = self.position[user]
-                self.pending[position] = 1
-                if position < self.earliest:
-                    self.earliest = position
+            self.stale += value.users
             if value in self.targets:
                 arrivals += [(target, info) for target in self.targets[value]]

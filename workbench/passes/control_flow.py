@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from workbench.ir.graph import Op, Value
+from workbench.ir.ops import ops_where
 from workbench.ir.types import ScalarType, element_of
 
 #: The ops that hand values on unchanged, other than calls and returns.
-FORWARDING_OPS = frozenset(
-    {
-        *("scf.for", "scf.while", "scf.yield", "scf.condition", "cf.br", "cf.cond_br"),
-        *("ttg.warp_specialize", "ttg.warp_specialize.partitions", "ttg.warp_yield"),
-    }
-)
+FORWARDING_OPS = ops_where(lambda row: row.forwards)
 _INTEGER = re.compile(r"(?:dense<)?(-?\d+|true|false)>?(?: : .*)?")
 
 
@@ -30,7 +27,7 @@ class Flow(NamedTuple):
 
 
 def flows_of(op: Op) -> list[Flow]:
-    """Where the operands of a loop, a branch or a terminator go. Any other op has no flows."""
+    """Where the operands of a loop, a branch, a terminator or a wait go. Any other op has no flows."""
     operands = op.operands
     return [
         Flow(op, position, operands[position], target, carried)
@@ -68,6 +65,8 @@ def _receivers(op: Op) -> Iterator[tuple[int, Sequence[Value], bool]]:
             partitions = op.regions[1][0].terminator if op.name == "ttg.warp_specialize" else op
             for region in partitions.regions:
                 yield 0, region[0].arguments, False
+        case _:
+            yield 0, op.results, False
 
 
 def flows(ops: Iterable[Op]) -> list[Flow]:
@@ -75,7 +74,19 @@ def flows(ops: Iterable[Op]) -> list[Flow]:
     return [flow for op in ops if op.name in FORWARDING_OPS for flow in flows_of(op)]
 
 
-def call_flows(call: Op, function: Op) -> list[Flow]:
+def flows_with_calls(ops: Sequence[Op]) -> list[Flow]:
+    """The same, and those into and out of the functions among them."""
+    return flows(ops) + [flow for call in callees(ops).items() for flow in _call_flows(*call)]
+
+
+def sources_by_target(among: Iterable[Flow]) -> defaultdict[Value, list[Value]]:
+    found = defaultdict(list)
+    for flow in among:
+        found[flow.target].append(flow.source)
+    return found
+
+
+def _call_flows(call: Op, function: Op) -> list[Flow]:
     """From a call's operands to the function's arguments, and from each of its returns to the results."""
     if not function.regions[0]:
         return []
@@ -91,6 +102,16 @@ def call_flows(call: Op, function: Op) -> list[Flow]:
 def callee_of(call: Op, functions: Mapping[str, Op]) -> Op | None:
     """The function that a `tt.call` names, among functions by their `sym_name`."""
     return functions.get(call.attrs.get("callee", "").removeprefix("@").strip('"'))
+
+
+def functions_by_name(ops: Iterable[Op]) -> dict[str, Op]:
+    return {op.attr("sym_name"): op for op in ops if op.name == "tt.func"}
+
+
+def callees(ops: Sequence[Op], functions: Mapping[str, Op] | None = None) -> dict[Op, Op]:
+    """The function that each call among the ops names: one of `functions`, by default those among the ops."""
+    functions = functions_by_name(ops) if functions is None else functions
+    return {op: callee for op in ops if op.name == "tt.call" and (callee := callee_of(op, functions))}
 
 
 class Expansion(NamedTuple):
@@ -110,28 +131,21 @@ def expansion(kernel: Op, functions: Mapping[str, Op]) -> Expansion:
             pending.pop()
             continue
         ops = function.walk()
-        callees = {op: callee for op in ops if op.name == "tt.call" and (callee := callee_of(op, functions))}
+        calls = callees(ops, functions)
         if function not in unfinished:
             unfinished.add(function)
-            for call, callee in callees.items():
+            for call, callee in calls.items():
                 if callee in unfinished:
                     raise call.error("is recursive, which a kernel may not be")
                 pending.append(callee)
             continue
         depths: dict[Op | None, int] = {function.parent: 0}
         for op in ops:
-            depths[op] = depths[op.parent] + (found[callees[op]].depth if op in callees else bool(op.regions))
-        called = sum(found[callee].ops for callee in callees.values())
+            depths[op] = depths[op.parent] + (found[calls[op]].depth if op in calls else bool(op.regions))
+        called = sum(found[callee].ops for callee in calls.values())
         found[function] = Expansion(len(ops) + called, max(depths.values()))
         unfinished.remove(function)
     return found[kernel]
-
-
-def defined_by(op: Op) -> Sequence[Value]:
-    """Its results, and the arguments of its own blocks."""
-    if not op.regions:
-        return op.results
-    return [*op.results, *(value for region in op.regions for block in region for value in block.arguments)]
 
 
 def wrap(number: int, bits: int) -> int:

@@ -15,7 +15,7 @@ from workbench.ir.outline import Outline
 from workbench.ir.syntax import Printer
 from workbench.widgets.paths import code_without_paths
 from workbench.widgets.questions import Json
-from workbench.widgets.tables import Numbering, Tables, defined_by
+from workbench.widgets.tables import Numbering, Tables
 
 _DEFINITION = re.compile(r'"(?:[^"\\]|\\.)*"|(%[\w$.-]+)(?::(\d+)(?=,| =)|(?= =|:|(?:, %[\w$.:-]+)+ = ))')
 
@@ -61,7 +61,7 @@ class Printing:
         if not self.graph:
             return list(range(self._first_ids[entry], self._first_ids[entry + 1]))
         op = self._ops[entry]
-        return [op.id, *(value.id for value in defined_by(op))] if op else [0]
+        return [op.id, *(value.id for value in op.defined_values)] if op else [0]
 
     def is_head(self, line: int) -> bool:
         return self.outline.ops[self.entry_at[line]].lines[0] == line
@@ -143,7 +143,7 @@ class Change:
         else:
             rows += [kept(line, 0) for line in sorted(after.entry_at)]
         if tables and before and before.graph:
-            types = {value.type for op in before.graph.ops() for value in defined_by(op)}
+            types = {value.type for op in before.graph.ops() for value in op.defined_values}
             tables.add_stale_types(types, Printer(before.graph))
         plain = {"names": list(names), "places": [], "types": [["", "", -1, 0]], "encodings": []}
         return {

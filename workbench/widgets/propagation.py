@@ -6,7 +6,7 @@ from workbench.ir.types import TensorType
 from workbench.layouts import Auto
 from workbench.passes.trace import PassRecord
 from workbench.widgets.questions import Json
-from workbench.widgets.tables import Numbering, defined_by
+from workbench.widgets.tables import Numbering
 
 
 def propagation(record: PassRecord, encodings: Numbering[str]) -> Json:
@@ -15,7 +15,7 @@ def propagation(record: PassRecord, encodings: Numbering[str]) -> Json:
     values = [
         value.id
         for op in record.before.graph.ops()
-        for value in defined_by(op)
+        for value in op.defined_values
         if isinstance(value.type, TensorType) and isinstance(value.type.encoding, Auto)
     ]
     moves, conflict = [], None

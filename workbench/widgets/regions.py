@@ -6,23 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from workbench.ir.graph import Graph, Op, Value
+from workbench.ir.ops import row_of
 from workbench.ir.types import MemDescType, TensorType
 from workbench.layouts import Encoding
-from workbench.passes.control_flow import FORWARDING_OPS, flows_of
+from workbench.passes.control_flow import flows_of
 from workbench.widgets.questions import Json
 from workbench.widgets.tables import unsliced
 
 CONVERT = "ttg.convert_layout"
-#: It hands each operand on to the result in the same place.
-DOT_WAIT = "ttng.warp_group_dot_wait"
 ANCHORS_LISTED = 4
-
-#: Ops that need a certain layout, or run much better with one.
-ANCHORS = (
-    *("tt.load", "tt.store", "tt.atomic_", "tt.descriptor_", "tt.dot", "tt.gather", "tt.histogram"),
-    *("ttg.async_copy_", "ttg.local_load", "ttng.warp_group_dot", "ttng.tmem_", "gluon.set_auto_layout"),
-    *("amdg.buffer_", "amdgpu.buffer_"),
-)
 
 
 def regions(graph: Graph, cost_of: Callable[[Op], tuple[str, bool]]) -> Json:
@@ -50,7 +42,7 @@ def regions(graph: Graph, cost_of: Callable[[Op], tuple[str, bool]]) -> Json:
     conversions = []
     for order, op in enumerate(ops):
         touched = [region_of(value) for value in (*op.operands, *op.results) if _is_tensor(value)]
-        if op.name.startswith(ANCHORS) and op.name != DOT_WAIT:
+        if _is_anchor(op):
             for number in set(touched):
                 anchors[number].append(op)
         for source, target in _crossings(op):
@@ -74,6 +66,13 @@ def regions(graph: Graph, cost_of: Callable[[Op], tuple[str, bool]]) -> Json:
     }
 
 
+def _is_anchor(op: Op) -> bool:
+    """Whether it needs a certain layout, or runs much better with one."""
+    row = row_of(op)
+    is_access = row.reads_global or row.writes_global or row.load or op.name.startswith("ttng.tmem_")
+    return is_access or row.dot or op.name in ("tt.gather", "tt.histogram", "gluon.set_auto_layout")
+
+
 def _encoding(value: Value) -> Encoding | None:
     encoding = value.type.encoding if isinstance(value.type, TensorType | MemDescType) else None
     return encoding and unsliced(encoding)
@@ -85,7 +84,7 @@ def _is_tensor(value: Value) -> bool:
 
 def _crossings(op: Op) -> list[tuple[Value, Value]]:
     """Each operand whose data an op carries into another encoding, with the value that receives it."""
-    if op.name in FORWARDING_OPS or op.name == DOT_WAIT:
+    if row_of(op).forwards:
         return []
     sources = [value for value in op.operands if _encoding(value)]
     targets = [value for value in op.results if _encoding(value)]
@@ -104,10 +103,8 @@ def _crossings(op: Op) -> list[tuple[Value, Value]]:
 def _join(ops: list[Op]) -> dict[Value, Value]:
     leaders: dict[Value, Value] = {}
     for op in ops:
-        if op.name in FORWARDING_OPS:
+        if row_of(op).forwards:
             groups = [(flow.source, flow.target) for flow in flows_of(op)]
-        elif op.name == DOT_WAIT:
-            groups = list(zip(op.operands, op.results, strict=False))
         else:
             groups = [] if op.name == CONVERT else [(*op.operands, *op.results)]  # type: ignore[list-item]
         for group in groups:

@@ -10,16 +10,14 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
 from workbench.ir.graph import Graph, Op
+from workbench.passes.pipelining.load_latencies import MMAS
+from workbench.passes.pipelining.update_async_wait_count import GROUP_WAIT, INSTRUCTION_WAIT
 from workbench.passes.step import Step
 from workbench.widgets.questions import Json
 
 #: The ops that have a story, and the pass whose steps tell it.
-TELLERS = {
-    "ttg.async_wait": "update-async-wait-count",
-    "amdg.async_wait": "update-async-wait-count",
-    "ttng.tc_gen5_mma": "assign-latencies",
-    "ttng.tc_gen5_mma_scaled": "assign-latencies",
-}
+TELLERS = dict.fromkeys((GROUP_WAIT, INSTRUCTION_WAIT), "update-async-wait-count")
+TELLERS |= dict.fromkeys(sorted(MMAS), "assign-latencies")
 
 #: For each verdict on an MMA: the value worth showing, its words, and its tone.
 _VERDICTS = (

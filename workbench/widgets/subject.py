@@ -27,7 +27,6 @@ from workbench.widgets.questions import Json, Question, topic
 from workbench.widgets.regions import regions
 from workbench.widgets.sources import by_file_name, kernel_sources, source_files
 from workbench.widgets.steps import describe_steps
-from workbench.widgets.tables import defined_by
 
 #: A listing with nothing in it. See snapshot.js for how the front end reads one.
 EMPTY_LISTING: Json = {
@@ -155,7 +154,7 @@ class Subject:
             return wanted
         graph = self.graph(self.passes[number]["state"])
         for op in graph.ops() if graph else ():
-            ids = {op.name: op.id} | {repr(value): value.id for value in defined_by(op)}
+            ids = {op.name: op.id} | {repr(value): value.id for value in op.defined_values}
             if wanted in ids:
                 return ids[wanted]
         raise Error(f"there is no value or op '{wanted}' to select")
@@ -278,7 +277,7 @@ class Subject:
                     rewritten[edit[0]] = at
 
         def origin(op: Op) -> tuple[int, int, int, bool]:
-            last = max(rewritten.get(id_, 0) for id_ in (op.id, *(value.id for value in defined_by(op))))
+            last = max(rewritten.get(id_, 0) for id_ in (op.id, *(value.id for value in op.defined_values)))
             return op.id, created.get(op.id, 0), last if last > created.get(op.id, 0) else 0, True
 
         return as_runs(map(origin, graph.root.walk()))

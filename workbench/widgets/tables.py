@@ -6,13 +6,16 @@ from collections.abc import Hashable
 from typing import Generic, TypeVar
 
 from workbench.ir.graph import Op, Value
+from workbench.ir.ops import row_of
 from workbench.ir.syntax import Printer
 from workbench.ir.types import ShapedType, Type
 from workbench.layouts import Auto, Encoding, Slice, parse_encoding
-from workbench.passes.control_flow import flows_of
+from workbench.passes.control_flow import Flow, flows_of
 from workbench.widgets.paths import file_name
 from workbench.widgets.questions import Json
 
+#: How a value reaches another: at once, in the next iteration, or when a loop makes no trip.
+PLAIN, CARRIED, SKIPS = range(3)
 Key = TypeVar("Key", bound=Hashable)
 
 
@@ -45,10 +48,10 @@ class Tables:
             [value.id for value in op.operands],
             [self._define(value) for value in op.results],
         ]
-        flows = flows_of(op) if parent else []
+        flows = _edges(op) if parent else []
         if op.regions or flows:
-            described.append([self._define(value) for value in arguments_of(op)])
-            described.append([[flow.source.id, flow.target.id, int(flow.carried)] for flow in flows])
+            described.append([self._define(value) for value in op.defined_values[len(op.results) :]])
+            described.append(flows)
         return described
 
     def add_stale_types(self, types: set[Type], printer: Printer) -> None:
@@ -88,16 +91,23 @@ class Tables:
         return self._place_of[op.location]
 
 
+def _edges(op: Op) -> list[list[int]]:
+    """For each operand that leads to only some of an op's values: its position, such a value, and how."""
+    edges = [
+        [flow.position, flow.target.id, CARRIED if flow.carried else SKIPS if _skips_loop(flow) else PLAIN]
+        for flow in flows_of(op)
+    ]
+    if op.name == "scf.for":
+        edges += [[bound, op.body.arguments[0].id, PLAIN] for bound in range(3)]
+    return edges
+
+
+def _skips_loop(flow: Flow) -> bool:
+    return row_of(flow.op).loop and flow.target.owner is flow.op
+
+
 def unsliced(encoding: Encoding) -> Encoding:
     """A slice shares its parent's colour and region, since neither can change without the other."""
     while isinstance(encoding, Slice):
         encoding = encoding.parent
     return encoding
-
-
-def arguments_of(op: Op) -> list[Value]:
-    return [value for region in op.regions for block in region for value in block.arguments]
-
-
-def defined_by(op: Op) -> list[Value]:
-    return [*op.results, *arguments_of(op)]

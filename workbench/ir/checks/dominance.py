@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from workbench.errors import Error, Note
 from workbench.ir.graph import Block, Op, Value
 from workbench.ir.ops import row_of
+from workbench.walks import reverse_post_order
 
 
 class Dominators:
     """The dominator tree of one region's blocks (Cooper, Harvey and Kennedy's iteration)."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
-        order = _reverse_postorder(blocks[0])
+        order = reverse_post_order(blocks[0], _successors)
         self._rank = {block: rank for rank, block in enumerate(order)}
         self.parent: dict[Block, Block] = {blocks[0]: blocks[0]}
         predecessors: dict[Block, list[Block]] = {block: [] for block in order}
@@ -132,18 +133,6 @@ def _walk_of(region: Sequence[Block], outside: int) -> list[Block | int]:
 
 def _successors(block: Block) -> Sequence[Block]:
     return block._last._successors if block._last is not None else ()
-
-
-def _reverse_postorder(entry: Block) -> list[Block]:
-    order, seen, path = [], {entry}, [(entry, iter(_successors(entry)))]
-    while path:
-        following = next((block for block in path[-1][1] if block not in seen), None)
-        if following is None:
-            order.append(path.pop()[0])
-        else:
-            seen.add(following)
-            path.append((following, iter(_successors(following))))
-    return order[::-1]
 
 
 def _region_of(block: Block) -> Sequence[Block]:

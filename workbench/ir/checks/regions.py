@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from workbench.errors import Note
 from workbench.ir.checks.demands import demand, demand_types
 from workbench.ir.graph import Block, Op, Value
-from workbench.ir.ops import Row, function_type, row_of
+from workbench.ir.ops import OpRow, function_type, row_of
 from workbench.ir.text.terms import parse_dictionaries
 from workbench.ir.text.texts import symbol_text
 from workbench.ir.types import Type, element_of
 
 
-def check_neighbours(op: Op, row: Row) -> None:
+def check_neighbours(op: Op, row: OpRow) -> None:
     parent = op.parent
     if row.parents and (parent is None or parent._name not in row.parents.split()):
         raise op.error(f"must stand directly inside {' or '.join(row.parents.split())}")
@@ -33,7 +33,7 @@ def check_neighbours(op: Op, row: Row) -> None:
         NEIGHBOUR_CHECKS[op._name](op)
 
 
-def _check_ending(op: Op, row: Row, block: Block) -> None:
+def _check_ending(op: Op, row: OpRow, block: Block) -> None:
     last = block._last
     if last is None:
         raise op.error("has an empty block")

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from workbench.ir.graph import Op
-from workbench.ir.ops import Row
+from workbench.ir.ops import OpRow
 from workbench.ir.ops.row import Slot
 from workbench.ir.types import TensorType, Type
 
 Types = Mapping[str, Sequence[Type]]
 
 
-def check_outline(op: Op, row: Row) -> Types:
+def check_outline(op: Op, row: OpRow) -> Types:
     """Check all that does not depend on types, and give the types by slot."""
     operands = row.group_operands([value._type for value in op._operands], op._attrs)
     if operands is None:
@@ -34,7 +34,7 @@ def check_outline(op: Op, row: Row) -> Types:
     return results | operands
 
 
-def check_types(op: Op, row: Row, types: Types) -> None:
+def check_types(op: Op, row: OpRow, types: Types) -> None:
     slots = (*row.operands, *row.results)
     for slot in slots:
         for type_ in types[slot.name]:

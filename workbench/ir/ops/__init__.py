@@ -5,24 +5,32 @@ from workbench.ir.ops.queries import (
     enum_name,
     function_type,
     is_pure,
+    mask_of,
     operand_group,
+    ops_where,
     reads,
     row_of,
+    signals,
     writes,
 )
-from workbench.ir.ops.row import Row
+from workbench.ir.ops.row import OpRow, Queue, View
 from workbench.ir.ops.table import ROWS, UNKNOWN
 
 __all__ = [
     "ROWS",
     "UNKNOWN",
-    "Row",
+    "OpRow",
+    "Queue",
+    "View",
     "argument_attrs",
     "enum_name",
     "function_type",
     "is_pure",
+    "mask_of",
     "operand_group",
+    "ops_where",
     "reads",
     "row_of",
+    "signals",
     "writes",
 ]

@@ -9,7 +9,7 @@ from workbench.ir.ops.common import (
     ORDERING,
 )
 from workbench.ir.ops.gpu import LOCAL_LOAD
-from workbench.ir.ops.row import Row
+from workbench.ir.ops.row import OpRow, Queue, Wait
 
 _STRIDE = "{ stride = $stride}"
 _LOAD = "$ptr[$offsets]{, $mask}{, $other}" + CACHE_KEYWORD + _STRIDE + " attrs : "
@@ -27,21 +27,22 @@ def _with_pointer_type(head: str, typed: str) -> dict[str, str]:
 
 
 _BUFFERS = [
-    Row(
+    OpRow(
         "amdg.buffer_load",
         "ptr:pointer, offsets=i32s(result), stride?=i32, mask?=bools(result), other?=result -> result:tensor",
         _with_pointer_type(_LOAD, "result"),
         f"{CACHE} contiguity:i32=1@3.7+",
         reads="ptr",
     ),
-    Row(
+    OpRow(
         "amdg.buffer_store",
         "value:tensor, ptr:pointer, offsets=i32s(value), stride?=i32, mask?=bools(value)",
         _with_pointer_type(_STORE, "value"),
         f"{CACHE} contiguity:i32=1@3.7+",
         writes="ptr",
+        by_one_owner=True,
     ),
-    Row(
+    OpRow(
         "amdg.buffer_load_to_local",
         "dest:memdesc, ptr:pointer, offsets:int_tensor, mask?=bools(offsets), other?:tensor, stride?=i32"
         " -> token=token",
@@ -52,25 +53,28 @@ _BUFFERS = [
         f"{CACHE} contiguity:i32=1@3.6+",
         reads="ptr",
         writes="dest",
+        queue=Queue.COPIES,
     ),
-    Row(
+    OpRow(
         "amdg.buffer_atomic_rmw",
         "ptr:pointer, offsets=i32s(result), value=result, stride?=i32, mask?=bools(result) -> result:tensor",
         _with_pointer_type(_RMW, "result"),
         f"atomic_rmw_op:rmw {ORDERING}",
         reads="ptr",
         writes="ptr",
+        by_one_owner=True,
     ),
-    Row(
+    OpRow(
         "amdg.buffer_atomic_cas",
         "ptr:pointer, offsets=i32s(result), cmp=result, val=result, stride?=i32 -> result:tensor",
         _with_pointer_type(_CAS, "result"),
         ORDERING,
         reads="ptr",
         writes="ptr",
+        by_one_owner=True,
         since="3.5+",
     ),
-    Row(
+    OpRow(
         "amdg.masked_load",
         "ptr, mask=i1, falseVal, multicastMask?@3.6+ -> result",
         "$ptr, $mask, $falseVal{, $multicastMask}"
@@ -80,7 +84,7 @@ _BUFFERS = [
         reads="ptr",
         since="3.5+",
     ),
-    Row(
+    OpRow(
         "amdg.masked_store",
         "ptr, value, mask=i1",
         "$ptr, $value, $mask" + CACHE_KEYWORD + "{ forceNoAlias $forceNoAlias} attrs : operand_types",
@@ -91,21 +95,21 @@ _BUFFERS = [
 ]
 
 _REGISTERS = [
-    Row(
+    OpRow(
         "amdg.extract_slice",
         "source:tensor -> result:tensor",
         "$source $static_offsets attrs : type(source) to type(result)",
         "static_offsets:i64s",
         pure=True,
     ),
-    Row(
+    OpRow(
         "amdg.concat",
         "sources*:tensor -> result:tensor",
         "$sources attrs : type(sources) -> type(result)",
         pure=True,
     ),
-    Row("amdg.in_thread_transpose", "src:tensor -> result:tensor", CONVERSION, pure=True),
-    Row(
+    OpRow("amdg.in_thread_transpose", "src:tensor -> result:tensor", CONVERSION, pure=True),
+    OpRow(
         "amdg.upcast_mxfp",
         "src:tensor, scale:tensor -> result:tensor",
         "$src, $scale fp_type = $fp_type attrs : type(src), type(scale) -> type(result)",
@@ -114,7 +118,7 @@ _REGISTERS = [
         since="3.4-3.7",
     ),
     *(
-        Row(name, "input:tensor, scale:tensor -> output:tensor", _SCALED, attrs, pure=True, since=since)
+        OpRow(name, "input:tensor, scale:tensor -> output:tensor", _SCALED, attrs, pure=True, since=since)
         for name, attrs, since in (
             ("amdg.scaled_upcast_fp4", "axis:i32", "3.6+"),
             ("amdg.scaled_upcast_fp8", "", "3.6+"),
@@ -123,7 +127,7 @@ _REGISTERS = [
         )
     ),
     # Up to 3.8 the name lacks an s; `releases` translates it.
-    Row(
+    OpRow(
         "amdg.local_load_packed_transposed",
         "src:memdesc, token?=token -> result:tensor",
         LOCAL_LOAD,
@@ -133,17 +137,25 @@ _REGISTERS = [
 ]
 
 _SYNCHRONISATION = [
-    Row("amdg.instruction_sched_hint", attrs="variant?:any", since="3.4-3.7"),
-    Row("amdg.cond_barrier", "pred=i1", "$pred attrs"),
-    Row("amdg.async_wait", _TOKENS, "{$asyncToken} attrs", "num_inst:i32", since="3.6+"),
-    Row(
+    OpRow("amdg.instruction_sched_hint", attrs="variant?:any", since="3.4-3.7"),
+    OpRow("amdg.cond_barrier", "pred=i1", "$pred attrs"),
+    OpRow(
+        "amdg.async_wait",
+        _TOKENS,
+        "{$asyncToken} attrs",
+        "num_inst:i32",
+        waits=Wait(Queue.COPIES, "num_inst"),
+        since="3.6+",
+    ),
+    OpRow(
         "amdg.memory_counter_wait",
         "",
         "{ load($load)| store($store)| ds($ds)} attrs",
         "load?:i32 store?:i32 ds?:i32",
+        waits=Wait(Queue.COPIES, "load"),
         since="3.6-3.8",
     ),
-    Row(
+    OpRow(
         "amdg.init_barrier",
         "alloc:memdesc",
         "$alloc, $count attrs : type(alloc)",
@@ -151,39 +163,43 @@ _SYNCHRONISATION = [
         writes="alloc",
         since="3.6+",
     ),
-    Row(
+    OpRow(
         "amdg.wait_barrier",
         "alloc:memdesc, phase=i32",
         "$alloc, $phase attrs : type(alloc)",
         reads="alloc",
         writes="alloc",
+        awaits="alloc",
         since="3.6+",
     ),
-    Row(
+    OpRow(
         "amdg.arrive_barrier",
         "alloc:memdesc -> result=i32",
         "$alloc, $count attrs : type(alloc) -> type(result)",
         "count:i32",
         reads="alloc",
         writes="alloc",
+        signals="alloc",
         since="3.6+",
     ),
-    Row(
+    OpRow(
         "amdg.async_copy_mbarrier_arrive",
         "barrier:memdesc",
         "$barrier attrs : type(barrier)",
         writes="barrier",
+        signals="barrier",
         since="3.6+",
     ),
-    Row("amdg.cluster_barrier_arrive", since="3.7+"),
-    Row("amdg.cluster_barrier_wait", since="3.7+"),
-    Row(
+    OpRow("amdg.cluster_barrier_arrive", since="3.7+"),
+    OpRow("amdg.cluster_barrier_wait", since="3.7+"),
+    OpRow(
         "amdg.async_copy_local_to_global",
         "src:memdesc, dst:pointer_tensor, mask?=bools(dst) -> token=token",
         "$src, $dst{ mask $mask}" + CACHE_KEYWORDS + " attrs : type(src) -> type(dst)",
         f"{CACHE_AND_EVICT} contiguity:i32=1",
         reads="src",
         writes="dst",
+        queue=Queue.COPIES,
         since="3.7+",
     ),
 ]
@@ -192,15 +208,17 @@ _SIGNAL = "{, barrier = $barrier} attrs : "
 _SIGNAL_TYPE = "{, type(barrier)} -> "
 
 
-def _by_rows(name: str, keyword: str, buffer: str, read: str, written: str) -> Row:
+def _by_rows(name: str, keyword: str, buffer: str, read: str, written: str) -> OpRow:
     tail = f"] {keyword} ${buffer}{_SIGNAL}type(rows), type({buffer}){_SIGNAL_TYPE}type(desc)"
-    return Row(
+    return OpRow(
         name,
         f"desc:desc, rows:int_tensor, column?=i32@3.7-3.7, {buffer}:memdesc, barrier?:memdesc"
         " -> token?=token",
         {"3.8+": "$desc[$rows" + tail, "3.7-3.7": "$desc[$rows, $column" + tail},
         reads=read,
         writes=f"{written} barrier",
+        signals="barrier",
+        queue=Queue.TDM,
         since="3.7+",
         segments_since="never",
     )
@@ -208,7 +226,7 @@ def _by_rows(name: str, keyword: str, buffer: str, read: str, written: str) -> R
 
 # The tensor data mover of gfx1250. From 3.8 on, a copy's position is part of its descriptor.
 _DATA_MOVER = [
-    Row(
+    OpRow(
         "amdg.async_tdm_copy_global_to_local",
         "desc:desc, indices*=i32@3.6-3.7, result:memdesc, pred?:int@3.6-3.7, barrier?:memdesc -> token=token",
         {
@@ -221,10 +239,12 @@ _DATA_MOVER = [
         "cache:cache=none@3.8+ warp_used_hint?:i32@3.8+",
         reads="desc",
         writes="result barrier",
+        signals="barrier",
+        queue=Queue.TDM,
         since="3.6+",
         segments_since="3.6-3.7",
     ),
-    Row(
+    OpRow(
         "amdg.async_tdm_copy_local_to_global",
         "desc:desc, indices*=i32@3.6-3.7, src:memdesc, barrier?:memdesc@3.7+ -> token?=token@3.8+",
         {
@@ -234,10 +254,12 @@ _DATA_MOVER = [
         "cache:cache=none@3.8+",
         reads="src",
         writes="desc barrier",
+        signals="barrier",
+        queue=Queue.TDM,
         since="3.6+",
         segments_since="3.7-3.7",
     ),
-    Row(
+    OpRow(
         "amdg.async_tdm_fused_copy_global_to_local",
         "descs*:desc, dests*:memdesc -> token=token",
         "$descs into $dests attrs : type(descs) -> type(dests)",
@@ -245,13 +267,28 @@ _DATA_MOVER = [
         reads="descs",
         writes="dests",
         equal_runs=True,
+        queue=Queue.TDM,
         since="3.9+",
     ),
     _by_rows("amdg.async_tdm_gather", "to", "dst", "desc", "dst"),
     _by_rows("amdg.async_tdm_scatter", "from", "src", "src", "desc"),
-    Row("amdg.async_tdm_wait", _TOKENS, "{$asyncToken} attrs", "num:i32", since="3.6+"),
-    Row("amdg.async_tdm_intrinsic_wait", _TOKENS, "{$asyncToken} attrs", "count:i32", since="3.7+"),
-    Row(
+    OpRow(
+        "amdg.async_tdm_wait",
+        _TOKENS,
+        "{$asyncToken} attrs",
+        "num:i32",
+        waits=Wait(Queue.TDM, "num"),
+        since="3.6+",
+    ),
+    OpRow(
+        "amdg.async_tdm_intrinsic_wait",
+        _TOKENS,
+        "{$asyncToken} attrs",
+        "count:i32",
+        waits=Wait(Queue.TDM, "count"),
+        since="3.7+",
+    ),
+    OpRow(
         "amdg.tdm_prefetch",
         "desc:desc, indices*=i32, pred=i1 -> maybeOffsets?:tensor",
         "$desc[$indices], $pred, speculative = $speculative{ returnOffsets$returnOffsets} attrs"
@@ -260,7 +297,7 @@ _DATA_MOVER = [
         reads="desc",
         since="3.7+",
     ),
-    Row(
+    OpRow(
         "amdg.update_tensor_descriptor",
         "desc:desc, add_offsets*=i32, set_bounds*=i32, pred?=i32 -> result=desc",
         "$desc{ add_offsets = [$add_offsets]| set_bounds = [$set_bounds]| pred = $pred} attrs : type(desc)",
@@ -268,6 +305,13 @@ _DATA_MOVER = [
         pure=True,
         since="3.8+",
     ),
+]
+
+#: MLIR reads and prints these, so their rows say only what they do.
+FOREIGN = [
+    OpRow.foreign("rocdl.barrier", barrier=True),
+    OpRow.foreign("rocdl.s.barrier", barrier=True),
+    OpRow.foreign("rocdl.s.waitcnt", waits=Wait(Queue.COPIES, "")),
 ]
 
 ROWS = [*_BUFFERS, *_REGISTERS, *_SYNCHRONISATION, *_DATA_MOVER]

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 from workbench.ir.graph import Op, Value
 from workbench.ir.ops.kinds import Enum
-from workbench.ir.ops.row import SEGMENTS, Row
-from workbench.ir.ops.table import ROWS, UNKNOWN
+from workbench.ir.ops.row import SEGMENTS, OpRow
+from workbench.ir.ops.table import DESCRIBED, ROWS, UNKNOWN
 from workbench.ir.text.terms import parse_dictionaries, parse_function_type
 from workbench.ir.types import Type
 
 
-def row_of(op: Op) -> Row:
+def row_of(op: Op) -> OpRow:
     """An op without a row gets one that is not `known`, and promises nothing."""
-    return ROWS.get(op._name, UNKNOWN)
+    return DESCRIBED.get(op._name, UNKNOWN)
+
+
+def ops_where(has_trait: Callable[[OpRow], object]) -> frozenset[str]:
+    """The names of the ops whose rows pass a test, as `graph.ops` takes them."""
+    return frozenset(name for name, row in DESCRIBED.items() if has_trait(row))
 
 
 def operand_group(op: Op, name: str) -> tuple[Value, ...]:
@@ -50,9 +55,19 @@ def reads(op: Op) -> list[Value]:
 
 def writes(op: Op) -> list[Value]:
     """The pointers and descriptors through which the op itself writes memory, its own allocation included."""
-    if op.name in ("ttg.local_alloc", "ttng.tmem_alloc") and op.operands:
+    if row_of(op).allocates and op.operands:
         return [op.result]
     return [value for name in row_of(op).writes.split() for value in operand_group(op, name)]
+
+
+def signals(op: Op) -> list[Value]:
+    """The mbarriers at which the op arrives, at once or when its work is done."""
+    return [value for name in row_of(op).signals.split() for value in operand_group(op, name)]
+
+
+def mask_of(op: Op) -> Value | None:
+    """None also for an op that takes no mask."""
+    return op.optional_operand("mask") if any(slot.name == "mask" for slot in row_of(op).operands) else None
 
 
 def enum_name(op: Op, attribute: str) -> str | None:

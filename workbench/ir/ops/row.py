@@ -17,8 +17,9 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from workbench.ir import attributes
 from workbench.ir.ops.kinds import (
@@ -43,8 +44,31 @@ class Structured:
 
 STRUCTURED = Structured()
 
+_ON_CHIP = {TYPE_KINDS[name] for name in ("memdesc", "shaped")}
+_POINTERS = {TYPE_KINDS[name] for name in ("pointer", "pointers", "pointer_tensor")}
 _SLOT = re.compile(r"(\w+)([?*]?)(?::(\w+)|=(?:(\w+)\()?(\w+)\)?)?(?:@(.*))?")
 _ATTRIBUTE = re.compile(r"([\w.]+)(\??):(\w+)(?:=([^@]+))?(?:@(.*))?")
+
+
+class View(Enum):
+    PART = "some of the elements"
+    SAME_ELEMENTS = "all of the elements, in another shape"
+    SAME_BYTES = "the bytes, as another type"
+
+
+class Queue(Enum):
+    """The async ops of one queue end in the order in which they start."""
+
+    COPIES = "async copies"
+    DOTS = "wgmma"
+    TMA_STORES = "TMA stores"
+    TDM = "AMD's tensor data mover"
+
+
+class Wait(NamedTuple):
+    queue: Queue
+    #: The attribute that says how much may stay in flight.
+    count_attribute: str
 
 
 class Slot(NamedTuple):
@@ -75,28 +99,56 @@ class AttributeSlot(NamedTuple):
 
 
 @dataclass(eq=False)
-class Row:
+class OpRow:
     name: str
     signature: str = ""
     #: The printed form; one for each span of releases if it changed; None if the op is always generic.
     form: str | Mapping[str, str] | Structured | None = "attrs"
     attrs: str = ""
+
     #: It has no effect on memory, so it can go when its results are unused.
     pure: bool = False
     #: Each element of its results depends only on the same element of its operands.
     elementwise: bool = False
-    terminator: bool = False
+    commutative: bool = False
+    #: It moves or repeats the elements of one tensor, each within its thread, and computes nothing.
+    rearranges: bool = False
+    #: It multiplies matrices.
+    dot: bool = False
+
+    #: The operands whose memory it reads, and writes.
+    reads: str = ""
+    writes: str = ""
+    #: Among those, the mbarriers at which it arrives, and the one for which it waits.
+    signals: str = ""
+    awaits: str = ""
+    #: Its result is a new buffer, which holds its operand if it has one.
+    allocates: bool = False
     #: Its result is a view of the memory of its first operand.
-    view: bool = False
+    view: View | None = None
     #: All threads of the block wait for each other.
     barrier: bool = False
+    #: Where warps need each other's data, it writes shared memory, passes a barrier of its own, and reads.
+    exchange: bool = False
+    #: Of the threads that hold copies of an element, only the first takes part.
+    by_one_owner: bool = False
+    #: It reaches shared memory through the async proxy, which sees plain stores only after a fence.
+    async_proxy: bool = False
+    #: It only starts its work, which joins this queue; or it waits for a queue.
+    queue: Queue | None = None
+    waits: Wait | None = None
+
+    terminator: bool = False
+    #: It hands operands on unchanged, as results or as a block's arguments (`control_flow` says where to).
+    forwards: bool = False
+    #: Its regions may run many times.
+    loop: bool = False
+    #: Its region runs for each element, so that each thread takes its own way through it.
+    combiner: bool = False
     #: Its regions cannot use values from outside.
     isolated: bool = False
     #: It has just the effects of the ops inside it.
     recursive: bool = False
-    #: The operands whose memory it reads, and writes.
-    reads: str = ""
-    writes: str = ""
     #: The ops that it may stand in.
     parents: str = ""
     #: How many regions it has, and how many blocks it branches to; None for any number.
@@ -109,7 +161,61 @@ class Row:
     #: The releases that have the op, and those in which its generic form gives segment sizes.
     since: str = ""
     segments_since: str = ""
+    #: Whether the row gives the op's operands. If not, the op may do anything.
     known: bool = True
+
+    @classmethod
+    def foreign(cls, name: str, **traits: Any) -> OpRow:
+        return cls(name, "operands* -> results*", None, regions=None, known=False, **traits)
+
+    @property
+    def dialect(self) -> str:
+        return self.name.partition(".")[0]
+
+    @cached_property
+    def reads_global(self) -> bool:
+        return bool(self._kinds(self.reads) - _ON_CHIP)
+
+    @cached_property
+    def writes_global(self) -> bool:
+        return bool(self._kinds(self.writes) - _ON_CHIP)
+
+    @cached_property
+    def reads_on_chip(self) -> bool:
+        """Shared or tensor memory."""
+        return bool(self._kinds(self.reads) & _ON_CHIP)
+
+    @cached_property
+    def through_pointers(self) -> bool:
+        """Whether it accesses global memory by an address for each element, and not by a descriptor."""
+        return bool(self._kinds(f"{self.reads} {self.writes}") & _POINTERS) and not self.takes_descriptor
+
+    @cached_property
+    def takes_descriptor(self) -> bool:
+        return TYPE_KINDS["desc"] in self._kinds(f"{self.reads} {self.writes}")
+
+    @cached_property
+    def atomic(self) -> bool:
+        """Whether it accesses global memory with an ordering and a scope."""
+        return "sem" in self.attributes
+
+    @cached_property
+    def is_async(self) -> bool:
+        """Whether its work may go on after the op."""
+        return bool(self.queue or self.signals or self.async_proxy)
+
+    @cached_property
+    def load(self) -> bool:
+        """Whether all that it does is to read memory into registers."""
+        return bool(self.reads and self.results) and not (self.writes or self.is_async or self.atomic)
+
+    @cached_property
+    def store(self) -> bool:
+        """Whether its threads themselves write memory, and have done so when it ends."""
+        return bool(self.writes or self.allocates) and not (self.is_async or self.awaits)
+
+    def _kinds(self, names: str) -> set[TypeKind]:
+        return {slot.kind for slot in self.operands if slot.name in names.split()}
 
     @cached_property
     def releases(self) -> frozenset[str]:

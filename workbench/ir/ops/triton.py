@@ -1,7 +1,7 @@
 """The `tt` and `gluon` dialects."""
 
 from workbench.ir.ops.common import CACHE_AND_EVICT, CACHE_KEYWORDS, CONVERSION, ORDERING
-from workbench.ir.ops.row import STRUCTURED, Row
+from workbench.ir.ops.row import STRUCTURED, OpRow
 
 FUNCTION_ATTRIBUTES = (
     "sym_name:string function_type:function_type sym_visibility?:string "
@@ -12,8 +12,8 @@ _BINARY = "$x, $y attrs : type(x)"
 _COMBINED = "$result attrs : type(result)"
 
 
-def _elementwise(name: str, signature: str, form: str, attrs: str = "", since: str = "") -> Row:
-    return Row(name, signature, form, attrs, pure=True, elementwise=True, since=since)
+def _elementwise(name: str, signature: str, form: str, attrs: str = "", since: str = "") -> OpRow:
+    return OpRow(name, signature, form, attrs, pure=True, elementwise=True, since=since)
 
 
 _ELEMENTWISE = [
@@ -41,14 +41,14 @@ _ELEMENTWISE = [
         "ptr=result, offset:ints -> result:pointers",
         "$ptr, $offset attrs : type(result), type(offset)",
     ),
-    Row(
+    OpRow(
         "tt.extern_elementwise",
         "srcs*:values -> result:values",
         "$srcs attrs : signature",
         "libname:string libpath:string symbol:string pure:bool",
         elementwise=True,
     ),
-    Row(
+    OpRow(
         "tt.elementwise_inline_asm",
         "args* -> result*:values",
         "$asm_string attrs{ $args : type(args)} -> type(result)",
@@ -58,22 +58,27 @@ _ELEMENTWISE = [
 ]
 
 _SHAPES = [
-    Row("tt.make_range", "-> result:int_tensor", "attrs : type(result)", "start:i32 end:i32", pure=True),
-    Row("tt.splat", "src:values -> result:tensor", CONVERSION, pure=True),
-    Row("tt.unsplat", "src:tensor -> result=element(src)", "$src attrs : type(src)", pure=True, since="3.5+"),
-    Row("tt.expand_dims", "src:tensor -> result:tensor", CONVERSION, "axis:i32", pure=True),
-    Row("tt.broadcast", "src:tensor -> result:tensor", CONVERSION, pure=True),
-    Row("tt.trans", "src:tensor -> result:tensor", CONVERSION, "order:i32s", pure=True),
-    Row(
+    OpRow("tt.make_range", "-> result:int_tensor", "attrs : type(result)", "start:i32 end:i32", pure=True),
+    OpRow("tt.splat", "src:values -> result:tensor", CONVERSION, pure=True),
+    OpRow(
+        "tt.unsplat", "src:tensor -> result=element(src)", "$src attrs : type(src)", pure=True, since="3.5+"
+    ),
+    OpRow(
+        "tt.expand_dims", "src:tensor -> result:tensor", CONVERSION, "axis:i32", pure=True, rearranges=True
+    ),
+    OpRow("tt.broadcast", "src:tensor -> result:tensor", CONVERSION, pure=True, rearranges=True),
+    OpRow("tt.trans", "src:tensor -> result:tensor", CONVERSION, "order:i32s", pure=True, rearranges=True),
+    OpRow(
         "tt.reshape",
         "src:tensor -> result:tensor",
         "$src{ allow_reorder$allow_reorder}{ efficient_layout$efficient_layout} attrs"
         " : type(src) -> type(result)",
         "allow_reorder:unit efficient_layout:unit",
         pure=True,
+        rearranges=True,
     ),
     *(
-        Row(
+        OpRow(
             name,
             "lhs:tensor, rhs=lhs -> result:tensor",
             "$lhs, $rhs attrs : type(lhs) -> type(result)",
@@ -81,37 +86,41 @@ _SHAPES = [
         )
         for name in ("tt.cat", "tt.join")
     ),
-    Row(
+    OpRow(
         "tt.split",
         "src:tensor -> outLHS:tensor, outRHS=outLHS",
         "$src attrs : type(src) -> type(outLHS)",
         pure=True,
     ),
-    Row(
+    OpRow(
         "tt.gather",
         "src:tensor, indices:int_tensor -> result:tensor",
         "$src[$indices] attrs : signature",
         "axis:i32 efficient_layout:unit",
         pure=True,
+        exchange=True,
     ),
-    Row(
+    OpRow(
         "tt.histogram",
         "src:int_tensor, mask?=bools(src) -> result:int_tensor",
         "$src{, $mask} attrs : type(src) -> type(result)",
         pure=True,
+        exchange=True,
+        by_one_owner=True,
     ),
-    Row("gluon.set_auto_layout", "src:tensor -> result:tensor", CONVERSION, since="3.5+"),
+    OpRow("gluon.set_auto_layout", "src:tensor -> result:tensor", CONVERSION, since="3.5+"),
 ]
 
 _DOTS_AND_REGIONS = [
-    Row(
+    OpRow(
         "tt.dot",
         "a:number_tensor, b:number_tensor, c=d -> d:number_tensor",
         "$a, $b, $c{, inputPrecision = $inputPrecision} attrs : type(a) * type(b) -> type(d)",
         "inputPrecision:precision=ieee maxNumImpreciseAcc:i32=0",
         pure=True,
+        dot=True,
     ),
-    Row(
+    OpRow(
         "tt.dot_scaled",
         "a:number_tensor, b:number_tensor, c=d, a_scale?:number_tensor, b_scale?:number_tensor"
         " -> d:float_tensor",
@@ -120,8 +129,9 @@ _DOTS_AND_REGIONS = [
         "a_elem_type:scaled_element b_elem_type:scaled_element fastMath:bool"
         " lhs_k_pack:bool=true rhs_k_pack:bool=true",
         pure=True,
+        dot=True,
     ),
-    Row(
+    OpRow(
         "tt.reduce",
         "srcs*:tensor -> result*:values",
         None,
@@ -129,8 +139,11 @@ _DOTS_AND_REGIONS = [
         recursive=True,
         regions=1,
         ends_with="tt.reduce.return",
+        combiner=True,
+        exchange=True,
+        by_one_owner=True,
     ),
-    Row(
+    OpRow(
         "tt.scan",
         "srcs*:tensor -> result*=srcs",
         None,
@@ -138,8 +151,10 @@ _DOTS_AND_REGIONS = [
         recursive=True,
         regions=1,
         ends_with="tt.scan.return",
+        combiner=True,
+        exchange=True,
     ),
-    Row(
+    OpRow(
         "tt.map_elementwise",
         "srcs*:tensor -> result*:tensor",
         None,
@@ -147,11 +162,12 @@ _DOTS_AND_REGIONS = [
         elementwise=True,
         recursive=True,
         regions=1,
+        combiner=True,
         since="3.5+",
     ),
-    Row("tt.reduce.return", "result*", _COMBINED, pure=True, terminator=True, parents="tt.reduce"),
-    Row("tt.scan.return", "result*", _COMBINED, pure=True, terminator=True, parents="tt.scan"),
-    Row(
+    OpRow("tt.reduce.return", "result*", _COMBINED, pure=True, terminator=True, parents="tt.reduce"),
+    OpRow("tt.scan.return", "result*", _COMBINED, pure=True, terminator=True, parents="tt.scan"),
+    OpRow(
         "tt.map_elementwise.return",
         "result*",
         "attrs{ $result : type(result)}",
@@ -163,37 +179,40 @@ _DOTS_AND_REGIONS = [
 ]
 
 _MEMORY = [
-    Row(
+    OpRow(
         "tt.load",
         "ptr:pointers, mask?=mask_for(ptr), other?=loaded(ptr) -> result=loaded(ptr)",
         "$ptr{, $mask}{, $other}" + CACHE_KEYWORDS + " attrs : type(ptr)",
         f"{CACHE_AND_EVICT} {_BOUNDARY} padding?:padding@3.4-3.7 isVolatile:bool=false",
         reads="ptr",
     ),
-    Row(
+    OpRow(
         "tt.store",
         "ptr:pointers, value=loaded(ptr), mask?=mask_for(ptr)",
         "$ptr, $value{, $mask}" + CACHE_KEYWORDS + " attrs : type(ptr)",
         f"{CACHE_AND_EVICT} {_BOUNDARY} ignore_cta:unit@3.8+",
         writes="ptr",
+        by_one_owner=True,
     ),
-    Row(
+    OpRow(
         "tt.atomic_rmw",
         "ptr:pointers, val=loaded(ptr), mask?=bools(ptr) -> result=val",
         "$atomic_rmw_op, $sem, $scope, $ptr, $val{, $mask} attrs : signature",
         f"atomic_rmw_op:rmw {ORDERING}",
         reads="ptr",
         writes="ptr",
+        by_one_owner=True,
     ),
-    Row(
+    OpRow(
         "tt.atomic_cas",
         "ptr:pointers, cmp=loaded(ptr), val=cmp -> result=val",
         "$sem, $scope, $ptr, $cmp, $val attrs : signature",
         ORDERING,
         reads="ptr",
         writes="ptr",
+        by_one_owner=True,
     ),
-    Row(
+    OpRow(
         "tt.atomic_load",
         "ptr:pointers, mask?=bools(ptr) -> result=loaded(ptr)",
         "$sem, $scope, $ptr{, $mask} attrs : signature",
@@ -202,24 +221,24 @@ _MEMORY = [
         writes="ptr",
         since="3.9+",
     ),
-    Row(
+    OpRow(
         "tt.atomic_store",
         "ptr:pointers, value=loaded(ptr), mask?=bools(ptr)",
         "$sem, $scope, $ptr, $value{, $mask} attrs : type(ptr)",
         ORDERING,
         writes="ptr",
+        by_one_owner=True,
         since="3.9+",
     ),
-    Row(
+    OpRow(
         "tt.atomic_poll",
         "ptr:pointers, expected=loaded(ptr), timeout?=i64 -> result=bools(ptr)",
         "$sem, $scope, $ptr, $expected{ timeout $timeout} attrs : type(ptr), type(expected) -> type(result)",
         ORDERING,
         reads="ptr",
-        writes="ptr",
         since="3.9+",
     ),
-    Row(
+    OpRow(
         "tt.make_tensor_ptr",
         "base:pointer, shape*=i64, strides*=i64, offsets*=i32 -> result:block_pointer",
         "$base, [$shape], [$strides], [$offsets] attrs : bare(result)",
@@ -228,7 +247,7 @@ _MEMORY = [
         equal_runs=True,
         since="3.4-3.7",
     ),
-    Row(
+    OpRow(
         "tt.advance",
         "ptr=result, offsets*=i32 -> result:block_pointer",
         "$ptr, [$offsets] attrs : bare(result)",
@@ -238,7 +257,7 @@ _MEMORY = [
 ]
 
 _DESCRIPTORS = [
-    Row(
+    OpRow(
         "tt.make_tensor_descriptor",
         "base:pointer, shape*=i32, strides*=i64 -> result:desc",
         "$base, [$shape], [$strides] attrs : bare(base), bare(result)",
@@ -246,20 +265,20 @@ _DESCRIPTORS = [
         pure=True,
         equal_runs=True,
     ),
-    Row(
+    OpRow(
         "tt.descriptor_load",
         "desc:desc, indices*=i32 -> result:tensor",
         "$desc[$indices]" + CACHE_KEYWORDS + " attrs : type(desc) -> type(result)",
         CACHE_AND_EVICT,
         reads="desc",
     ),
-    Row(
+    OpRow(
         "tt.descriptor_store",
         "desc:desc, src:tensor, indices*=i32",
         "$desc[$indices], $src attrs : type(desc), type(src)",
         writes="desc",
     ),
-    Row(
+    OpRow(
         "tt.descriptor_reduce",
         "desc:desc, src:tensor, indices*=i32",
         "$kind, $desc[$indices], $src attrs : type(desc), type(src)",
@@ -267,42 +286,45 @@ _DESCRIPTORS = [
         reads="desc",
         writes="desc",
     ),
-    Row(
+    OpRow(
         "tt.descriptor_gather",
         "desc:desc, x_offsets:int_tensor, y_offset=i32 -> result:tensor",
         "$desc[$x_offsets, $y_offset] attrs : signature",
         reads="desc",
+        exchange=True,
     ),
-    Row(
+    OpRow(
         "tt.descriptor_scatter",
         "desc:desc, x_offsets:int_tensor, y_offset=i32, src:tensor",
         "$desc[$x_offsets, $y_offset], $src attrs : operand_types",
         writes="desc",
+        exchange=True,
     ),
 ]
 
 _PROGRAM = [
-    Row("tt.func", "", STRUCTURED, FUNCTION_ATTRIBUTES, isolated=True, regions=1, parents="builtin.module"),
-    Row("tt.return", "srcs*", "attrs{ $srcs : type(srcs)}", pure=True, terminator=True, parents="tt.func"),
-    Row(
+    OpRow("tt.func", "", STRUCTURED, FUNCTION_ATTRIBUTES, isolated=True, regions=1, parents="builtin.module"),
+    OpRow("tt.return", "srcs*", "attrs{ $srcs : type(srcs)}", pure=True, terminator=True, parents="tt.func"),
+    OpRow(
         "tt.call",
         "operands* -> results*",
         "$callee($operands) attrs : signature",
         "callee:symbol arg_attrs?:dictionaries res_attrs?:dictionaries",
     ),
     *(
-        Row(name, "-> result=i32", "$axis attrs : type(result)", "axis:axis", pure=True)
+        OpRow(name, "-> result=i32", "$axis attrs : type(result)", "axis:axis", pure=True)
         for name in ("tt.get_program_id", "tt.get_num_programs")
     ),
-    Row(
+    OpRow(
         "tt.print",
         "args*:values",
         "$prefix attrs{ : $args : type(args)}",
         "prefix:string hex:bool isSigned:i32s",
+        by_one_owner=True,
     ),
-    Row("tt.assert", "condition:bools", "$condition, $message attrs : type(condition)", "message:string"),
-    Row("tt.grid_dependency_wait", since="3.9+"),
-    Row("tt.grid_dependency_launch_dependents", since="3.9+"),
+    OpRow("tt.assert", "condition:bools", "$condition, $message attrs : type(condition)", "message:string"),
+    OpRow("tt.grid_dependency_wait", since="3.9+"),
+    OpRow("tt.grid_dependency_launch_dependents", since="3.9+"),
 ]
 
 ROWS = [*_ELEMENTWISE, *_SHAPES, *_DOTS_AND_REGIONS, *_MEMORY, *_DESCRIPTORS, *_PROGRAM]

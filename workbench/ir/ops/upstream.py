@@ -1,6 +1,6 @@
 """MLIR's own ops that kernels use. MLIR itself reads and prints the rest (see `foreign`)."""
 
-from workbench.ir.ops.row import STRUCTURED, Row
+from workbench.ir.ops.row import STRUCTURED, OpRow
 from workbench.ir.ops.triton import FUNCTION_ATTRIBUTES
 
 _OVERFLOW = "{ overflow$overflowFlags}", "overflowFlags:overflow=<none>"
@@ -10,30 +10,40 @@ _NON_NEGATIVE = "{ nneg$nonNeg}", "nonNeg:unit"
 _OPTIONAL_FASTMATH = "{ fastmath$fastmath}", "fastmath?:fastmath"
 _ROUNDED = "{ $roundingmode}{ fastmath$fastmath}", "roundingmode?:arith_rounding fastmath?:fastmath"
 _PLAIN = "", ""
+_COMMUTATIVE = ("addi", "muli", "andi", "ori", "xori", "addf", "mulf")
 _RETURN = "attrs{ $operands : type(operands)}"
 
 
 def _uniform(
     dialect: str, names: str, operands: str, kind: str, flags: tuple[str, str] = _PLAIN
-) -> list[Row]:
+) -> list[OpRow]:
     """Elementwise ops whose operands all have the type of the result."""
     signature = ", ".join(f"{operand}=result" for operand in operands.split()) + f" -> result:{kind}"
     form = ", ".join(f"${operand}" for operand in operands.split()) + flags[0] + " attrs : type(result)"
     return [
-        Row(f"{dialect}.{name}", signature, form, flags[1], pure=True, elementwise=True)
+        OpRow(
+            f"{dialect}.{name}",
+            signature,
+            form,
+            flags[1],
+            pure=True,
+            elementwise=True,
+            commutative=name in _COMMUTATIVE,
+        )
         for name in names.split()
     ]
 
 
-def _casts(names: str, source: str, result: str, flags: tuple[str, str] = _PLAIN) -> list[Row]:
+def _casts(names: str, source: str, result: str, flags: tuple[str, str] = _PLAIN) -> list[OpRow]:
     signature, form = f"in:{source} -> out:{result}", f"$in{flags[0]} attrs : type(in) to type(out)"
     return [
-        Row(f"arith.{name}", signature, form, flags[1], pure=True, elementwise=True) for name in names.split()
+        OpRow(f"arith.{name}", signature, form, flags[1], pure=True, elementwise=True)
+        for name in names.split()
     ]
 
 
 _ARITH = [
-    Row("arith.constant", "-> result", "attrs constant", "value:any", pure=True),
+    OpRow("arith.constant", "-> result", "attrs constant", "value:any", pure=True),
     *_uniform("arith", "addi subi muli shli", "lhs rhs", "ints", _OVERFLOW),
     *_uniform("arith", "divsi divui shrsi shrui", "lhs rhs", "ints", _EXACT),
     *_uniform("arith", "ceildivsi ceildivui floordivsi remsi remui andi ori xori", "lhs rhs", "ints"),
@@ -51,7 +61,7 @@ _ARITH = [
     *_casts("fptosi fptoui", "floats", "ints"),
     *_casts("bitcast", "numbers", "numbers"),
     *(
-        Row(
+        OpRow(
             f"arith.{name}",
             f"lhs:{kind}, rhs=lhs -> result=bools(lhs)",
             f"$predicate, $lhs, $rhs{flags[0]} attrs : type(lhs)",
@@ -61,7 +71,7 @@ _ARITH = [
         )
         for name, kind, flags in (("cmpi", "ints", _PLAIN), ("cmpf", "floats", _FASTMATH))
     ),
-    Row(
+    OpRow(
         "arith.select",
         "condition:bools, true_value=result, false_value=result -> result",
         "$condition, $true_value, $false_value attrs : selected",
@@ -86,7 +96,7 @@ _MATH = [
 ]
 
 _STRUCTURED = [
-    Row(
+    OpRow(
         "builtin.module",
         "",
         STRUCTURED,
@@ -94,7 +104,7 @@ _STRUCTURED = [
         isolated=True,
         regions=1,
     ),
-    Row(
+    OpRow(
         "scf.for",
         "lowerBound:int, upperBound=lowerBound, step=lowerBound, initArgs* -> results*=initArgs",
         STRUCTURED,
@@ -102,43 +112,55 @@ _STRUCTURED = [
         recursive=True,
         regions=1,
         ends_with="scf.yield",
+        loop=True,
+        forwards=True,
     ),
-    Row("scf.if", "condition=i1 -> results*", STRUCTURED, recursive=True, regions=2, ends_with="scf.yield"),
-    Row("scf.while", "inits* -> results*", STRUCTURED, recursive=True, regions=2),
-    Row("scf.execute_region", "-> results*", STRUCTURED, "no_inline:unit", recursive=True, regions=1),
-    Row(
+    OpRow("scf.if", "condition=i1 -> results*", STRUCTURED, recursive=True, regions=2, ends_with="scf.yield"),
+    OpRow("scf.while", "inits* -> results*", STRUCTURED, recursive=True, regions=2, loop=True, forwards=True),
+    OpRow("scf.execute_region", "-> results*", STRUCTURED, "no_inline:unit", recursive=True, regions=1),
+    OpRow(
         "scf.yield",
         "results*",
         "attrs{ $results : type(results)}",
         pure=True,
         terminator=True,
         parents="scf.for scf.if scf.while scf.execute_region scf.index_switch",
+        forwards=True,
     ),
-    Row(
+    OpRow(
         "scf.condition",
         "condition=i1, args*",
         "($condition) attrs{ $args : type(args)}",
         pure=True,
         terminator=True,
         parents="scf.while",
+        forwards=True,
     ),
-    Row("func.func", "", STRUCTURED, FUNCTION_ATTRIBUTES, isolated=True, regions=1),
-    Row("func.return", "operands*", _RETURN, pure=True, terminator=True, parents="func.func"),
-    Row("func.call", "operands* -> results*", "$callee($operands) attrs : signature", "callee:symbol"),
+    OpRow("func.func", "", STRUCTURED, FUNCTION_ATTRIBUTES, isolated=True, regions=1),
+    OpRow("func.return", "operands*", _RETURN, pure=True, terminator=True, parents="func.func"),
+    OpRow("func.call", "operands* -> results*", "$callee($operands) attrs : signature", "callee:symbol"),
 ]
 
 _BRANCHES = [
     row
     for dialect in ("cf", "llvm")
     for row in (
-        Row(f"{dialect}.br", "destOperands*", "successor(destOperands) attrs", terminator=True, successors=1),
-        Row(
+        OpRow(
+            f"{dialect}.br",
+            "destOperands*",
+            "successor(destOperands) attrs",
+            terminator=True,
+            forwards=dialect == "cf",
+            successors=1,
+        ),
+        OpRow(
             f"{dialect}.cond_br",
             "condition=i1, trueDestOperands*, falseDestOperands*",
             "$condition{ weights($branch_weights)}, successor(trueDestOperands),"
             " successor(falseDestOperands) attrs",
             "branch_weights?:i32s",
             terminator=True,
+            forwards=dialect == "cf",
             successors=2,
         ),
     )
@@ -146,7 +168,7 @@ _BRANCHES = [
 
 # MLIR can read an op by itself only if it names no symbol and no block, so those that do have rows.
 _LLVM = [
-    Row(
+    OpRow(
         "llvm.func",
         "",
         STRUCTURED,
@@ -156,8 +178,8 @@ _LLVM = [
         isolated=True,
         regions=1,
     ),
-    Row("llvm.return", "operands*", _RETURN, pure=True, terminator=True),
-    Row(
+    OpRow("llvm.return", "operands*", _RETURN, pure=True, terminator=True),
+    OpRow(
         "llvm.switch",
         "value:int, defaultOperands*, caseOperands*",
         STRUCTURED,
@@ -165,28 +187,28 @@ _LLVM = [
         terminator=True,
         successors=None,
     ),
-    Row("llvm.unreachable", terminator=True),
-    Row(
+    OpRow("llvm.unreachable", terminator=True),
+    OpRow(
         "llvm.call",
         "callee_operands*, op_bundle_operands* -> results*",
         "$callee($callee_operands){ vararg($var_callee_type)} attrs : signature",
         "callee?:symbol var_callee_type?:any op_bundle_sizes:i32s=[] CConv:any=#llvm.cconv<ccc>"
         " TailCallKind:any=#llvm.tailcallkind<none> fastmathFlags:any=#llvm.fastmath<none>",
     ),
-    Row("llvm.mlir.addressof", "-> res", "$global_name attrs : type(res)", "global_name:symbol", pure=True),
-    Row("llvm.intr.assume", "cond=i1", "$cond attrs : type(cond)", "op_bundle_sizes:i32s=[]"),
+    OpRow("llvm.mlir.addressof", "-> res", "$global_name attrs : type(res)", "global_name:symbol", pure=True),
+    OpRow("llvm.intr.assume", "cond=i1", "$cond attrs : type(cond)", "op_bundle_sizes:i32s=[]"),
 ]
 
 _OTHERS = [
-    Row(
+    OpRow(
         "gpu.barrier",
         "",
         "{memfence $address_spaces} attrs",
         "address_spaces?:array scope?:any@3.8+",
         barrier=True,
     ),
-    Row("ub.poison", "-> result", "attrs : type(result)", "value:any=#ub.poison", pure=True),
-    Row(
+    OpRow("ub.poison", "-> result", "attrs : type(result)", "value:any=#ub.poison", pure=True),
+    OpRow(
         "builtin.unrealized_conversion_cast",
         "inputs* -> outputs*",
         "{$inputs : type(inputs) }to type(outputs) attrs",

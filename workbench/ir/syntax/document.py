@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from itertools import accumulate
-from types import MappingProxyType
 
 from workbench.collector import collector_paused
 from workbench.errors import Error, Place
@@ -129,4 +128,4 @@ def _state_warps(module: Op) -> None:
         }
         if len(machines) == 1:
             counts = map(attributes.encode, machines.pop())
-            module._attrs = MappingProxyType(dict(zip(_SETTINGS.values(), counts, strict=True)))
+            module._attrs = attributes.table(dict(zip(_SETTINGS.values(), counts, strict=True)))

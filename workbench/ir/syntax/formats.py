@@ -21,7 +21,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from workbench.ir import types
-from workbench.ir.ops.row import RESULT_SEGMENTS, SEGMENTS, Row, Slot
+from workbench.ir.ops.row import RESULT_SEGMENTS, SEGMENTS, OpRow, Slot
 from workbench.ir.releases import span
 from workbench.ir.syntax.statement import Printing, Statement, Unfit
 from workbench.ir.text.scanner import token
@@ -91,7 +91,7 @@ class Operands(Directive):
 
 
 class Attribute(Directive):
-    def __init__(self, name: str, row: Row) -> None:
+    def __init__(self, name: str, row: OpRow) -> None:
         self.name = name
         self.slot = row.attributes[name]
         self.start = self.slot.kind.start
@@ -299,7 +299,7 @@ _DIRECTIVES: dict[str, Callable[..., Directive]] = {
 
 
 class Form:
-    def __init__(self, text: str, row: Row, releases: frozenset[str]) -> None:
+    def __init__(self, text: str, row: OpRow, releases: frozenset[str]) -> None:
         self.releases = releases
         self._row = row
         self._slots = {slot.name: slot for slot in (*row.results, *row.operands)}
@@ -339,7 +339,7 @@ class Form:
 
 
 @cache
-def forms_of(row: Row) -> list[Form]:
+def forms_of(row: OpRow) -> list[Form]:
     written = row.form if isinstance(row.form, dict) else {"": row.form}
     return [Form(str(text), row, span(releases)) for releases, text in written.items()]
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Sequence
-from types import MappingProxyType
 from typing import Any
 
 from workbench.errors import Error, Place
+from workbench.ir import attributes
 from workbench.ir.graph import Block, Graph, Op, Value, own
 from workbench.ir.ops import ROWS, UNKNOWN
 from workbench.ir.ops.row import RESULT_SEGMENTS, STRUCTURED
@@ -238,7 +238,7 @@ class Reader(TermReader):
             Argument(name, type_, "", start) for name, type_ in zip(names, types, strict=True) if type_
         ]
         statement.regions.append((yield self.region(arguments, ends_with="scf.yield")))
-        attrs = MappingProxyType(self.dictionary() if self.at("{") else {})
+        attrs = attributes.table(self.dictionary() if self.at("{") else {})
         results = _result_names(result, len(template.result_types))
         op = self._build(template, statement, results, place, start)
         op._attrs, op._location = attrs, self.location()
@@ -265,7 +265,7 @@ class Reader(TermReader):
         except Error:
             return None
         value = f"dense<{number}> : {type_.text}" if plain["dense"] else f"{number} : {type_.text}"
-        return Template("arith.constant", MappingProxyType({"value": value}), (), (type_,), ())
+        return Template("arith.constant", attributes.table({"value": value}), (), (type_,), ())
 
     def _remember(self, template: Template, line: str, results: list[str], uses: list[str]) -> None:
         pieces = VALUE.split(line)

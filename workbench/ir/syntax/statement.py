@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.ir.graph import Block, Op, Value
-from workbench.ir.ops.row import Row
+from workbench.ir.ops.row import OpRow
 from workbench.ir.types import Type
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Statement:
     """What has been read of an op. Operands are indexes into `uses`, the names in the order written."""
 
-    def __init__(self, name: str, row: Row) -> None:
+    def __init__(self, name: str, row: OpRow) -> None:
         self.name = name
         self.row = row
         self.attrs: dict[str, str] = {}
@@ -53,7 +53,7 @@ class Printing:
     """An op that is being printed in its custom form, with its operands and results by slot."""
 
     def __init__(
-        self, printer: Printer, op: Op, row: Row, operands: Sequence[Value], attrs: Mapping[str, str]
+        self, printer: Printer, op: Op, row: OpRow, operands: Sequence[Value], attrs: Mapping[str, str]
     ) -> None:
         groups, results = row.group_operands(operands, attrs), row.group_results(op.results, attrs)
         if groups is None or results is None or row.successors not in (None, len(op.successors)):

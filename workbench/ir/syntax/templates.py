@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
+from workbench.ir import attributes
 from workbench.ir.ops.row import SEGMENTS
 from workbench.ir.syntax import translation
 from workbench.ir.syntax.statement import Statement
@@ -49,7 +49,7 @@ def template_of(statement: Statement, reader: Reader, start: int, named: int) ->
     if row.attrs:
         translation.attributes_in(row, attrs, statement.hints)
     operands = list(zip(order, operand_types, strict=True))
-    return Template(statement.name, MappingProxyType(attrs), operands, result_types, statement.hints)
+    return Template(statement.name, attributes.table(attrs), operands, result_types, statement.hints)
 
 
 def _operand_types(statement: Statement, reader: Reader, start: int) -> Sequence[Type | None]:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from types import MappingProxyType
 from typing import NamedTuple
 
 from workbench.ir import attributes, types
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.ops import ROWS, UNKNOWN
 from workbench.ir.ops.kinds import ATTRIBUTE_KINDS
-from workbench.ir.ops.row import SEGMENTS, Row
+from workbench.ir.ops.row import SEGMENTS, OpRow
 from workbench.ir.releases import span
 from workbench.ir.text.texts import array_text, old_name, renamed
 
@@ -34,7 +33,7 @@ class Spelt(NamedTuple):
     """An op as one release has it."""
 
     name: str
-    row: Row
+    row: OpRow
     operands: Sequence[Value]
     attrs: Mapping[str, str]
 
@@ -51,7 +50,7 @@ def name_in(written: str) -> tuple[str, tuple[frozenset[str], ...]]:
     return name, (dialect,)
 
 
-def attributes_in(row: Row, attrs: dict[str, str], hints: list[frozenset[str]]) -> None:
+def attributes_in(row: OpRow, attrs: dict[str, str], hints: list[frozenset[str]]) -> None:
     """Bring the attributes that were written to the inner form, and add the defaults."""
     declared = row.attributes
     hints += [declared[name].releases for name in attrs if name in declared]
@@ -147,10 +146,10 @@ def _with_key(attrs: Mapping[str, str], old: str, new: str) -> Mapping[str, str]
 
 
 def _rename(op: Op, name: str, attrs: Mapping[str, str]) -> None:
-    op._name, op._attrs = name, MappingProxyType(attrs)
+    op._name, op._attrs = name, attributes.table(attrs)
 
 
-def _split_cache_policy(row: Row, attrs: dict[str, str]) -> None:
+def _split_cache_policy(row: OpRow, attrs: dict[str, str]) -> None:
     match = _CACHE_POLICY.fullmatch(attrs["cachePolicy"])
     words = {_POLICY_FIELDS.get(match[at], ""): match[at + 1] for at in (1, 3)} if match else {}
     found = {
@@ -164,7 +163,7 @@ def _split_cache_policy(row: Row, attrs: dict[str, str]) -> None:
         attrs.update({name: text for name, text in kept.items() if name in row.attributes})
 
 
-def _join_cache_policy(row: Row, attrs: Mapping[str, str]) -> Mapping[str, str]:
+def _join_cache_policy(row: OpRow, attrs: Mapping[str, str]) -> Mapping[str, str]:
     rest = {name: text for name, text in attrs.items() if name not in _POLICY_FIELDS.values()}
     texts = {field: (name, attrs.get(name, "1 : i32")) for field, name in _POLICY_FIELDS.items()}
     if not all(ATTRIBUTE_KINDS[name].admits(text) for name, text in texts.values()):

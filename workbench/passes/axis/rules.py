@@ -373,7 +373,7 @@ def _reinterpret(op: Op, a: AxisInfo) -> AxisInfo:
     return AxisInfo(_ones(a), a.divisors(step=step_of(old)), a.constancy)
 
 
-@rule("ttg.convert_layout", "gluon.set_auto_layout", "amdgpu.in_thread_transpose", "amdg.in_thread_transpose")
+@rule("ttg.convert_layout", "gluon.set_auto_layout", "amdg.in_thread_transpose")
 def _same(op: Op, a: AxisInfo) -> AxisInfo:
     return a
 
@@ -444,7 +444,7 @@ def _split(op: Op, a: AxisInfo) -> AxisInfo:
     return _rearranged(op, a, range(len(a.contiguity) - 1) or [None])
 
 
-@rule("tt.load", "amdgpu.buffer_load", "amdg.buffer_load")
+@rule("tt.load", "amdg.buffer_load")
 def _load(op: Op, *operands: AxisInfo) -> AxisInfo:
     return unknown(op.result.type) if op.attr("isVolatile") else elementwise(op, *operands)
 

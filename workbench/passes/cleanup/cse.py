@@ -9,8 +9,6 @@ from workbench.ir.ops import is_pure, row_of
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
 
-_COMMUTATIVE = frozenset(f"arith.{name}" for name in ("addi", "muli", "andi", "ori", "xori", "addf", "mulf"))
-
 
 @compiler_pass
 def cse(graph: Graph) -> Iterator[Step]:
@@ -31,7 +29,7 @@ def cse(graph: Graph) -> Iterator[Step]:
 
 
 def _computation(op: Op) -> Hashable:
-    operands = frozenset(op.operands) if op.name in _COMMUTATIVE else op.operands
+    operands = frozenset(op.operands) if row_of(op).commutative else op.operands
     return op.name, operands, frozenset(op.attrs.items()), *[result.type for result in op.results]
 
 

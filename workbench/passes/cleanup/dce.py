@@ -9,15 +9,15 @@ from workbench.ir.ops import is_pure, row_of
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
 
-#: These touch memory, but nobody can tell whether they ran if their result is unused.
-_UNOBSERVED = ("tt.load", "tt.descriptor_load", "ttg.local_load", "ttg.local_alloc")
-
 
 def is_dead(op: Op) -> bool:
     """An unknown op is taken to have an effect."""
-    if any(result.is_used for result in op.results) or row_of(op).terminator or op.name == "tt.func":
+    row = row_of(op)
+    if any(result.is_used for result in op.results) or row.terminator:
         return False
-    return is_pure(op) or (op.name in _UNOBSERVED and not op.attr("isVolatile"))
+    # These touch memory, but with their results unused, nobody can tell whether they ran.
+    is_unobserved = row.allocates or (row.load and not row.exchange and not op.attr("isVolatile"))
+    return is_unobserved or is_pure(op)
 
 
 @compiler_pass

@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from workbench.ir.graph import Graph
-from workbench.passes.layout.links import attrs_for
+from workbench.passes.layout.links import rematerialize, takes_any_layout
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
-
-#: Each thread can compute its part of these in any layout.
-_LAYOUT_FREE = ("arith.constant", "tt.splat", "tt.make_range")
 
 
 @compiler_pass
@@ -38,11 +35,8 @@ def fold_convert_layout(graph: Graph) -> Iterator[Step]:
             step = Step("identity", why, [convert], [convert.result], f"replaced by {source}")
             convert.replace_with(source)
             yield step
-        elif origin and origin.name in _LAYOUT_FREE:
-            attrs, name = attrs_for(origin, wanted), convert.result.name
-            copy = graph.create(
-                origin.name, origin.operands, [wanted], attrs, before=convert, result_name=name
-            )
+        elif origin and takes_any_layout(origin):
+            copy = rematerialize(origin, wanted, before=convert)
             why = f"Each thread can compute its own part of a {origin.name}, in any layout."
             step = Step(
                 "recompute", why, [convert, origin, copy], [copy.result], "computed in the new layout"

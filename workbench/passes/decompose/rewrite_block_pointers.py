@@ -15,12 +15,12 @@ from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.ops import enum_name, function_type
 from workbench.ir.types import I1, I32, I64, PointerType, ScalarType, TensorType, Type, pointer, tensor
 from workbench.number_types import float_bits
-from workbench.passes.control_flow import defined_by
+from workbench.passes.control_flow import FORWARDING_OPS
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
 
 _FOR_EACH_FIELD = ("arith.select", "ub.poison")
-_PASSING = ("tt.call", "tt.return", "cf.br", "scf.for", "scf.while", "scf.if", "scf.yield", "scf.condition")
+_PASSING = {"tt.call", "tt.return", "scf.if", *FORWARDING_OPS} - {"cf.cond_br"}
 _UNSIGNED_LESS = Attribute("6 : i64")
 
 
@@ -42,11 +42,11 @@ def _field_types(type_: Type) -> list[Type]:
 @compiler_pass
 def rewrite_block_pointers(graph: Graph) -> Iterator[Step]:
     ops = graph.ops()
-    types = {value: value.type for op in ops for value in defined_by(op) if block_of(value.type)}
+    types = {value: value.type for op in ops for value in op.defined_values if block_of(value.type)}
     fields: dict[Value, list[Value]] = {}
     for op in ops:
         used = [value for value in op.operands if value in types]
-        made = [value for value in defined_by(op) if value in types]
+        made = [value for value in op.defined_values if value in types]
         if not (used or made or (op.name == "tt.func" and any(map(block_of, function_type(op)[1])))):
             continue
         if any(cast(TensorType, block_of(types[value])).encoding for value in made):

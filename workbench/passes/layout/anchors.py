@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from workbench.errors import Error
 from workbench.ir.graph import Op
-from workbench.ir.ops import enum_name
+from workbench.ir.ops import enum_name, mask_of, row_of
 from workbench.ir.types import F16, TensorType, bit_width
 from workbench.layouts import (
     AmdMfma,
@@ -25,8 +25,6 @@ from workbench.layouts import (
 from workbench.passes.axis.rules import step_of
 from workbench.passes.axis_info import AxisInfos
 
-POINTER_OPS = ("tt.load", "tt.store", "tt.atomic_rmw", "tt.atomic_cas", "tt.atomic_load", "tt.atomic_store")
-DESCRIPTOR_OPS = tuple(f"tt.descriptor_{verb}" for verb in ("load", "store", "reduce", "gather", "scatter"))
 _WIDEST_ACCESS = 16
 _WIDEST_ATOMIC = 4
 #: What the CPU stands in for: it runs any GPU's layouts, and this one has `mma.sync` for every type.
@@ -118,16 +116,15 @@ def coalesced(op: Op, moved: TensorType, infos: AxisInfos, program: Program) -> 
     """Neighbouring lanes get neighbouring addresses, and each lane as many as one access can move."""
     order = list(reversed(range(moved.rank)))
     order.sort(key=lambda dim: moved.shape[dim] == 1)
-    if op.name in DESCRIPTOR_OPS:
+    if row_of(op).takes_descriptor:
         size = max(1, bit_width(moved) // 8)
         width, why = moved.shape[order[0]], "a descriptor's rows are contiguous"
     else:
         pointer = op.operands[0]
         size = step_of(pointer.type)
         order.sort(key=lambda dim: -infos[pointer].contiguity[dim])
-        mask = None if op.name == "tt.atomic_cas" else op.optional_operand("mask")
-        width, why = infos.vector_width(pointer, order[0], mask)
-    widest = _WIDEST_ATOMIC if "atomic" in op.name else _WIDEST_ACCESS
+        width, why = infos.vector_width(pointer, order[0], mask_of(op))
+    widest = _WIDEST_ATOMIC if row_of(op).atomic else _WIDEST_ACCESS
     width, why = min(
         (width, why),
         (max(1, widest // size), f"one access moves at most {widest} bytes"),

@@ -13,20 +13,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from workbench.errors import Error
 from workbench.ir.attributes import Attribute
 from workbench.ir.graph import Graph, Op, Use, Value
-from workbench.ir.ops import function_type
+from workbench.ir.ops import function_type, row_of
 from workbench.ir.types import PointerType, TensorType, Type
 from workbench.layouts import Blocked, Encoding, Linear, linear_layout
 from workbench.passes.axis.assumptions import LIKELY
 from workbench.passes.axis_info import read_hints, solve
-from workbench.passes.control_flow import FORWARDING_OPS, defined_by, flows_of
-from workbench.passes.layout.anchors import DESCRIPTOR_OPS, Program
+from workbench.passes.control_flow import flows_of
+from workbench.passes.layout.anchors import Program
 from workbench.passes.layout.links import (
     RESHAPING,
     SAME,
     Link,
-    attrs_for,
     encoded,
     links_of,
+    rematerialize,
     set_encoding,
     shape_of,
     tensors,
@@ -74,7 +74,7 @@ def assign_layouts(graph: Graph, target: str = "", num_warps: int = 0) -> Iterat
 
 
 def _has_layouts(graph: Graph, ops: Sequence[Op]) -> bool:
-    values = [value for op in ops for value in defined_by(op)]
+    values = [value for op in ops for value in op.defined_values]
     values = list({value.type: value for value in reversed(values)}.values())[::-1]  # one of each type
     for value in values:
         block = value.type.pointee if isinstance(value.type, PointerType) else None
@@ -99,7 +99,7 @@ class _Assignment:
         """Give the op's results their encodings, and note what it demands of its operands."""
         if op.name == "tt.func":
             given = self._settle_function(op)
-        elif op.name in FORWARDING_OPS:
+        elif row_of(op).forwards:
             given = self._settle_flows(op)
         elif op.regions and op.name.startswith("scf."):
             return  # Its terminators give it its results.
@@ -133,7 +133,7 @@ class _Assignment:
                 self._demand(op, position, encoding)
             return {op.result: result}
         if op in self.requests.of_memory_op:
-            tied = [moved_by(op)] if op.name in DESCRIPTOR_OPS else [*operands, *results]
+            tied = [moved_by(op)] if row_of(op).takes_descriptor else [*operands, *results]
             wanted = {value: self.requests.of_memory_op[op].encoding for value in tied if value}
         elif through:
             source, target = self._across(through)
@@ -221,15 +221,11 @@ class _Assignment:
                 set_encoding(value, encoding)
                 rule, why = "layout", "It is cheap index arithmetic, so it takes the layout of its user."
             else:
-                type_ = encoded(value.type, encoding)
-                attrs = attrs_for(op, type_)
-                maker = op.graph.create(
-                    op.name, op.operands, [type_], attrs, after=op, result_name=value.name
-                )
+                maker = rematerialize(op, encoded(value.type, encoding), after=op)
                 _redirect(uses, maker.result)
                 rule, why = (
                     "recompute",
-                    f"Computing {value} again in this layout is cheaper than converting it.",
+                    f"Computing {value} again in this layout (rematerialization) beats converting it.",
                 )
             links = links_of(maker) if maker.name in RESHAPING else ()
             needed = links[0].infer(maker.result, encoding) if links else encoding

@@ -9,35 +9,18 @@ from typing import Any, NamedTuple
 from workbench.errors import Error
 from workbench.ir.attributes import Attribute
 from workbench.ir.graph import Op, Value
-from workbench.ir.ops import ROWS
+from workbench.ir.ops import ops_where, row_of
 from workbench.ir.types import TensorType, Type
 from workbench.layouts import Blocked, Encoding, Linear, inference, linear_encoding, linear_layout
 from workbench.passes.control_flow import FORWARDING_OPS, flows_of
+from workbench.passes.rewriting import clone
 
 #: A link is one of these two kinds, or is named after its op.
 SAME, FLOW = "same layout", "control flow"
 #: Several encodings can describe what these ops give, so what is inferred through them may vary.
 MAY_VARY = frozenset({"tt.trans", "tt.reshape", "tt.join", "tt.split", "tt.gather"})
 #: These have one encoding for all their tensors.
-_ONE_LAYOUT = frozenset(
-    {
-        "tt.broadcast",
-        "tt.load",
-        "tt.store",
-        "tt.atomic_rmw",
-        "tt.atomic_cas",
-        "tt.atomic_load",
-        "tt.atomic_poll",
-        "tt.atomic_store",
-        "tt.map_elementwise",
-    }
-    | {"ttg.async_copy_global_to_local", *(name for name, row in ROWS.items() if row.elementwise)}
-    | {
-        f"{dialect}.buffer_{access}"
-        for dialect in ("amdgpu", "amdg")
-        for access in ("load", "store", "atomic_rmw", "atomic_cas", "load_to_local")
-    }
-)
+_ONE_LAYOUT = ops_where(lambda row: row.elementwise or row.through_pointers) | {"tt.broadcast"}
 RESHAPING = frozenset({*MAY_VARY, "tt.reduce", "tt.expand_dims", "tt.scan", "ttg.fp4_to_fp"})
 #: In these releases, a tile that is larger than its tensor does not give a thread copies of an element.
 _WITHOUT_REGISTER_COPIES = ("3.9",)
@@ -103,8 +86,6 @@ def links_of(op: Op) -> list[Link]:
     operands, results = tensors(op.operands), tensors(op.results)
     if not operands:
         return []
-    if name == "ttng.warp_group_dot_wait":
-        return [Link(op, SAME, *pair) for pair in zip(operands, results, strict=False)]
     if name == "tt.gather":
         # The source may have any layout. That of the result serves if nothing else decides.
         return [Link(op, SAME, operands[1], results[0]), Link(op, name, operands[0], results[0])]
@@ -168,16 +149,23 @@ def encoded(type_: Type, encoding: Encoding | None) -> TensorType:
     return type_.with_encoding(encoding)
 
 
-def attrs_for(op: Op, type_: Type) -> dict[str, Attribute]:
-    """The op's attributes, were its result of this type: a constant's value spells out its type."""
-    attrs = {name: Attribute(text) for name, text in op.attrs.items()}
-    if op.name == "arith.constant":
-        attrs["value"] = Attribute(f"{attrs['value'].partition(' : tensor<')[0]} : {type_}")
-    return attrs
-
-
 def set_encoding(value: Value, encoding: Encoding | None) -> None:
-    type_, op = encoded(value.type, encoding), value.owner
+    _retype(value, encoded(value.type, encoding))
+
+
+def takes_any_layout(op: Op) -> bool:
+    """Whether it makes a tensor from no other, as a range does, so that each thread computes its own."""
+    return row_of(op).pure and not tensors(op.operands)
+
+
+def rematerialize(op: Op, type_: Type, **where: Op) -> Op:
+    """A copy of an op, whose result has another encoding."""
+    copy = clone(op, {}, **where)
+    _retype(copy.result, type_)
+    return copy
+
+
+def _retype(value: Value, type_: Type) -> None:
     value.set_type(type_)
-    if op.name == "arith.constant" and isinstance(op, Op):
-        op.set_attr("value", attrs_for(op, type_)["value"])
+    if (op := value.defining_op) and op.name == "arith.constant":  # Its value spells out its type.
+        op.set_attr("value", Attribute(f"{op.attrs['value'].partition(' : tensor<')[0]} : {type_}"))

@@ -16,21 +16,15 @@ from workbench.ir.types import PointerType, TensorType, element_of
 from workbench.layouts import Encoding
 from workbench.passes.axis_info import AxisInfos
 from workbench.passes.layout.anchors import (
-    DESCRIPTOR_OPS,
-    POINTER_OPS,
     Coalesced,
     DotLayouts,
     Program,
     coalesced,
     dot_layouts,
 )
-from workbench.passes.layout.links import FLOW, Link, links_of, tensors
+from workbench.passes.layout.links import FLOW, Link, links_of, takes_any_layout, tensors
 from workbench.passes.step import Step
 
-_INDEXING = frozenset(
-    {"arith.constant", "ub.poison", "tt.make_range", "tt.splat"}
-    | {"tt.broadcast", "tt.expand_dims", "tt.reshape", "tt.trans"}
-)
 #: Computing a value again is taken to beat converting it up to this many simple ops.
 _CHEAP = 150
 _MATH_COST = 40
@@ -51,8 +45,9 @@ def cheap_values(ops: Sequence[Op]) -> set[Value]:
         name, results = op.name, op.results
         if len(results) != 1 or not isinstance(results[0].type, TensorType) or op.regions:
             continue
-        if name in _INDEXING or (row_of(op).elementwise and is_pure(op)):
-            simple = name in _INDEXING or name.startswith(("arith.", "tt.addptr"))
+        indexes = row_of(op).rearranges or takes_any_layout(op)
+        if indexes or (row_of(op).elementwise and is_pure(op)):
+            simple = indexes or name.startswith(("arith.", "tt.addptr"))
             cost = sum([costs.get(value, _CHEAP) for value in tensors(set(op.operands))])
             if (cost := cost + (1 if simple else _MATH_COST)) <= _CHEAP:
                 costs[op.result] = cost
@@ -61,9 +56,10 @@ def cheap_values(ops: Sequence[Op]) -> set[Value]:
 
 def moved_by(op: Op) -> Value | None:
     """The tensor that a memory op loads or stores."""
-    if op.name not in POINTER_OPS and op.name not in DESCRIPTOR_OPS:
+    row = row_of(op)
+    if row.dialect != "tt" or not (row.reads_global or row.writes_global):
         return None
-    moved = op.result if op.results else op.operand("value" if op.name in POINTER_OPS else "src")
+    moved = op.result if op.results else op.operand("src" if row.takes_descriptor else "value")
     return moved if isinstance(moved.type, TensorType) and moved.type.rank else None
 
 
@@ -112,7 +108,7 @@ class Propagation:
                 yield Step("coalesce", best.why, [op], op.results, str(best.encoding), vector=best.vector)
 
     def _tied_to(self, op: Op) -> list[Value]:
-        values = tensors([*op.results, *op.operands]) if op.name in POINTER_OPS else [moved_by(op)]
+        values = tensors([*op.results, *op.operands]) if row_of(op).through_pointers else [moved_by(op)]
         return [value for value in values if value and value not in self.cheap]
 
     def _flood(self, starts: Sequence[Value], first: Request) -> None:

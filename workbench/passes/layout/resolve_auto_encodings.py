@@ -13,7 +13,6 @@ from collections.abc import Iterator, Sequence
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.types import TensorType, Type
 from workbench.layouts import Auto, Encoding, Linear
-from workbench.passes.control_flow import defined_by
 from workbench.passes.layout.auto_encoding_errors import Assignment, conflict, unresolved
 from workbench.passes.layout.links import FLOW, MAY_VARY, SAME, Link, links_of, set_encoding
 from workbench.passes.registry import compiler_pass
@@ -25,7 +24,7 @@ def resolve_auto_encodings(graph: Graph) -> Iterator[Step]:
     ops = graph.ops()
     for function in (op for op in ops if op.name == "tt.func"):
         _check_boundary(function)
-    values = [value for op in ops for value in defined_by(op)]
+    values = [value for op in ops for value in op.defined_values]
     auto_types = set(filter(_is_auto, {value.type for value in values}))
     autos = [value for value in values if value.type in auto_types]
     seeds = [op for op in ops if op.name == "gluon.set_auto_layout"]

@@ -8,9 +8,11 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from workbench.ir.attributes import quote
+from workbench.walks import reachable
 
 WIDTHS = {
     "i1": 1,
@@ -99,6 +101,10 @@ class Function:
     effects: list[Reg] = field(default_factory=list)
     #: Loads that are to be issued as late as they can, so that their results take up registers briefly.
     late: set[Reg] = field(default_factory=set)
+
+    def live_values(self) -> set[Reg]:
+        """The effects, and all that they depend on."""
+        return set(reachable(self.effects, attrgetter("args")))
 
 
 class Line(NamedTuple):
@@ -191,12 +197,8 @@ def _release(reg: Reg, waiting: dict[Reg, None], ordered: list[Reg]) -> None:
 
 def _name_live_values(function: Function) -> None:
     """Mark what the effects depend on, then number it in printed order. A dead value keeps no name."""
-    pending = list(function.effects)
-    while pending:
-        reg = pending.pop()
-        if not reg.name:
-            reg.name = "live"
-            pending += reg.args
+    for reg in function.live_values():
+        reg.name = "live"
     live = [reg for block in function.blocks for reg in (*block.params, *block.code) if reg.name]
     for number, reg in enumerate(live):
         reg.name = f"%{number}"

@@ -11,6 +11,7 @@ from typing import Any
 
 from workbench.errors import Error, Place
 from workbench.ir.graph import Block, Graph, Op, Value
+from workbench.passes.control_flow import functions_by_name
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.guards import guard
@@ -73,7 +74,7 @@ class Lowering:
 
     @cached_property
     def functions(self) -> dict[str, Op]:
-        return {function.attr("sym_name"): function for function in self.graph.root.body.ops}
+        return functions_by_name(self.graph.root.body.ops)
 
     def lower_block(self, block: Block) -> Op:
         """Lower all but the terminator, and give that."""

@@ -12,6 +12,7 @@ from workbench.passes.control_flow import callee_of
 from workbench.passes.lowering import code
 from workbench.passes.lowering.code import Jump, Reg
 from workbench.passes.lowering.context import Lowering, lowers
+from workbench.walks import reverse_post_order
 
 
 class Carrier:
@@ -174,27 +175,14 @@ def lower_region(cx: Lowering, blocks: Sequence[Block]) -> list[list[Reg]]:
             raise terminator.error(f"has no lowering for the target {cx.target.name}")
 
     leave(terminator)
-    for block in _dominators_first(blocks[0])[1:]:
+    # In this order, a value is lowered before its uses.
+    for block in reverse_post_order(blocks[0], lambda block: block.terminator.successors)[1:]:
         with b.inside(entries[block][0]) as registers:
             entries[block][1].unpack(registers, block.arguments)
             leave(cx.lower_block(block))
     if None not in entries:
         raise blocks[0].parent.error("never returns")
     return entries[None][1].split(b.resume(entries[None][0]))
-
-
-def _dominators_first(entry: Block) -> list[Block]:
-    """The reachable blocks in reverse post-order, so that a value is lowered before its uses."""
-    order, seen = [], {entry}
-    stack = [(entry, iter(entry.terminator.successors))]
-    while stack:
-        following = next((block for block in stack[-1][1] if block not in seen), None)
-        if following is None:
-            order.append(stack.pop()[0])
-        else:
-            seen.add(following)
-            stack.append((following, iter(following.terminator.successors)))
-    return order[::-1]
 
 
 @lowers("gpu.barrier", "ttg.barrier", "ttg.local_barrier")

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
 
 from workbench.errors import Error, Place
 from workbench.ir.attributes import decode
 from workbench.ir.graph import Graph, Op, Value
-from workbench.ir.ops import argument_attrs, writes
+from workbench.ir.ops import argument_attrs, row_of, writes
 from workbench.ir.types import TOKEN, PointerType, ScalarType, TensorDescType, TensorType, Type, element_of
 from workbench.passes import control_flow
 from workbench.passes.lowering.arithmetic.integers import offset_address
@@ -21,13 +20,13 @@ from workbench.passes.lowering.target import Hints
 from workbench.passes.memory.allocation.sizes import is_shared
 from workbench.passes.plans.registers import bytes_of, register_type
 from workbench.signature import PADS_WITH_NAN, ROUNDS_TO_TF32, Parameter, Signature
+from workbench.walks import reachable
 
 
 def entry_point(graph: Graph, name: str = "") -> Op:
     """The function with this name, or else the module's only public one."""
     defined = [function for function in graph.functions if function.regions[0]]
-    by_name = {function.attr("sym_name"): function for function in defined}
-    called = {control_flow.callee_of(op, by_name) for op in graph.ops("tt.call")}
+    called = set(control_flow.callees(graph.ops()).values())
     if name:
         found = [function for function in defined if function.attr("sym_name") == name]
     else:
@@ -136,31 +135,17 @@ def receive(cx: Lowering, value: Value, parameter: Parameter, registers: list[Re
 def _written_through(graph: Graph) -> set[Value]:
     """The values from which the address of some write is computed."""
     ops = graph.ops()
-    functions = {op.attr("sym_name"): op for op in ops if op.name == "tt.func"}
-    flows = control_flow.flows(ops)
-    for op in ops:
-        if op.name == "tt.call" and (callee := control_flow.callee_of(op, functions)):
-            flows += control_flow.call_flows(op, callee)
-    sources = defaultdict(list)
-    for flow in flows:
-        sources[flow.target].append(flow.source)
+    sources = control_flow.sources_by_target(control_flow.flows_with_calls(ops))
     # A tensor map is written into scratch memory, and so hides the array behind it.
     for op in ops:
         if op.name == "ttng.tensormap_create":
             sources[op.operands[0]].append(op.operands[1])
-    pending = [value for op in ops if op.name != "ttng.tensormap_create" for value in writes(op)]
-    found: set[Value] = set()
-    while pending:
-        value = pending.pop()
-        if value not in found:
-            found.add(value)
-            pending += sources[value]
-            pending += _address_operands(value.defining_op)
-    return found
+    written = [value for op in ops if op.name != "ttng.tensormap_create" for value in writes(op)]
+    return set(reachable(written, lambda value: [*sources[value], *_address_operands(value.defining_op)]))
 
 
 def _address_operands(op: Op | None) -> list[Value]:
-    if op is None or op.name == "tt.load" or op.regions:
+    if op is None or row_of(op).load or op.regions:
         return []
     pointers = [value for value in op.operands if isinstance(element_of(value.type), PointerType)]
     return pointers or list(op.operands)

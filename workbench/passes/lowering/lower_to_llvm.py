@@ -13,7 +13,7 @@ from workbench.ir import edits
 from workbench.ir.checks import check_runnable
 from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
-from workbench.passes.control_flow import expansion
+from workbench.passes.control_flow import expansion, functions_by_name
 from workbench.passes.lowering import debugging  # noqa: F401 (it adds its rules)
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import Line, Program, Reg, code_by_op
@@ -87,7 +87,7 @@ def emit(graph: Graph, function: Op, target: Target, steps: list[Step]) -> list[
 
 
 def _depth_with_calls(graph: Graph, kernel: Op) -> int:
-    ops, depth = expansion(kernel, {function.attr("sym_name"): function for function in graph.root.body.ops})
+    ops, depth = expansion(kernel, functions_by_name(graph.root.body.ops))
     if ops > MOST_REPEATED_OPS + len(graph.ops()):
         raise kernel.error(
             f"repeats over {MOST_REPEATED_OPS:,} ops, the limit, as each callee is emitted at each call"

@@ -13,13 +13,11 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from workbench.ir.graph import Block, Graph, Op
-from workbench.passes.control_flow import callee_of
+from workbench.ir.ops import row_of
+from workbench.passes.control_flow import callees
 from workbench.passes.memory.allocation import OFFSET
-from workbench.passes.memory.shared_accesses import BARRIER, LOOPS, NOTHING, Accesses, Effect
+from workbench.passes.memory.shared_accesses import BARRIER, NOTHING, Accesses, Effect
 from workbench.passes.memory.shared_footprints import Footprints, Ruler
-
-#: Their regions run once for each element, or on other warps, and are no part of the flow around them.
-_SEALED = ("tt.reduce", "tt.scan", "tt.map_elementwise", "ttg.warp_specialize")
 
 
 class Hazard(NamedTuple):
@@ -53,13 +51,13 @@ def find_hazards(
 ) -> Iterator[Hazard]:
     """`effects_of` is given a function's ops, and says what each does."""
     bodies = {function: function.walk() for function in graph.functions if function.regions[0]}
-    callees = _callees(bodies)
+    called = callees([op for ops in bodies.values() for op in ops])
     summaries: dict[Op, Effect] = {}
-    for function in _callees_first(bodies, callees):
+    for function in _callees_first(bodies, called):
         ops = bodies[function]
         effects = effects_of(ops, Footprints(ops, ruler))
-        for call in filter(callees.__contains__, ops):
-            effects[call] = _at_call(call, summaries[callees[call]], ruler)
+        for call in filter(called.__contains__, ops):
+            effects[call] = _at_call(call, summaries[called[call]], ruler)
         hazards: dict[Op, Hazard] = {}
         if effects:
             for op in reversed(ops):
@@ -77,8 +75,8 @@ def _solve_regions(op: Op, effects: dict[Op, Effect], hazards: dict[Op, Hazard])
     if op.name in ("ttg.warp_specialize", "ttg.warp_specialize.partitions"):
         for region in op.regions[:1] if op.name == "ttg.warp_specialize" else op.regions:
             _solve(_stretches([region], effects, repeats=False), effects, hazards)
-    elif op.name in LOOPS or op.name == "tt.func":
-        stretches = _stretches(op.regions, effects, repeats=op.name in LOOPS)
+    elif row_of(op).loop or op.name == "tt.func":
+        stretches = _stretches(op.regions, effects, repeats=row_of(op).loop)
         known = len(hazards)
         effect = _solve(stretches, effects, hazards)
         # A barrier found late also shields ops that were passed before it was found.
@@ -148,7 +146,7 @@ def _stretches(regions: Sequence[Sequence[Block]], effects: dict[Op, Effect], re
         while op is not None:
             if op in effects:
                 stretch.ops.append(op)
-            elif op.regions and not (op.name in _SEALED or op.name == "ttg.warp_specialize.partitions"):
+            elif op.regions and not _is_sealed(op):
                 after, arms = Stretch(), [region for region in op.regions if region]
                 tasks.append((after, op.next, exits))
                 for arm in reversed(arms):
@@ -164,6 +162,11 @@ def _stretches(regions: Sequence[Sequence[Block]], effects: dict[Op, Effect], re
     return [*found, end]
 
 
+def _is_sealed(op: Op) -> bool:
+    """Whether its regions run for each element, or on other warps, and are no part of the flow around it."""
+    return row_of(op).combiner or op.name.startswith("ttg.warp_specialize")
+
+
 def _at_call(call: Op, callee: Effect, ruler: Ruler) -> Effect:
     """The callee's effect, moved to where its frame lies in the caller's."""
     first, last = (
@@ -176,14 +179,8 @@ def _at_call(call: Op, callee: Effect, ruler: Ruler) -> Effect:
     return Effect(first, last, callee.synchronises)
 
 
-def _callees(bodies: dict[Op, list[Op]]) -> dict[Op, Op]:
-    named = {function.attr("sym_name"): function for function in bodies}
-    calls = (op for ops in bodies.values() for op in ops if op.name == "tt.call")
-    return {call: callee for call in calls if (callee := callee_of(call, named))}
-
-
-def _callees_first(bodies: dict[Op, list[Op]], callees: dict[Op, Op]) -> list[Op]:
-    needs = {function: [callees[op] for op in ops if op in callees] for function, ops in bodies.items()}
+def _callees_first(bodies: dict[Op, list[Op]], called: dict[Op, Op]) -> list[Op]:
+    needs = {function: [called[op] for op in ops if op in called] for function, ops in bodies.items()}
     try:
         return list(TopologicalSorter(needs).static_order())
     except CycleError as cycle:

@@ -10,9 +10,10 @@ from functools import partial
 
 from workbench.ir.attributes import Attribute
 from workbench.ir.graph import Graph, Op
+from workbench.ir.ops import row_of
 from workbench.passes.memory.allocation import OFFSET, SCRATCH, TOTAL, scratch_of
 from workbench.passes.memory.hazards import Hazard, find_hazards, named
-from workbench.passes.memory.shared_accesses import QUEUE_OF, WAITS, effects_in
+from workbench.passes.memory.shared_accesses import effects_in
 from workbench.passes.memory.shared_footprints import TENSOR_MEMORY, Ruler
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
@@ -43,7 +44,7 @@ def _functions_share_queues(graph: Graph) -> bool:
     functions = graph.functions
     if len(functions) < 2 or not graph.ops("tt.call"):
         return False
-    return sum(any(op.name in WAITS or op.name in QUEUE_OF for op in each.walk()) for each in functions) > 1
+    return sum(any(row_of(op).waits or row_of(op).queue for op in each.walk()) for each in functions) > 1
 
 
 def _check_no_scratch(graph: Graph) -> None:

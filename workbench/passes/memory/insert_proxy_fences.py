@@ -11,7 +11,7 @@ from functools import reduce
 from operator import or_
 
 from workbench.ir.graph import Graph, Op, Value
-from workbench.ir.ops import reads, writes
+from workbench.ir.ops import ops_where, reads, row_of, writes
 from workbench.passes.memory.allocation import TOTAL
 from workbench.passes.memory.allocation.sizes import is_shared
 from workbench.passes.memory.hazards import find_hazards, named
@@ -21,11 +21,7 @@ from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
 
 FENCE = "ttng.fence_async_shared"
-ENGINE_READS = (
-    *("ttng.warp_group_dot", "ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled", "ttng.tmem_copy"),
-    *("ttng.async_tma_copy_local_to_global", "ttng.async_tma_reduce", "ttng.async_tma_scatter"),
-)
-_PLAIN_STORES = ("ttg.local_alloc", "ttg.local_store", "ttg.local_scatter", "ttg.local_atomic_scatter_rmw")
+ENGINE_READS = ops_where(lambda row: row.async_proxy and row.reads_on_chip)
 
 
 @compiler_pass
@@ -53,7 +49,7 @@ def _effects(ops: Sequence[Op], footprints: Footprints) -> dict[Op, Effect]:
     for op in reversed(ops):
         if op.name == FENCE:
             effects[op] = BARRIER
-        elif op.name in _PLAIN_STORES:
+        elif row_of(op).store:
             effects[op] = Effect(last=Accesses(writes=covered(writes(op)), op=op))
         elif op.name in ENGINE_READS:
             effects[op] = Effect(first=Accesses(reads=covered(reads(op)), op=op))

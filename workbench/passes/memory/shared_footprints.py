@@ -5,7 +5,6 @@ Sets are then joined with `|` and compared with `&`. Bit 0 stands for all of ten
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, reduce
@@ -14,11 +13,13 @@ from typing import NamedTuple
 
 from workbench.errors import Error
 from workbench.ir.graph import Op, Value
+from workbench.ir.ops import View, row_of
 from workbench.layouts.gf2 import combine, log2
 from workbench.passes.control_flow import constant_of
+from workbench.passes.dataflow import propagate
 from workbench.passes.lowering.memory.shared import geometry_of, index_step
 from workbench.passes.memory.allocation import OFFSET, scratch_of
-from workbench.passes.memory.allocation.liveness import alias_edges, is_allocation
+from workbench.passes.memory.allocation.liveness import aliases_of, is_allocation
 from workbench.passes.memory.allocation.sizes import allocation_size, element_bytes, is_shared
 
 TENSOR_MEMORY = 1
@@ -97,16 +98,7 @@ class Footprints:
                 found |= {value: ANYWHERE for value in op.results if is_shared(value.type)}
         if not found:
             return found
-        targets = defaultdict(list)
-        for source, target in alias_edges(ops):
-            targets[source].append(target)
-        pending = list(found)
-        while pending:
-            source = pending.pop()
-            for target in targets[source]:
-                if found[source] & ~found.get(target, 0):
-                    found[target] = found[target] | found[source] if target in found else found[source]
-                    pending.append(target)
+        propagate(found, aliases_of(ops), or_)
         return found
 
     def _position_of(self, op: Op) -> _Position | None:
@@ -128,11 +120,9 @@ class Footprints:
                         return None
                     slice_offset ^= combine(bits, start)
                 return _Position(base, slice_offset)
-            case "ttg.memdesc_trans" | "ttg.memdesc_reshape":
-                return _Position(base, slice_offset)
-            case "ttg.memdesc_reinterpret":
-                return _Position(base + slice_offset)
-        return None
+        if row_of(op).view is View.SAME_BYTES:
+            return _Position(base + slice_offset)
+        return _Position(base, slice_offset) if row_of(op).view is View.SAME_ELEMENTS else None
 
     def _exactly(self, view: Value) -> int:
         """An offset can differ from the slice's only in the bits that the slice's coordinates touch."""

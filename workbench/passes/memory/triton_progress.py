@@ -7,6 +7,7 @@ bare text, where it matters and cannot be told, the reading is taken under which
 from __future__ import annotations
 
 from workbench.ir.graph import Graph, Op
+from workbench.ir.ops import ops_where
 from workbench.ir.syntax import Syntax
 from workbench.passes.memory.allocation import TOTAL
 
@@ -47,7 +48,7 @@ def awaits_tritons_fences(graph: Graph) -> bool:
     if fences_all:
         return not has_tritons_barriers(graph)
     # Triton has removed both of these by the time that it places fences.
-    multiplications = graph.ops("ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled")
+    multiplications = graph.ops(*ops_where(lambda row: row.dot and row.writes))
     return any(op.optional_operand("acc_dep") for op in multiplications) or bool(
         graph.ops(*_LOWERED_BEFORE_FENCES)
     )

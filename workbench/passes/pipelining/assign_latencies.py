@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.ir.graph import Graph, Op
+from workbench.ir.ops import row_of
 from workbench.passes.axis_info import AxisInfos, analyse
 from workbench.passes.pipelining.load_latencies import MMAS, judge_loads
 from workbench.passes.pipelining.mma_analysis import LoopAnalysis, MmaVerdict
@@ -86,7 +87,7 @@ def loop_refusal(loop: Op, stages: int) -> Decision | None:
     """Why no op of this loop can be pipelined, if that is so."""
     if stages <= 1:
         return Decision(0, 0, "the loop has only one stage", "ask for two or more stages")
-    if inner := [op for op in loop.body.ops if op.name in ("scf.for", "scf.while")]:
+    if inner := [op for op in loop.body.ops if row_of(op).loop]:
         return Decision(0, 0, "only innermost loops are pipelined", "flatten the loops", (inner[0],))
     back_edge = loop.body.terminator
     if passed := [value for value in back_edge.operands if value.defining_op is None]:

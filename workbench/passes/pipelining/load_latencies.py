@@ -6,14 +6,17 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from workbench.ir.graph import Op, Value
+from workbench.ir.ops import ops_where
 from workbench.ir.types import MemDescType, TensorType, bit_width
 from workbench.layouts import Distributed, DotOperand, LinearLayout, NvidiaMma, SwizzledShared, linear_layout
 from workbench.passes.axis_info import AxisInfos
 from workbench.passes.plans.async_copies import plan_between
+from workbench.walks import reachable
 
-LOADS = ("tt.load", "tt.descriptor_load", "tt.descriptor_gather")
-MMAS = ("ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled")
-DOTS = ("tt.dot", "tt.dot_scaled", "ttng.warp_group_dot", *MMAS)
+LOADS = ops_where(lambda row: row.load and row.reads_global and row.dialect == "tt")
+DOTS = ops_where(lambda row: row.dot)
+#: MMAv5 keeps its accumulator in tensor memory.
+MMAS = ops_where(lambda row: row.dot and row.writes)
 #: The narrowest access of `cp.async`.
 ASYNC_COPY_BITS = 32
 _TOO_NARROW = f"an async copy needs {ASYNC_COPY_BITS} bits at once, and this load"
@@ -71,7 +74,7 @@ class _LevelSearch:
         # Where no load feeds another, every level is 0, and no dot need repeat another's walk.
         indirect = any(not loaded.isdisjoint(inputs[load]) for load in self.loads)
         for op in self.body:
-            if op.name in (*DOTS, "ttng.tmem_store"):
+            if op.name in DOTS or op.name == "ttng.tmem_store":
                 if indirect:
                     self.seen.clear()
                 self._walk(op, inputs)
@@ -144,8 +147,7 @@ def _swizzles_wanted(loaded: Value) -> set[Hashable]:
     """The swizzles that its last users want, as far back as they all lead to dot operands."""
     wanted: set[Hashable] = set()
     for user in reversed(loaded.users):
-        made = user.result.type if len(user.results) == 1 else None
-        encoding = getattr(made, "encoding", None)
+        encoding = _encoding_made(user)
         if isinstance(encoding, SwizzledShared) and _only_feeds_dots(user.result):
             wanted.add((encoding.vec, encoding.per_phase, encoding.max_phase, encoding.order))
         elif isinstance(encoding, DotOperand) and user.name == "ttg.convert_layout":
@@ -157,18 +159,22 @@ def _swizzles_wanted(loaded: Value) -> set[Hashable]:
 
 
 def _only_feeds_dots(buffer: Value) -> bool:
-    pending = [buffer]
-    while pending:
-        users = pending.pop().users
-        for user in users:
-            encoding = getattr(user.result.type, "encoding", None) if len(user.results) == 1 else None
-            if isinstance(encoding, SwizzledShared):
-                pending.append(user.result)
-            elif not (isinstance(encoding, DotOperand) and user.name == "ttg.local_load"):
-                return False
-        if not users:
-            return False
-    return True
+    def views_of(view: Value) -> list[Value]:
+        return [user.result for user in view.users if isinstance(_encoding_made(user), SwizzledShared)]
+
+    def is_view_or_operand(user: Op) -> bool:
+        made = _encoding_made(user)
+        return isinstance(made, SwizzledShared) or (
+            isinstance(made, DotOperand) and user.name == "ttg.local_load"
+        )
+
+    return all(
+        view.users and all(map(is_view_or_operand, view.users)) for view in reachable([buffer], views_of)
+    )
+
+
+def _encoding_made(op: Op) -> object:
+    return getattr(op.result.type, "encoding", None) if len(op.results) == 1 else None
 
 
 def _swizzle_for(operand: DotOperand, loaded: TensorType) -> Hashable:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,12 +10,13 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from workbench.ir.graph import Op, Value
+from workbench.ir.ops import View, row_of
 from workbench.ir.types import TOKEN, MemDescType
 from workbench.layouts import Shared
 from workbench.passes.control_flow import constant_of, flows_of
 from workbench.passes.pipelining.load_latencies import LOADS, MMAS, LoadVerdict
+from workbench.walks import Search
 
-_VIEWS = ("ttg.memdesc_trans", "ttg.memdesc_reshape")
 _OPERANDS = {"operand A": "a", "operand B": "b", "scale A": "a_scale", "scale B": "b_scale"}
 
 
@@ -129,7 +130,11 @@ class LoopAnalysis:
     def _operand(self, value: Value, is_scale: bool) -> OperandFinding:
         chain: tuple[Op, ...] = ()
         in_shared = isinstance(value.type, MemDescType) and isinstance(value.type.encoding, Shared)
-        while not self.is_outside(value) and (view := value.defining_op) and view.name in _VIEWS:
+        while (
+            not self.is_outside(value)
+            and (view := value.defining_op)
+            and row_of(view).view is View.SAME_ELEMENTS
+        ):
             chain, value = (view, *chain), view.operands[0]
         if self.is_outside(value):
             return OperandFinding(True, "is the same in every iteration", chain)
@@ -140,7 +145,7 @@ class LoopAnalysis:
         chain = (origin, *chain)
         if is_scale and not in_shared:
             return OperandFinding(False, "is put in tensor memory in the loop", chain, None, advice)
-        if origin.name not in ("ttg.local_alloc", "ttng.tmem_alloc"):
+        if not row_of(origin).allocates:
             return OperandFinding(
                 False, f"comes from {origin.name}, which is not traced", chain, None, advice
             )
@@ -216,24 +221,15 @@ class LoopAnalysis:
         return {}
 
     def _cycle(self, accumulator: Value) -> Finding:
-        filled_from: dict[Value, Value] = {}
-        pending = deque([accumulator])
-        while pending and accumulator not in filled_from:
-            source = pending.popleft()
-            for target in self._copies.get(source, {}):
-                if target not in filled_from:
-                    filled_from[target] = source
-                    pending.append(target)
-        if accumulator not in filled_from:
+        def copies_of(source: Value) -> Iterator[tuple[tuple[Op, ...], Value]]:
+            for target, ops in self._copies.get(source, {}).items():
+                yield (*ops, *self.mmas.get(target, ())[:1]), target
+
+        search = Search(copies_of(accumulator), copies_of)
+        if accumulator not in iter(search):
             return Finding(False, "")
-        route: deque[Op] = deque()
-        target = accumulator
-        while not route or target is not accumulator:
-            source = filled_from[target]
-            route.extendleft(reversed([*self._copies[source][target], *self.mmas.get(target, ())[:1]]))
-            target = source
         why = "its accumulator is copied into another MMA's, and that back into it: they form a cycle"
-        return Finding(True, why, tuple(route))
+        return Finding(True, why, tuple(op for ops in search.way_to(accumulator) for op in ops))
 
     def _first(
         self, accumulator: Value, is_goal: Callable[[Op, bool], bool], through_tokens: bool = False
@@ -246,27 +242,20 @@ class LoopAnalysis:
     ) -> Iterator[tuple[Op, bool, Callable[[], tuple[Op, ...]]]]:
         """Each op that what the loop reads from the accumulator reaches, whether it was modified on the way,
         and a function that gives the way. A value is visited once as read and once as modified."""
-        came_from: dict[tuple[Value, bool], tuple[Op, tuple[Value, bool] | None]]
-        came_from = {(read.result, False): (read, None) for read in self.reads[accumulator]}
-        pending = deque(came_from)
+
+        def edges(state: tuple[Value, bool]) -> Iterator[tuple[Op, tuple[Value, bool]]]:
+            for user in filter(self.top.__contains__, state[0].users):
+                for following in self._onward(user, *state, accumulator):
+                    if through_tokens or following[0].type is not TOKEN:
+                        yield user, following
 
         def chain() -> tuple[Op, ...]:
-            ops, at = [user], came_from[state]
-            while at[1] is not None:
-                ops.append(at[0])
-                at = came_from[at[1]]
-            return (at[0], *reversed(ops))
+            return (*search.way_to((value, changed)), user)
 
-        while pending:
-            value, changed = state = pending.popleft()
-            for user in value.users:
-                if user not in self.top:
-                    continue
+        search = Search([(read, (read.result, False)) for read in self.reads[accumulator]], edges)
+        for value, changed in search:
+            for user in filter(self.top.__contains__, value.users):
                 yield user, changed, chain
-                for following in self._onward(user, value, changed, accumulator):
-                    if following not in came_from and (through_tokens or following[0].type is not TOKEN):
-                        came_from[following] = user, state
-                        pending.append(following)
 
     def _onward(
         self, user: Op, value: Value, changed: bool, accumulator: Value

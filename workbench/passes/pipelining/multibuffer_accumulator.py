@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from workbench.ir.attributes import Attribute
 from workbench.ir.graph import Block, Graph, Op, Value
 from workbench.ir.types import I1, I32, TENSOR_MEMORY, TOKEN, MemDescType, bit_width, memdesc
 from workbench.layouts import TensorMemory, shape_per_cta
@@ -24,7 +23,9 @@ from workbench.passes.pipelining.assign_latencies import (
 from workbench.passes.pipelining.load_latencies import MMAS, judge_loads
 from workbench.passes.pipelining.mma_analysis import LoopAnalysis, MmaVerdict
 from workbench.passes.registry import compiler_pass
+from workbench.passes.rewriting import add_branch_result, add_carried, with_else
 from workbench.passes.step import Step
+from workbench.walks import reachable
 
 COLUMNS = 512
 _ROWS = 128
@@ -118,12 +119,15 @@ class _TensorMemoryUse:
 
     def _lifetime(self, allocation: Op) -> slice:
         """From the first user, since Triton's front end allocates early, to the last."""
-        users, views = [allocation] if allocation.operands else [], [allocation.result]
-        while views:
-            for user in views.pop().users:
-                users.append(_around(user, allocation.block)[0])
-                views += [view for view in user.results if getattr(view.type, "space", "") == TENSOR_MEMORY]
-        users = users or [allocation]
+
+        def views_of(buffer: Value) -> list[Value]:
+            results = (result for user in buffer.users for result in user.results)
+            return [result for result in results if getattr(result.type, "space", "") == TENSOR_MEMORY]
+
+        views = reachable([allocation.result], views_of)
+        users = [_around(user, allocation.block)[0] for view in views for user in view.users]
+        if allocation.operands or not users:
+            users.append(allocation)
         return slice(min(self.start[user] for user in users), max(self.end[user] for user in users))
 
 
@@ -196,19 +200,22 @@ class _Slots:
         self.pivot: dict[Block, Op] = {}
         self.before: dict[Block, Value] = {}
         self.after: dict[Block, Value] = {}
-        nest = [_with_else(op) if op.name == "scf.if" else op for op in nest]
-        slot = zero
+        nest = [with_else(op) if op.name == "scf.if" else op for op in nest]
+        slot, carried = zero, {}
         for op in nest:
             self.pivot[op.block], self.before[op.block] = op, slot
             if op.name == "scf.for":
-                op.set_operands([*op.operands, slot])
-                slot = op.body.add_argument(I32, "slot")
+                carried[op] = add_carried(op, slot, "slot")
+                slot = carried[op].argument
         slot = self.after[nest[-1].block] = _advanced(slot, nest[-1], stages)
         for op in reversed(nest[:-1]):
-            for (block,) in op.regions:
-                given = slot if block in self.after else self.before[op.block]
-                block.terminator.set_operands([*block.terminator.operands, given])
-            slot = self.after[op.block] = op.add_result(I32, op.result.name if op.results else "slot")
+            if op in carried:
+                carried[op].set_next(slot)
+                slot = carried[op].result
+            else:
+                if_true, if_false = (self.after.get(block, self.before[op.block]) for block in op.blocks)
+                slot = add_branch_result(op, if_true, if_false, "slot")
+            self.after[op.block] = slot
 
     def at(self, user: Op) -> Value:
         op = user
@@ -217,20 +224,6 @@ class _Slots:
         pivot = self.pivot[op.block]
         changed = user is pivot or pivot.is_before(op)
         return (self.after if changed else self.before)[op.block]
-
-
-def _with_else(branch: Op) -> Op:
-    """An `scf.if` needs both branches to have results."""
-    if branch.regions[1]:
-        return branch
-    graph = branch.graph
-    attrs = {name: Attribute(text) for name, text in branch.attrs.items()}
-    both = graph.create("scf.if", branch.operands, (), attrs, before=branch, regions=[(), ()])
-    graph.create("scf.yield", at_end=both.regions[1][0])
-    for op in branch.body.ops:
-        op.move_to_end(both.body)
-    branch.erase()
-    return both
 
 
 def _advanced(slot: Value, overwrite: Op, stages: int) -> Value:

@@ -14,18 +14,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from workbench.ir.graph import Block, Graph, Op, Value
+from workbench.ir.ops import ops_where
 from workbench.passes.control_flow import trip_count
 from workbench.passes.plans.async_copies import COPIES, copy_plan
 
 #: Other ops that count in the hardware's queue, and so make a wait longer than it need be.
-GLOBAL_MEMORY_OPS = frozenset(
-    {"tt.load", "tt.store", "tt.atomic_rmw", "tt.atomic_cas"}
-    | {
-        f"{dialect}.buffer_{access}"
-        for dialect in ("amdgpu", "amdg")
-        for access in ("load", "store", "atomic_rmw", "atomic_cas")
-    }
-)
+GLOBAL_MEMORY_OPS = ops_where(lambda row: row.through_pointers and not row.is_async)
 #: The count of a token that comes from where we cannot look. It stays below 0 whatever is added.
 UNTRACEABLE = -math.inf
 
@@ -85,9 +79,7 @@ class Offsets:
             cost = copy_plan(op).instructions
         elif op.name in GLOBAL_MEMORY_OPS:
             cost = 0
-        elif not op.regions or not any(
-            block in self._block_costs for region in op.regions for block in region
-        ):
+        elif not op.regions or not any(block in self._block_costs for block in op.blocks):
             return
         elif op.name == "scf.if":
             cost = min(self._block_costs[region[0]] if region else 0 for region in op.regions)

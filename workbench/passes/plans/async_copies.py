@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from workbench.errors import Error
 from workbench.ir.graph import Op
+from workbench.ir.ops import Queue, ops_where
 from workbench.ir.types import MemDescType, TensorType
 from workbench.layouts import buffer_shape, linear_layout
 
-COPIES = ("ttg.async_copy_global_to_local", "amdgpu.buffer_load_to_local", "amdg.buffer_load_to_local")
+COPIES = ops_where(lambda row: row.queue is Queue.COPIES and row.reads_global)
 
 
 class CopyPlan(NamedTuple):

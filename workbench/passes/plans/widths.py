@@ -7,16 +7,17 @@ likely facts, and each op at which those part from the proven ones tests its ope
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.ops import reads, row_of, writes
 from workbench.ir.types import PointerType, TensorType, element_of
 from workbench.passes.axis.assumptions import LIKELY, PROVEN, SIGN_EXTENSIONS, SIGNED_DIVISIONS
 from workbench.passes.axis.hints import Hint
-from workbench.passes.axis_info import AxisInfos, flows_with_calls, read_hints, solve
+from workbench.passes.axis_info import AxisInfos, read_hints, solve
+from workbench.passes.control_flow import flows_with_calls, sources_by_target
+from workbench.walks import reachable
 
 
 class Axes(NamedTuple):
@@ -49,27 +50,26 @@ def axes_without_promises(graph: Graph) -> Axes:
 
 def _ops_to_guard(graph: Graph, proven: AxisInfos, likely: AxisInfos) -> Iterator[Op]:
     """Walk back from each access that is wider than proven, for as long as the two analyses differ."""
-    ops, sources = graph.ops(), defaultdict(list)
-    for flow in flows_with_calls(ops):
-        sources[flow.target].append(flow.source)
-    pending = [value for op in ops if _is_widened(op, proven, likely) for value in _addressing(op) if value]
-    seen: set[Value] = set()
-    while pending:
-        value = pending.pop()
-        if value in seen or proven[value][:3] == likely[value][:3]:
-            continue
-        seen.add(value)
-        pending += sources[value]
-        if (op := value.defining_op) and not op.regions:
-            pending += op.operands
-            if _takes_for_granted(op, proven, likely):
-                yield op
+    ops = graph.ops()
+    sources = sources_by_target(flows_with_calls(ops))
+
+    def differs(value: Value | None) -> TypeGuard[Value]:
+        return value is not None and proven[value][:3] != likely[value][:3]
+
+    def inputs(value: Value) -> Iterator[Value]:
+        op = value.defining_op
+        return filter(differs, (*sources[value], *(op.operands if op and not op.regions else ())))
+
+    starts = (value for op in ops if _is_widened(op, proven, likely) for value in _addressing(op))
+    for value in reachable(filter(differs, starts), inputs):
+        if (op := value.defining_op) and _takes_for_granted(op, proven, likely):
+            yield op
 
 
 def _addressing(op: Op) -> tuple[Value, Value | None, Value | None] | tuple[()]:
     """The pointer, the mask and the offsets of an op that accesses global memory."""
     pointers = [each for each in (*reads(op), *writes(op)) if isinstance(element_of(each.type), PointerType)]
-    if not pointers or "sem" in op.attrs:  # An atomic takes one element at a time.
+    if not pointers or row_of(op).atomic:  # An atomic takes one element at a time.
         return ()
     named = {slot.name for slot in row_of(op).operands}
     mask, offsets = (op.optional_operand(name) if name in named else None for name in ("mask", "offsets"))

@@ -20,8 +20,6 @@ from workbench.targets.cpu.translate import symbol
 from workbench.targets.cpu.twins import TAINT_OF, Twins
 
 POINTER = "!llvm.ptr"
-#: In their regions, each lane takes its own way.
-_FOR_EACH_ELEMENT = ("tt.reduce", "tt.scan", "tt.map_elementwise")
 
 
 class Coroutine(Builder):
@@ -68,7 +66,7 @@ class Coroutine(Builder):
     def is_uniform(self) -> bool:
         """Whether all threads take the same way through the op in hand."""
         ops = (each for op in (self.cx.op, *self.cx.calls) for each in (op, *op.ancestors()))
-        return not any(op.name in _FOR_EACH_ELEMENT for op in ops)
+        return not any(row_of(op).combiner for op in ops)
 
     def wait(self, what: Wait) -> None:
         """Suspend, until the scheduler has brought this about."""

@@ -7,36 +7,31 @@ update such a value in place: the other warps race with the store, but nothing d
 from __future__ import annotations
 
 from collections import defaultdict
+from operator import and_
 
 from workbench.ir.graph import Graph, Op, Value
-from workbench.ir.ops import row_of
+from workbench.ir.ops import ops_where, row_of
 from workbench.ir.types import TensorType
-from workbench.passes.axis_info import flows_with_calls
-from workbench.passes.control_flow import FORWARDING_OPS, callee_of
+from workbench.passes.control_flow import callees, flows_with_calls
+from workbench.passes.dataflow import propagate
 from workbench.passes.memory.allocation import OFFSET
 from workbench.passes.plans.registers import thread_layout_of
 
-LOADS = ("tt.load", "amdg.buffer_load")
-#: Of the threads that hold an element, only the first takes part in these.
-_BY_FIRST_OWNER = (
-    *("tt.store", "tt.atomic_rmw", "tt.atomic_cas", "tt.atomic_store", "tt.print", "tt.histogram"),
-    *("amdg.buffer_store", "amdg.buffer_atomic_rmw", "amdg.buffer_atomic_cas"),
-    *("ttg.local_alloc", "ttg.local_store", "ttg.convert_layout", "tt.reduce"),
-)
+LOADS = ops_where(lambda row: row.load and row.through_pointers)
 _ALL = -1
 
 
 def idle_bits(graph: Graph) -> dict[Value, int]:
     """For each load's result, some bits of a thread's id: nothing depends on it where any of them is set."""
     ops = graph.ops()
-    functions = {op.attr("sym_name"): op for op in ops if op.name == "tt.func"}
+    called = callees(ops)
     idle: dict[Value | Op, int] = defaultdict(lambda: _ALL)
     #: What each value, or the running of each op with regions, is computed from in the same warp.
     inputs: dict[Value | Op, list[Value | Op]] = defaultdict(list)
     for flow in flows_with_calls(ops):
         inputs[flow.target].append(flow.source)
     for op in ops:
-        around, deciding = op.block.parent, _deciding(op)
+        row, around, deciding = row_of(op), op.block.parent, _deciding(op)
         inputs[op].append(around)
         inputs[around if op.name == "scf.condition" else op] += deciding
         for result in op.results:
@@ -44,25 +39,17 @@ def idle_bits(graph: Graph) -> dict[Value, int]:
         if op.name in LOADS:
             # Every warp follows its addresses, even for a value that it throws away.
             idle |= dict.fromkeys(op.operands, 0)
-        elif op.name == "tt.call" and (callee := callee_of(op, functions)):
-            inputs[callee].append(op)
+        elif op in called:
+            inputs[called[op]].append(op)
         elif _stays_in_warp(op):
             inputs[op] += op.operands
-        elif op.successors or not (
-            op.name in (*FORWARDING_OPS, "scf.if", "tt.func") or row_of(op).terminator
-        ):
-            takes_part = _copy_bits(op) if op.name in _BY_FIRST_OWNER else 0
+        elif op.successors or not (row.forwards or row.terminator or op.name in ("scf.if", "tt.func")):
+            takes_part = _copy_bits(op) if row.by_one_owner else 0
             for value in op.operands if not op.successors else deciding:
                 idle[value] &= takes_part
             # All warps must reach an op that has a barrier in it.
-            idle[around] &= takes_part if op.name.endswith("store") else 0
-    pending = list(idle)
-    while pending:
-        node = pending.pop()
-        for each in inputs[node]:
-            if idle[each] & ~idle[node]:
-                idle[each] &= idle[node]
-                pending.append(each)
+            idle[around] &= takes_part if row.store and not (row.atomic or row.allocates) else 0
+    propagate(idle, dict(reversed(inputs.items())), and_)
     return {op.result: idle[op.result] & _copy_bits(op) & -graph.warp_size for op in ops if op.name in LOADS}
 
 
@@ -73,8 +60,9 @@ def _deciding(op: Op) -> tuple[Value, ...]:
 
 
 def _stays_in_warp(op: Op) -> bool:
-    is_pure = row_of(op).pure or op.name in ("tt.reduce", "tt.scan", "tt.extern_elementwise")
-    return is_pure and OFFSET not in op.attrs and not row_of(op).terminator
+    row = row_of(op)
+    only_computes = row.pure or (row.combiner and row.exchange) or op.name == "tt.extern_elementwise"
+    return only_computes and OFFSET not in op.attrs and not row.terminator
 
 
 def _copy_bits(op: Op) -> int:

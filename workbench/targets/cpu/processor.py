@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.module import Module
+from workbench.ir.ops import row_of
 from workbench.ir.types import PointerType, TensorType, element_of, named
 from workbench.layouts import Blocked, NvidiaMma
 from workbench.passes.lowering.arithmetic import floats
@@ -48,6 +50,7 @@ from workbench.targets.cpu.machine import chip_memory, copies, global_memory, gl
 from workbench.targets.cpu.machine.state import Machine, Thread, Use, Wait
 from workbench.targets.cpu.native import as_array
 from workbench.targets.cpu.plan import Care, Plan
+from workbench.targets.cpu.rules.accesses import writing_together
 from workbench.targets.cpu.rules.tensor_maps import opened
 from workbench.targets.cpu.run import Build
 from workbench.targets.cuda import instructions as nvidia
@@ -85,7 +88,7 @@ class Cpu(Target):
     def axes(self, graph: Graph) -> Axes:
         axes, ops = (axes_without_promises if self.plan.is_careful else axes_of)(graph), graph.ops()
         self._graph, self._idle_bits = graph, idle_warps.idle_bits(graph)
-        self.plan.has_atomics = any("sem" in op.attrs or op.attr("isVolatile") for op in ops)
+        self.plan.has_atomics = any(row_of(op).atomic or op.attr("isVolatile") for op in ops)
         self.plan.is_guarded = bool(axes.guarded)
         self.plan.may_overflow = any(op.name in value_checks.MAY_OVERFLOW for op in ops)
         self.plan.makes_pointers = any(map(_makes_pointers, ops))
@@ -95,9 +98,10 @@ class Cpu(Target):
         before, after = barriers_in_tritons_lowering(op, cx.num_warps) if self._as_triton else (False, False)
         if before:
             self.barrier(cx.b)
-        for step in (value_checks.BEFORE.get(op.name), rule, value_checks.AFTER.get(op.name)):
-            if step:
-                step(cx, op)
+        with writing_together(cx, op) if row_of(op).store and row_of(op).writes_global else nullcontext():
+            for step in (value_checks.BEFORE.get(op.name), rule, value_checks.AFTER.get(op.name)):
+                if step:
+                    step(cx, op)
         if after:
             self.barrier(cx.b)
         if op.results and (hint := cx.axes.hints.get(op.results[0])):

@@ -36,7 +36,7 @@ class Frame:
     def __init__(self, function: Function, blocks: Sequence[Block], start: Reg) -> None:
         self.size = 0
         self._function, self._start = function, start
-        self._live, self._head = _live_values(function), _heads(blocks)
+        self._live, self._head = function.live_values(), _heads(blocks)
         self._home = {reg: self._head[block] for block in blocks for reg in (*block.params, *block.code)}
         self._offsets: dict[Reg, int] = {}
         for param in (param for block in blocks for param in block.params):
@@ -98,16 +98,6 @@ class Frame:
         template = f"llvm.getelementptr %s[{self._offsets[reg]}] : ({_POINTER}) -> {_POINTER}, i8"
         code.append(Reg(template, _POINTER, [self._start], 0, reg.op))
         return code[-1]
-
-
-def _live_values(function: Function) -> set[Reg]:
-    live, pending = set(), list(function.effects)
-    while pending:
-        reg = pending.pop()
-        if reg not in live:
-            live.add(reg)
-            pending += reg.args
-    return live
 
 
 def _heads(blocks: Sequence[Block]) -> dict[Block, Block]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from workbench.ir.graph import Op, Value
-from workbench.ir.ops import row_of
+from workbench.ir.ops import mask_of
 from workbench.ir.types import ShapedType
 from workbench.layouts.gf2 import log2
 from workbench.passes.axis.hints import Hint
@@ -56,7 +56,7 @@ def _indices(cx: Lowering, op: Op) -> None:
     b, axis, type_ = coroutine(cx.b), op.attr("axis"), op.operands[0].type
     assert isinstance(type_, ShapedType)
     indices, size = cx[op.operand("indices")], type_.shape[axis]
-    mask = op.optional_operand("mask") if "mask" in (slot.name for slot in row_of(op).operands) else None
+    mask = mask_of(op)
     if mask:
         indices = [
             b.select(on, index, b.const(0, index.type)) for on, index in zip(cx[mask], indices, strict=True)

@@ -11,7 +11,7 @@ from workbench.errors import Error
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.types import bit_width
 from workbench.layouts.allocator import Allocator
-from workbench.passes.control_flow import callee_of
+from workbench.passes.control_flow import callees, functions_by_name
 from workbench.passes.memory.allocation.liveness import is_allocation, lifetimes, post_order
 from workbench.passes.memory.allocation.sizes import (
     RESERVED,
@@ -130,12 +130,9 @@ def modules_of(graph: Graph) -> list[Op]:
 
 def frames_of(module: Op, allocator: Allocator) -> Iterator[Frame]:
     """A frame for each function, callees first. Give each its offsets before asking for the next."""
-    functions = {op.attr("sym_name"): op for op in module.body.ops if op.name == "tt.func"}
+    functions = functions_by_name(module.body.ops)
     bodies = {function: function.walk() for function in functions.values()}
-    calls = {
-        function: {op: callee for op in ops if op.name == "tt.call" and (callee := callee_of(op, functions))}
-        for function, ops in bodies.items()
-    }
+    calls = {function: callees(ops, functions) for function, ops in bodies.items()}
     try:
         order = list(
             TopologicalSorter({caller: each.values() for caller, each in calls.items()}).static_order()
@@ -146,8 +143,8 @@ def frames_of(module: Op, allocator: Allocator) -> Iterator[Frame]:
         ) from None
     frames: dict[Op, Frame] = {}
     for function in order:
-        callees = {call: frames[callee] for call, callee in calls[function].items()}
-        frames[function] = Frame(function, callees, allocator)
+        inner = {call: frames[callee] for call, callee in calls[function].items()}
+        frames[function] = Frame(function, inner, allocator)
         yield frames[function]
 
 

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from workbench.ir.graph import Block, Op, Value
-from workbench.passes.control_flow import FORWARDING_OPS, flows_of
+from workbench.ir.ops import row_of
+from workbench.passes.control_flow import flows_of
 from workbench.passes.memory.allocation.sizes import is_shared
-
-Node = TypeVar("Node", Value, Block)
-_LOOPS = ("scf.for", "scf.while")
+from workbench.walks import reachable
 
 
 class Lifetime(NamedTuple):
@@ -26,7 +25,7 @@ class Lifetime(NamedTuple):
 
 
 def is_allocation(op: Op) -> bool:
-    return op.name == "ttg.local_alloc" and is_shared(op.result.type)
+    return row_of(op).allocates and is_shared(op.result.type)
 
 
 def post_order(function: Op) -> list[Op]:
@@ -35,35 +34,38 @@ def post_order(function: Op) -> list[Op]:
     while pending:
         op = pending.pop()
         backwards.append(op)
-        for region in op.regions:
-            for block in region:
-                pending += block.ops
+        for block in op.blocks if op.regions else ():
+            pending += block.ops
     return backwards[::-1]
 
 
 def alias_edges(ops: Iterable[Op]) -> Iterator[tuple[Value, Value]]:
     """Each (source, target) in which the target may name the same shared memory as the source."""
     for op in ops:
-        if op.name in FORWARDING_OPS:
+        if row_of(op).forwards:
             yield from ((flow.source, flow.target) for flow in flows_of(op) if is_shared(flow.source.type))
             continue
+        # A view, a select, a call or an op that we do not know may return a view of any operand.
         for result in op.results:
             if is_shared(result.type):
-                # A wait hands each operand on. Any other op may return a view of any operand.
-                is_wait = op.name == "ttng.warp_group_dot_wait"
-                sources = op.operands[result.index : result.index + 1] if is_wait else op.operands
-                yield from ((source, result) for source in sources if is_shared(source.type))
+                yield from ((source, result) for source in op.operands if is_shared(source.type))
+
+
+def aliases_of(ops: Iterable[Op]) -> defaultdict[Value, list[Value]]:
+    """The same edges, by their source."""
+    targets = defaultdict(list)
+    for source, target in alias_edges(ops):
+        targets[source].append(target)
+    return targets
 
 
 def allocations_behind(function: Op) -> dict[Value, list[Op]]:
     """For each descriptor of shared memory in a function, the `ttg.local_alloc` ops that it may name."""
     ops = function.walk()
-    targets = defaultdict(list)
-    for source, target in alias_edges(ops):
-        targets[source].append(target)
+    aliases = aliases_of(ops)
     behind: dict[Value, list[Op]] = {}
     for allocation in filter(is_allocation, ops):
-        for value in _reach(allocation.result, targets, set()):
+        for value in reachable([allocation.result], aliases.__getitem__):
             behind.setdefault(value, []).append(allocation)
     return behind
 
@@ -92,7 +94,7 @@ def lifetimes(ops: Sequence[Op], times: dict[Op, int]) -> dict[Value, Lifetime]:
 
 def _is_argument(value: Value) -> bool:
     """Whether it is a block's argument, or will be one. If nothing reads it, it keeps nothing alive."""
-    return value.defining_op is None or value.defining_op.name in (*_LOOPS, "scf.if")
+    return value.defining_op is None or row_of(value.defining_op).loop or value.defining_op.name == "scf.if"
 
 
 def _live_range(
@@ -111,7 +113,7 @@ def _live_range(
             user = user.block.parent
             moment = moment if user.name == "scf.if" else times[user]
         moments.append(moment)
-        for block in _reach(user.block, predecessors, passed):
+        for block in reachable([user.block], predecessors.__getitem__, passed):
             moments.append(_entry_time(block, times))
             moments += [times[before.terminator] for before in predecessors[block]]
     return min(moments), max(moments) + 1
@@ -119,9 +121,9 @@ def _live_range(
 
 def _time_of_use(user: Op, times: dict[Op, int]) -> int:
     """A loop takes its operands as it starts, and what its body yields as it ends."""
-    if user.name in _LOOPS:
+    if row_of(user).loop:
         return _entry_time(user.body, times)
-    return times[user.block.parent if user.name == "scf.yield" and user.block.parent.name in _LOOPS else user]
+    return times[user.block.parent if user.name == "scf.yield" and row_of(user.block.parent).loop else user]
 
 
 def _entry_time(block: Block, times: dict[Op, int]) -> int:
@@ -135,15 +137,4 @@ def _entry_time(block: Block, times: dict[Op, int]) -> int:
 def _first_to_reach(values: Iterable[Value], sources: dict[Value, list[Value]]) -> dict[Value, Value]:
     """For each value, the first of `values` that is it or one of its aliases."""
     seen: set[Value] = set()
-    return {reached: value for value in values for reached in _reach(value, sources, seen)}
-
-
-def _reach(start: Node, edges: dict[Node, list[Node]], seen: set[Node]) -> Iterator[Node]:
-    """All that `edges` lead to from `start`, stopping at what was `seen`."""
-    pending = [start]
-    while pending:
-        node = pending.pop()
-        if node not in seen:
-            seen.add(node)
-            pending += edges.get(node, ())
-            yield node
+    return {reached: value for value in values for reached in reachable([value], sources.__getitem__, seen)}

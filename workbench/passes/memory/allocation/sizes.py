@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 
 from workbench import layouts
 from workbench.ir.graph import Op, Value
+from workbench.ir.ops import ops_where
 from workbench.ir.types import SHARED_MEMORY, MemDescType, TensorType, Type, bit_width
 from workbench.layouts.allocator import Allocator
 from workbench.layouts.conversion import Conversion, conversion, stored_bits
@@ -17,14 +18,8 @@ from workbench.layouts.reduction import reduction_bytes
 SCRATCH_ALIGNMENT = 128
 #: On an op, the scratch that our lowering takes in place of Triton's.
 RESERVED = "workbench.scratch_bytes"
-ATOMICS = (
-    "tt.atomic_rmw",
-    "tt.atomic_cas",
-    "tt.atomic_load",
-    "amdg.buffer_atomic_rmw",
-    "amdg.buffer_atomic_cas",
-)
-_PADDED_SCRATCH = ("amdgpu.use_padded_scratch_shmem", "amdg.use_padded_scratch_shmem")
+#: Those that give old values.
+ATOMICS = ops_where(lambda row: row.atomic and row.reads_global and row.name != "tt.atomic_poll")
 
 
 class Size(NamedTuple):
@@ -82,7 +77,7 @@ def conversion_under(op: Op, allocator: Allocator) -> Conversion:
 
 
 def uses_padding(op: Op, allocator: Allocator) -> bool:
-    return allocator.pads_on_request and any(name in op.attrs for name in _PADDED_SCRATCH)
+    return allocator.pads_on_request and "amdg.use_padded_scratch_shmem" in op.attrs
 
 
 def _convert_layout(op: Op, allocator: Allocator) -> Size:

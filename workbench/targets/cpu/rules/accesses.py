@@ -6,19 +6,17 @@ around a write, and agree on a scalar that another program may be changing.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from workbench.ir.graph import Op
+from workbench.ir.ops import row_of
 from workbench.ir.types import PointerType, TensorType, element_of
 from workbench.passes.lowering import context
 from workbench.passes.lowering.context import Lowering
 from workbench.targets.cpu.coroutine import coroutine
 from workbench.targets.cpu.machine.state import UNTAGGED
 from workbench.targets.cpu.rules.table import lowers
-
-_WRITES = (
-    *("tt.store", "tt.atomic_rmw", "tt.atomic_cas", "tt.atomic_store"),
-    *("tt.descriptor_store", "tt.descriptor_reduce", "tt.descriptor_scatter"),
-    *("amdg.buffer_store", "amdg.buffer_atomic_rmw", "amdg.buffer_atomic_cas"),
-)
 
 
 @lowers("tt.ptr_to_int")
@@ -27,19 +25,19 @@ def pointer_to_integer(cx: Lowering, op: Op) -> None:
     cx[op.result] = [cx.b.and_(address, UNTAGGED) for address in cx[op.operands[0]]]
 
 
-@lowers(*_WRITES)
-def write_together(cx: Lowering, op: Op) -> None:
+@contextmanager
+def writing_together(cx: Lowering, op: Op) -> Iterator[None]:
     """A warp's lanes finish their earlier accesses before any writes, and all write before any goes on."""
-    b, stored = coroutine(cx.b), op.operands[1]
-    registers = cx[stored]
-    if op.name in ("tt.store", "tt.atomic_store") and isinstance(element_of(stored.type), PointerType):
-        cx[stored] = [b.and_(address, UNTAGGED) for address in registers]
+    b, row = coroutine(cx.b), row_of(op)
+    stored = op.operands[1:2] if row.through_pointers and row.dialect == "tt" else ()
+    tagged = {value: cx[value] for value in stored if isinstance(element_of(value.type), PointerType)}
+    for value, addresses in tagged.items():
+        cx[value] = [b.and_(address, UNTAGGED) for address in addresses]
     b.gather_lanes()
-    context.RULES[op.name](cx, op)
+    yield
     if not (op.next and op.next.name == "tt.return" and not cx.calls):
         b.gather_lanes()
-    if cx[stored] is not registers:
-        cx[stored] = registers
+    cx.bind(list(tagged), list(tagged.values()))
 
 
 @lowers("tt.load")

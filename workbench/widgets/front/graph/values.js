@@ -2,30 +2,26 @@
 
 import { foldType } from "../stepper/tokens.js";
 
+// By a flow's `way` (see tables.py).
+const FLOW_STYLES = [{}, { kind: "carried", label: "next iteration" }, { kind: "faint" }];
+
 /** The operands that an op computes with, as opposed to those that it only hands on. */
 function consumed(row) {
-  if (row.name === "scf.for") return row.operands.slice(0, 3);
-  return row.operands.filter((id) => !row.flows.some((flow) => flow.from === id));
+  return row.operands.filter((_, position) => !row.flows.some((flow) => flow.position === position));
 }
 
-/** The nodes that one of those operands feeds. */
-function fed(row, operand) {
-  if (row.name === "ttng.warp_group_dot_wait") {
-    return row.results.filter((_, at) => row.operands[at] === operand).map((value) => value.id);
-  }
-  if (row.name === "scf.for") return row.parameters.slice(0, 1).map((value) => value.id);
+/** The nodes that those operands feed. */
+function fed(row) {
   return row.results.length ? row.results.map((value) => value.id) : [row.op];
 }
 
-function flowEdge({ from, to, carried, row }) {
-  if (carried) return { from, to, kind: "carried", label: "next iteration" };
-  const skipsLoop = row.name === "scf.for" && row.results.some((value) => value.id === to);
-  return { from, to, kind: skipsLoop ? "faint" : undefined };
+function flowEdge({ from, to, way }) {
+  return { from, to, ...FLOW_STYLES[way] };
 }
 
 export function edgesInto(snapshot, id) {
   const row = snapshot.resolve(id).op;
-  const operands = [...new Set(consumed(row))].filter((operand) => fed(row, operand).includes(id));
+  const operands = fed(row).includes(id) ? [...new Set(consumed(row))] : [];
   const edges = [...operands.map((from) => ({ from, to: id })), ...snapshot.flowsInto(id).map(flowEdge)];
   return edges.filter((edge) => snapshot.value(edge.from));
 }
@@ -33,7 +29,7 @@ export function edgesInto(snapshot, id) {
 export function edgesOutOf(snapshot, id) {
   const users = snapshot.users(id).filter((row) => consumed(row).includes(id));
   const edges = [
-    ...users.flatMap((row) => fed(row, id)).map((to) => ({ from: id, to })),
+    ...users.flatMap(fed).map((to) => ({ from: id, to })),
     ...snapshot.flowsOutOf(id).map(flowEdge),
   ];
   return edges.filter((edge) => snapshot.resolve(edge.to));

@@ -1,0 +1,69 @@
+"""Walks over a graph of anything: values, ops, blocks or registers. None of them recurses."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Generic, TypeVar
+
+Node = TypeVar("Node", bound=Hashable)
+Label = TypeVar("Label")
+
+
+def reachable(
+    starts: Iterable[Node], following: Callable[[Node], Iterable[Node]], seen: set[Node] | None = None
+) -> Iterator[Node]:
+    """The starts and all that they lead to, each once. The walk stops at what is `seen`, and adds to that."""
+    seen = set() if seen is None else seen
+    pending = list(starts)
+    while pending:
+        node = pending.pop()
+        if node not in seen:
+            seen.add(node)
+            yield node
+            pending += following(node)
+
+
+def reverse_post_order(entry: Node, following: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    """All that the entry leads to, each before its successors, unless the edge to one closes a loop."""
+    order, seen, path = [], {entry}, [(entry, iter(following(entry)))]
+    while path:
+        node = next((each for each in path[-1][1] if each not in seen), None)
+        if node is None:
+            order.append(path.pop()[0])
+        else:
+            seen.add(node)
+            path.append((node, iter(following(node))))
+    return order[::-1]
+
+
+class Search(Generic[Node, Label]):
+    """A breadth-first search that remembers the way. Each start and each edge has a label, such as an op."""
+
+    def __init__(
+        self, starts: Iterable[tuple[Label, Node]], edges: Callable[[Node], Iterable[tuple[Label, Node]]]
+    ) -> None:
+        self._edges = edges
+        self._reached_by: dict[Node, tuple[Label, Node | None]] = {
+            node: (label, None) for label, node in starts
+        }
+
+    def __iter__(self) -> Iterator[Node]:
+        """The nearest first."""
+        pending = deque(self._reached_by)
+        while pending:
+            node = pending.popleft()
+            yield node
+            for label, following in self._edges(node):
+                if following not in self._reached_by:
+                    self._reached_by[following] = label, node
+                    pending.append(following)
+
+    def way_to(self, node: Node) -> list[Label]:
+        """The labels on a shortest way to a node that has been reached."""
+        labels: list[Label] = []
+        at: Node | None = node
+        while at is not None:
+            label, at = self._reached_by[at]
+            labels.append(label)
+        return labels[::-1]
