@@ -8,8 +8,8 @@ import pytest
 
 import workbench as wb
 from tests import needs
+from tests.hip.chips import CHIPS
 from workbench.dumps.jobs import Job, run_jobs
-from workbench.targets.hip.chips import CHIPS
 
 KERNELS = str(Path(__file__).with_name("cached_kernels.py"))
 SIGNATURE = {"x": "*fp32:16", "y": "*fp32:16", "n": "i32"}

@@ -12,8 +12,8 @@ import workbench as wb
 from support.kernels import CASES, ir_text
 from tests import needs
 from tests.backend.random_ir import Kernel, random_array, random_encoding, tensor
+from tests.hip.chips import CHIPS
 from workbench.passes.lowering.target import Target
-from workbench.targets.hip.chips import CHIPS
 
 DIRECT_LOAD = re.compile(r"global_load_lds|(?:buffer|global)_load\w+ .* lds")
 THREE_STAGES = replace(CASES["matmul"].variant("matmul_three_stages"), num_stages=3)
@@ -129,7 +129,7 @@ def test_swizzled_padded_and_masked_tiles_load_directly(
     assert len(DIRECT_LOAD.findall(asm)) == 2 * loads
     assert "s_cbranch" not in asm
     assert waits(asm)[0] == copies.count == 16 // run
-    monkeypatch.setattr(Target, "wave_copy_sizes", CHIPS[chip].direct_sizes)
+    monkeypatch.setattr(Target, "wave_copy_sizes", CHIPS[chip].direct_load_sizes)
     copies.check_on_cpu()
 
 
@@ -163,5 +163,5 @@ def test_random_layouts_issue_every_counted_load_and_land_right(seed, monkeypatc
     copies = Copies(shape, element, encoding, shared, rng.choice([0, 0, 5]), chip, warps, rng.random() < 0.5)
     loads = len(DIRECT_LOAD.findall(wb.compile(copies.module, f"hip:{chip}").asm))
     assert loads == 0 or loads >= 2 * copies.count
-    monkeypatch.setattr(Target, "wave_copy_sizes", CHIPS[chip].direct_sizes)
+    monkeypatch.setattr(Target, "wave_copy_sizes", CHIPS[chip].direct_load_sizes)
     copies.check_on_cpu()

@@ -8,8 +8,7 @@ import pytest
 
 import workbench as wb
 from tests.backend.random_ir import DTYPES, Kernel, tensor
-from workbench.targets.hip.chips import CHIPS
-from workbench.targets.hip.instructions import MFMA_CHIPS, depth_of, instructions_of
+from tests.hip.chips import CHIPS
 
 TYPES = DTYPES | {
     "f8E5M2": ml_dtypes.float8_e5m2,
@@ -18,11 +17,11 @@ TYPES = DTYPES | {
     "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
 }
 #: Each instruction once, on the first chip that has it.
-EVERY = {each: chip for chip in reversed(CHIPS) for each in instructions_of(chip)}
+EVERY = {each: chip for chip in reversed(CHIPS) for each in CHIPS[chip].matrix_instructions}
 
 
 def label(instruction):
-    return f"{instruction.name}-{'-'.join(instruction.types[:2])}-k{depth_of(instruction)}"
+    return f"{instruction.name}-{'-'.join(instruction.types[:2])}-k{instruction.size('k')}"
 
 
 def bases(names, dims):
@@ -36,12 +35,11 @@ def shape_of(fragment, dims):
 def tritons_encodings(instruction, chip):
     """Those of a dot of one tile, as Triton 3.6 spells them."""
     rows, columns = shape_of(instruction.total, "mn")
-    if chip in MFMA_CHIPS.values():
-        version = list(MFMA_CHIPS.values()).index(chip) + 1
+    if version := CHIPS[chip].mfma_version:
         width = ", elementBitWidth = 64" * (instruction.types[2] == "f64")
         total = (
             f"#ttg.amd_mfma<{{version = {version}, warpsPerCTA = [1, 1], "
-            f"instrShape = {[rows, columns, depth_of(instruction)]}, isTransposed = false{width}}}>"
+            f"instrShape = {[rows, columns, instruction.size('k')]}, isTransposed = false{width}}}>"
         )
     else:
         total = "#ttg.amd_wmma<{version = 1, isTranspose = false, warpsPerCTA = [1, 1]}>"
@@ -52,7 +50,7 @@ def tritons_encodings(instruction, chip):
 @pytest.mark.parametrize("instruction", [each for each in EVERY if "0" not in each.left.lane[:3]], ids=label)
 def test_it_has_tritons_register_maps_assembles_and_multiplies(instruction):
     chip = EVERY[instruction]
-    kernel, encodings = Kernel(1, CHIPS[chip].wave_size), tritons_encodings(instruction, chip)
+    kernel, encodings = Kernel(1, CHIPS[chip].warp_size), tritons_encodings(instruction, chip)
     fragments = list(zip(instruction[2:], ("mk", "kn", "mn"), strict=True))
     shapes = [shape_of(*each) for each in fragments]
     for (fragment, dims), encoding, shape in zip(fragments, encodings, shapes, strict=True):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from typing import Any
 
@@ -13,6 +12,7 @@ from workbench.dumps.loading import STAGES, read_log
 from workbench.dumps.signatures import Constants, Signature, bind
 from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error, Note, Place
+from workbench.hardware import known_gpu
 
 
 def capture(
@@ -65,10 +65,8 @@ def _jit_function(kernel: Any) -> Any:
 def _target_name(target: Any) -> str:
     """`cuda:90` for that, for `sm_90a` and for Triton's own `GPUTarget`."""
     text = f"{target.backend}:{target.arch}" if hasattr(target, "arch") else str(target)
-    if nvidia := re.fullmatch(r"(?:cuda:|(?:cuda:)?sm_?)(\d+)a?", text):
-        return f"cuda:{nvidia[1]}"
-    if amd := re.fullmatch(r"(?:hip:)?(gfx\w+)", text):
-        return f"hip:{amd[1]}"
+    if any(map(str.isdigit, text)) and (gpu := known_gpu(text)):
+        return gpu.name
     raise Error(f"Triton has no target {target!r}: give one such as 'cuda:90' or 'hip:gfx942'")
 
 

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from workbench.errors import Error, Note
+from workbench.hardware import known_gpu
 from workbench.ir.graph import Graph, Value
 from workbench.ir.syntax import Printer
 from workbench.ir.types import ShapedType, TensorDescType
@@ -21,9 +22,11 @@ def layout_of(module: Module, wanted: str | Value, function: str | None) -> Layo
     if not isinstance(type_, ShapedType):
         raise Error(f"{value!r} has the type {type_}; only tensors and buffers have layouts", value.place)
     try:
-        return layout(type_, release=module.release)
+        found = layout(type_, release=module.release)
     except Error as error:
         raise Error(f"{value!r}: {error.cause}", value.place) from None
+    found.gpu = known_gpu(module.graph.target)
+    return found
 
 
 def value_named(graph: Graph, name: str, function: str | None) -> Value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from workbench.hardware import Gpu, find_gpu, gpu_for, known_gpu
 from workbench.layouts.spelling import RELEASES
 
 
@@ -14,26 +15,19 @@ class Allocator(NamedTuple):
     target: str
 
     @property
-    def is_amd(self) -> bool:
-        return self.target.startswith("hip")
-
-    @property
-    def capability(self) -> int:
-        """90 for `cuda:90`, and 0 for AMD."""
-        number = self.target.removeprefix("cuda:")
-        return int(number) if number.isdecimal() else 0
+    def gpu(self) -> Gpu:
+        return find_gpu(self.target)
 
     @property
     def pads_on_request(self) -> bool:
         """Whether a conversion can ask for the padded scheme. In 3.4 it is the only one."""
-        return self.is_amd and self.release in ("3.5", "3.6")
+        return self.gpu.is_amd and self.release in ("3.5", "3.6")
 
     def __str__(self) -> str:
         return f"Triton {self.release} for {self.target}"
 
 
 def usual_allocator(target: str | None, lanes: int) -> Allocator:
-    """Where the release is not known. With no GPU named, 64 lanes are `hip:gfx942`, and others `cuda:90`."""
-    if not target or not target.startswith(("cuda:", "hip:")):
-        target = "hip:gfx942" if lanes == 64 else "cuda:90"
-    return Allocator("3.5" if target.startswith("hip") else RELEASES[-1], ":".join(target.split(":")[:2]))
+    """Where the release is not known."""
+    gpu = known_gpu(target) or gpu_for(None, lanes)
+    return Allocator("3.5" if gpu.is_amd else RELEASES[-1], gpu.name)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import cached_property, reduce
-from operator import or_
-from typing import Any, NamedTuple
+from operator import le, or_
+from typing import Any, NamedTuple, TypeGuard
 
 from workbench.display import Shown
 from workbench.errors import Error
+from workbench.hardware import WIDEST_ACCESS, Gpu, find_gpu, gpu_for
+from workbench.hardware.banks import BANK_BYTES, Banks
 from workbench.layouts.encodings import PaddedShared, Shared
-from workbench.layouts.gf2 import Span, all_sums, combine
-from workbench.layouts.hardware import BANK_BYTES, Banks, banks_of
+from workbench.layouts.gf2 import Span, all_sums, combine, log2
 from workbench.layouts.layout import Layout, LayoutLike, element_bits, layout
 from workbench.layouts.linear import Masks
-from workbench.layouts.scratch import VECTOR_BITS
+from workbench.layouts.shared_access import TILE_ROWS, WORD_BYTES, Placement
+from workbench.layouts.thread_layout import ThreadLayout
 
 
 class Access(NamedTuple):
@@ -47,42 +49,54 @@ class BankConflicts(Shown):
     """`ways` is how many cycles the worst phase takes; 1 means free of conflicts."""
 
     def __init__(
-        self, registers: Layout, shared: Layout, bits: int, banks: Banks, is_load: bool = True
+        self, registers: Layout, shared: Layout, bits: int, gpu: Gpu | None = None, is_load: bool = True
     ) -> None:
+        """With no `gpu` the access is a plain one, on the usual GPU for the layout's lanes."""
         self.layout = registers
         self.shared = shared
         self.bits = bits
         self._pads = shared.encoding.pads if isinstance(shared.encoding, PaddedShared) else ()
-        self._offsets = _offsets(registers, shared)
-        self.vector = self._widest_vector()
-        """The elements that a lane moves in one instruction."""
-        self.banks = banks.serving(self.access_bytes, is_load)
-        self._phase_steps = self.banks.phase_steps(
-            registers.linear.inputs["lane"], self.access_bytes, is_load
+        self._offsets = offsets = _offsets(registers, shared)
+        # The plan names an element by its offset.
+        size, warps = bits // 8, offsets["warp"] + offsets["block"]
+        threads = ThreadLayout((), offsets["register"], offsets["lane"], warps)
+        gaps = [(size * interval, size * gap) for interval, gap in self._pads]
+        placed = Placement(
+            size, [size << bit for bit in range(sum(map(len, shared.linear.masks.values())))], gaps
         )
+        self._plan = plan = placed.plan(
+            threads, is_load, bool(gpu and (gpu.has_ldmatrix if is_load else gpu.has_stmatrix))
+        )
+        self.name = plan.instruction(size, is_load)
+        """Such as `load of 128 bits` or `ldmatrix.x4`."""
+        self.vector = 1 << len(plan.steps)
+        """The elements that a lane moves in one instruction."""
+        self.instructions = plan.count(threads)
+        """How many loads or stores each thread issues."""
+        self.run = WIDEST_ACCESS // size if plan.matrices else self.vector
+        """The elements at each address: a lane's own, or for `ldmatrix` the row that it names."""
+        lanes = (
+            TILE_ROWS * self.access_bytes // WORD_BYTES if plan.matrices else registers.linear.inputs["lane"]
+        )
+        self._lanes = plan.thread[: log2(lanes)]
+        self.banks = banks_for(registers, gpu).serving(size * self.run, is_load)
+        self._phase_steps = self.banks.phase_steps(lanes, size * self.run, is_load)
 
     @property
     def access_bytes(self) -> int:
         return self.vector * self.bits // 8
 
     @property
-    def instructions(self) -> int:
-        """How many loads or stores each thread issues."""
-        return (1 << Span(self._offsets["register"]).rank) // self.vector
-
-    @property
     def cycles(self) -> int:
         """An upper bound on the cycles for which one warp keeps the banks busy; exact without padding."""
-        return self.instructions * (self.layout.linear.inputs["lane"] >> len(self._phase_steps)) * self.ways
+        return self.instructions * (1 << len(self._lanes) - len(self._phase_steps)) * self.ways
 
     @cached_property
     def ways(self) -> int:
         if self._pads:
             return max(phase.ways for phase in self.phases)
         # Every phase is a shifted copy of the first. Count its words, and those of them in different banks.
-        words = [
-            combine(self._offsets["lane"], step) * self.bits // (8 * BANK_BYTES) for step in self._phase_steps
-        ]
+        words = [combine(self._lanes, step) * self.bits // (8 * BANK_BYTES) for step in self._phase_steps]
         return 1 << Span(words).rank - Span(word % self.banks.count for word in words).rank
 
     @cached_property
@@ -92,11 +106,11 @@ class BankConflicts(Shown):
             return 0, 0, 0
         # Padding adds up bit by bit, so the bits of an offset that no lane sets move all lanes alike. Only
         # where they leave it within a word can change the pattern: one instruction of each kind is enough.
-        varying = reduce(or_, self._offsets["lane"], 0)
+        varying = reduce(or_, self._lanes, 0)
         kinds = {(0, 0): (0, (0, 0, 0))}
         for position, name in enumerate(("register", "warp", "block")):
             for bit, step in enumerate(self._offsets[name]):
-                for offset, start in list(kinds.values()) if step >= self.vector else ():
+                for offset, start in list(kinds.values()) if step and step not in self._plan.steps else ():
                     moved = offset ^ step
                     kind = moved & varying, self._address(moved & ~varying) % BANK_BYTES
                     kinds.setdefault(kind, (moved, _with_bit(start, position, bit)))
@@ -115,23 +129,26 @@ class BankConflicts(Shown):
 
     def instruction(self, register: int = 0, warp: int = 0, block: int = 0) -> tuple[Phase, ...]:
         """The phases of the instruction with which a warp moves this register."""
-        linear, registers = self.layout.linear, self._offsets["register"]
-        register &= ~sum(1 << bit for bit, offset in enumerate(registers) if offset < self.vector)
-        elements = [
-            linear.apply(register=register, lane=lane, warp=warp, block=block)
-            for lane in range(linear.inputs["lane"])
-        ]
+        linear, stored, registers = self.layout.linear, self.shared.linear, self._offsets["register"]
+        register &= ~sum(1 << bit for bit, offset in enumerate(registers) if offset in self._plan.steps)
+        first = stored.pack(linear.apply(register=register, lane=0, warp=warp, block=block))
+        places = [mask for masks in stored.masks.values() for mask in masks]
         start = (
             combine(registers, register)
             ^ combine(self._offsets["warp"], warp)
             ^ combine(self._offsets["block"], block)
         )
         accesses = []
-        for lane, step in enumerate(all_sums(self._offsets["lane"])):
+        for lane, step in enumerate(all_sums(self._lanes)):
             address = self._address(start ^ step)
-            words = range(address // BANK_BYTES, (address + self.access_bytes - 1) // BANK_BYTES + 1)
+            words = range(address // BANK_BYTES, (address + self.run * self.bits // 8 - 1) // BANK_BYTES + 1)
             accesses.append(
-                Access(lane, elements[lane], address, tuple(word % self.banks.count for word in words))
+                Access(
+                    lane,
+                    stored.unpack(first ^ combine(places, step)),
+                    address,
+                    tuple(word % self.banks.count for word in words),
+                )
             )
         groups = sorted(
             {
@@ -147,24 +164,11 @@ class BankConflicts(Shown):
         encoding = self.shared.encoding
         return (encoding.padded(offset) if isinstance(encoding, PaddedShared) else offset) * self.bits // 8
 
-    def _widest_vector(self) -> int:
-        """A vector is a thread's own elements, in order and aligned, in every lane. No gap may split one."""
-        registers = self._offsets["register"]
-        others = [offset for name, each in self._offsets.items() if name != "register" for offset in each]
-        size = self.shared.linear.inputs["offset"]
-        longest = min([VECTOR_BITS // self.bits, *(min(pad) for pad in self._pads if pad[0] < size)])
-        vector = 1
-        while vector < longest and vector in registers:
-            if any(offset & vector for offset in (*registers, *others) if offset != vector):
-                break
-            vector *= 2
-        return vector
-
     def __repr__(self) -> str:
         verdict = "free of conflicts (1 way)" if self.ways == 1 else f"{self.ways} ways"
+        what = self.name if self._plan.matrices else f"accesses of {8 * self.access_bytes} bits"
         return (
-            f"<BankConflicts: {verdict}; "
-            f"{self.instructions} accesses of {8 * self.access_bytes} bits a thread, "
+            f"<BankConflicts: {verdict}; {self.instructions} {what} a thread, "
             f"{1 << len(self._phase_steps)} lanes a phase, {self.banks.count} banks of {self.banks.name}>"
         )
 
@@ -180,12 +184,13 @@ def bank_conflicts(
     """The conflicts of a `load` or `store` between a register layout and a shared layout.
 
     Either may be a bare attribute, and then takes the other's shape. `element` is a type such as `"f16"`; it
-    may be left out if a layout came from a whole type. `target` chooses the banks.
+    may be left out if a layout came from a whole type. With a `target`, or a layout from a module,
+    the access is the one that lowering emits for that GPU. Without, it is a plain one, as Triton counts it.
     """
     if access not in ("load", "store"):
         raise Error(f"access is 'load' or 'store', not {access!r}")
     if isinstance(shared, Layout):
-        tensor, buffer = shared.beside(registers), shared
+        tensor, buffer = registers if _is_slice(registers, shared) else shared.beside(registers), shared
     else:
         tensor = registers if isinstance(registers, Layout) else layout(registers)
         buffer = tensor.beside(shared)
@@ -193,9 +198,27 @@ def bank_conflicts(
         kinds = f"#{tensor.encoding.attribute} and #{buffer.encoding.attribute}"
         raise Error(f"bank conflicts need a register layout and then a shared layout, not {kinds}")
     bits = element_bits(element or tensor.element or buffer.element)
-    return BankConflicts(
-        tensor, buffer, bits, banks_of(target, tensor.linear.inputs["lane"]), access == "load"
-    )
+    return BankConflicts(tensor, buffer, bits, gpu_named(target, tensor, buffer), access == "load")
+
+
+def _is_slice(registers: LayoutLike, shared: Layout) -> TypeGuard[Layout]:
+    """The layout of a slice's type is that of its whole buffer."""
+    if not (isinstance(registers, Layout) and shared.element and len(registers.shape) == len(shared.shape)):
+        return False
+    return all(map(le, registers.shape, shared.shape))
+
+
+def gpu_named(target: str | None, *layouts: Layout) -> Gpu | None:
+    """The target, or else that of the module which a layout came from."""
+    if target not in (None, "", "cpu"):
+        return find_gpu(str(target))
+    return next((each.gpu for each in layouts if each.gpu), None)
+
+
+def banks_for(registers: Layout, gpu: Gpu | None) -> Banks:
+    if (lanes := registers.linear.inputs["lane"]) > 64:
+        raise Error(f"the layout has {lanes:,} lanes in a warp, and no GPU has more than 64")
+    return (gpu or gpu_for(None, lanes)).banks
 
 
 def _offsets(registers: Layout, shared: Layout) -> dict[str, Masks]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.display import Shown
 from workbench.errors import Error
+from workbench.hardware import Gpu
 from workbench.layouts import encodings as e
 from workbench.layouts.allocator import usual_allocator
 from workbench.layouts.gf2 import all_sums, log2
@@ -67,6 +68,8 @@ class Layout(Shown):
         self.shape = tuple(shape)
         self.element = element
         """The element type, if the layout was read from a whole type."""
+        self.gpu: Gpu | None = None
+        """The target of the module that it came from."""
         self.linear: LinearLayout = linear_layout(encoding, self.shape)
         if isinstance(encoding, e.Blocked) and release >= "3.9":
             # Earlier releases keep registers that only hold copies when the tensor is smaller than the tile.

@@ -9,11 +9,12 @@ from typing import Any
 
 from workbench.display import Shown
 from workbench.errors import Error
+from workbench.hardware import Gpu
+from workbench.hardware.banks import BANK_BYTES
 from workbench.layouts import encodings as e
-from workbench.layouts.banks import BankConflicts
+from workbench.layouts.banks import BankConflicts, banks_for, gpu_named
 from workbench.layouts.cga import ONE_CTA, Cga
 from workbench.layouts.gf2 import Span, combine, log2
-from workbench.layouts.hardware import BANK_BYTES, Banks, banks_of
 from workbench.layouts.layout import Layout, LayoutLike, element_bits, layout
 from workbench.layouts.scratch import VECTOR_BITS
 from workbench.layouts.spelling import RELEASES, check_release
@@ -63,7 +64,7 @@ def suggest_shared_layout(
     if not others or not all(tensor.in_registers for tensor in tensors):
         raise Error("give the register layout that writes the buffer, and at least one that reads it")
     bits = element_bits(element or next((tensor.element for tensor in tensors if tensor.element), None))
-    search = _Search(tensors, bits, banks_of(target, first.linear.inputs["lane"]))
+    search = _Search(tensors, bits, gpu_named(target, *tensors))
 
     candidates = chain(search.swizzles(), search.built() if release >= "3.6" else ())
     distinct = dict.fromkeys(Layout(encoding, first.shape) for encoding in candidates)
@@ -75,15 +76,15 @@ def suggest_shared_layout(
 class _Search:
     """The first of `tensors` is stored, and the others are loaded."""
 
-    def __init__(self, tensors: Sequence[Layout], bits: int, banks: Banks) -> None:
+    def __init__(self, tensors: Sequence[Layout], bits: int, gpu: Gpu | None) -> None:
         self.tensors = tensors
         self.bits = bits
-        self.banks = banks
+        self.gpu, self.banks = gpu, banks_for(tensors[0], gpu)
         self.writer = tensors[0].linear
 
     def accesses(self, shared: Layout) -> list[BankConflicts]:
         return [
-            BankConflicts(tensor, shared, self.bits, self.banks, is_load=number > 0)
+            BankConflicts(tensor, shared, self.bits, self.gpu, is_load=number > 0)
             for number, tensor in enumerate(self.tensors)
         ]
 

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from itertools import product, zip_longest
 from typing import NamedTuple
 
+from workbench.hardware.banks import BANK_BYTES
 from workbench.layouts.allocator import Allocator
 from workbench.layouts.gf2 import combine, log2
-from workbench.layouts.hardware import BANK_BYTES
 from workbench.layouts.linear import LinearLayout, Masks
 from workbench.layouts.scratch import VECTOR_BITS
 
@@ -51,7 +51,7 @@ class _Instruction(NamedTuple):
 _PLAIN = _Instruction("a plain store", "a plain load", (), (0, 1, 2))
 _MATRIX = _Instruction("stmatrix", "ldmatrix", (0, 1), (2, 3, 4))
 _TRANSPOSED = _Instruction("stmatrix.trans", "ldmatrix.trans", (2, 3, 4), (0, 1))
-#: From 3.8, the lanes that span one phase of a 128-bit load on AMD, where they are not the first few.
+#: From 3.8, the lanes that Triton takes to span one phase of a 128-bit load on AMD, if not the first few.
 _AMD_WIDE_LOADS = {
     "3.8": {"gfx942": (1, 2, 16), "gfx11": (1, 2, 16), "gfx950": (1, 2, 8, 16), "gfx1250": (1, 2, 8, 16)},
     "3.9": {"gfx942": (1, 2, 20), "gfx11": (1, 2, 20), "gfx950": (1, 2, 12, 20)},
@@ -73,7 +73,7 @@ def swizzled_scratch(
 ) -> SwizzledScratch:
     """Without `matrices`, only plain stores and loads are considered, as in a reduction."""
     planner = _Planner(source.without_copies(), destination.without_copies(), bits, allocator)
-    plans = list(planner.full_width_plans()) if matrices and not allocator.is_amd else []
+    plans = list(planner.full_width_plans()) if matrices and not allocator.gpu.is_amd else []
     _, scratch = min(
         map(planner.outcome, plans or [planner.plain_plan()]), key=lambda each: (each[0], each[1].bytes)
     )
@@ -89,14 +89,14 @@ class _Planner:
         # Before 3.8 each CTA is given room for the whole tensor, and every GPU is taken to have 32 banks.
         self.is_recent = allocator.release >= "3.8"
         self.blocks = tuple(filter(None, self.old["block"])) if self.is_recent else ()
-        self.banks = 64 if self.is_recent and allocator.target in ("hip:gfx950", "hip:gfx1250") else 32
+        self.banks = allocator.gpu.banks.count if self.is_recent else 32
 
     def full_width_plans(self) -> Iterator[_Plan]:
         """One for each store and load of this GPU that can both move whole rows."""
         fitting = [_MATRIX] * (self.bits <= 32) + [_TRANSPOSED] * (self.bits == 16)
         is_remote = self.is_recent and self.old["block"] != self.new["block"]
-        stores = fitting if self.allocator.capability >= 90 else []
-        loads = fitting if self.allocator.capability >= 75 and not is_remote else []
+        stores = fitting if self.allocator.gpu.has_stmatrix else []
+        loads = fitting if self.allocator.gpu.has_ldmatrix and not is_remote else []
         if min(len(self.old["lane"]), len(self.new["lane"])) < 5:
             return
         for store, load in product([_PLAIN, *stores], [_PLAIN, *loads]):

@@ -133,16 +133,20 @@ def compile(
 
     try:
         for name in _passes_that_give_layouts(module.graph, machine):
-            run(name, **({"target": machine.layouts_for} if "target" in find_pass(name).defaults else {}))
+            run(name, **({"target": machine.gpu.name} if "target" in find_pass(name).defaults else {}))
         for each in as_list(passes):
             trace.passes += trace.module.run(each).passes
         for name in machine.passes:
             run(name)
         if trace.module.graph.ops("tt.histogram"):
-            run("keep-histogram-bins", histogram=histogram, target=machine.layouts_for)
+            run("keep-histogram-bins", histogram=histogram, target=machine.gpu.name)
         if ops_with_a_choice(trace.module.graph) or not would_fit(trace.module.graph, machine.name):
-            run("choose-lowerings", histogram=histogram, target=machine.layouts_for)
-        run("allocate-shared-memory", pack=pack, target=machine.name if machine.shared_limit else "")
+            run("choose-lowerings", histogram=histogram, target=machine.gpu.name)
+        run(
+            "allocate-shared-memory",
+            pack=pack,
+            target=machine.name if machine.name == machine.gpu.name else "",
+        )
         check_fits(trace.module.graph, machine.name)
         if trace.module.graph.ops(*ENGINE_READS):
             run("insert-proxy-fences")

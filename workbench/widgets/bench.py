@@ -14,6 +14,7 @@ import workbench
 from workbench import catalog
 from workbench.dumps.loading import open_path, open_text
 from workbench.errors import Error
+from workbench.hardware import GPUS
 from workbench.ir.module import Module
 from workbench.passes.driver import on_step
 from workbench.passes.registry import pass_names
@@ -25,7 +26,7 @@ from workbench.widgets.stepper import Stepper
 from workbench.widgets.subject import Subject, subject_of
 from workbench.widgets.text_subjects import Unreadable
 
-TARGETS = ("cpu", "cuda:80", "cuda:90", "hip:gfx90a", "hip:gfx942", "hip:gfx950", "hip:gfx1100")
+TARGETS = ("cpu", *(name for name, gpu in GPUS.items() if gpu.compiles))
 #: What an example is there to show.
 EXAMPLE_PASSES = {
     "gluon": "resolve-auto-encodings allocate-shared-memory",

@@ -6,13 +6,14 @@ import re
 from collections.abc import Sequence
 
 from workbench.errors import Error
+from workbench.hardware import gpu_for, known_gpu
+from workbench.hardware.banks import BANK_BYTES, Banks
 from workbench.ir.graph import Graph, Op
 from workbench.ir.types import MemDescType, ShapedType
 from workbench.layouts import Auto, LinearLayout, PaddedShared, Shared
 from workbench.layouts.banks import BankConflicts, bank_conflicts
 from workbench.layouts.conversion import Conversion
 from workbench.layouts.gf2 import Span, combine, log2
-from workbench.layouts.hardware import BANK_BYTES, Banks, banks_of
 from workbench.layouts.layout import Layout, element_bits, layout
 from workbench.layouts.meaning import shape_text
 from workbench.passes.memory.allocation import allocator_of, conversion_of, scratch_of
@@ -35,11 +36,9 @@ class Layouts:
     """Answers the front end's questions about layouts, for one target's banks."""
 
     def __init__(self, target: str | None) -> None:
-        self.target = target
-        try:
-            self._banks = banks_of(target, 32)
-        except Error:
-            self.target, self._banks = None, banks_of(None, 32)
+        self._gpu = known_gpu(target)
+        self.target = self._gpu.name if self._gpu else None
+        self._banks = (self._gpu or gpu_for(None)).banks
 
     @topic
     def layout(self, type_: str) -> Json:
@@ -62,9 +61,9 @@ class Layouts:
 
     @topic
     def banks(self, registers: str, shared: str, access: str) -> Json:
-        return banks_picture(
-            bank_conflicts(layout(registers), layout(shared), target=self.target, access=access)
-        )
+        tensor = layout(registers)
+        gpu = self._gpu or gpu_for(None, tensor.linear.inputs.get("lane", 1))
+        return banks_picture(bank_conflicts(tensor, layout(shared), target=gpu.name, access=access))
 
     def movements(self, graph: Graph) -> dict[int, list[str]]:
         """For each op that moves a tensor, the question whose answer shows how."""
@@ -145,7 +144,7 @@ def conversion_picture(shown: Conversion) -> Json:
             },
         ]
     return {
-        "layouts": [layout_picture(side, banks_of(None, 32)) for side in sides],
+        "layouts": [layout_picture(side, gpu_for(None).banks) for side in sides],
         "summary": KINDS[shown.kind],
         "why": f"{shown.why} This follows {shown.allocator}.",
         "leaves": [leaves(source, destination, within) for within in (["register"], ["register", "lane"])],
@@ -182,7 +181,7 @@ def banks_picture(shown: BankConflicts) -> Json:
 
     def request(lane: int, element: tuple[int, ...], address: int, banks: tuple[int, ...]) -> Json:
         first, word = shared.pack(element), address - address % BANK_BYTES
-        elements = [shared.unpack(first ^ combine(shared.masks["offset"], at)) for at in range(shown.vector)]
+        elements = [shared.unpack(first ^ combine(shared.masks["offset"], at)) for at in range(shown.run)]
         words = [(bank, word + at * BANK_BYTES) for at, bank in enumerate(banks)]
         return {"lane": lane, "elements": elements, "words": words}
 
@@ -192,7 +191,7 @@ def banks_picture(shown: BankConflicts) -> Json:
             Layout(shown.shared.encoding, shown.shared.shape, f"i{shown.bits}"), shown.banks
         ),
         "ways": shown.ways,
-        "summary": f"{8 * shown.access_bytes} bits a lane, {lanes} lanes a phase, {shown.banks.name}",
+        "summary": f"{shown.instructions} x {shown.name}, {lanes} lanes a phase, {shown.banks.name}",
         "phases": [[request(*access) for access in phase.accesses] for phase in shown.phases],
         "worst": max(range(len(shown.phases)), key=lambda at: shown.phases[at].ways),
     }

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from workbench.errors import Error
+from workbench.hardware import gpu_for
 from workbench.layouts.banks import BankConflicts
 from workbench.layouts.conversion import Conversion
-from workbench.layouts.hardware import banks_of
 from workbench.layouts.layout import Layout
 from workbench.layouts.meaning import shape_text
 from workbench.widgets import assets, fallback
@@ -27,7 +27,7 @@ class LayoutView(View):
             raise Error(f"a layout cannot be coloured by {colour!r}: choose from {', '.join(COLOURS)}")
         self._layouts = Layouts(target)
         if isinstance(shown, Layout):
-            topic, title, picture = "layout", "Layout", layout_picture(shown, banks_of(target, 32))
+            topic, title, picture = "layout", "Layout", layout_picture(shown, gpu_for(target).banks)
             self._drawn, self._words = [picture], f"{picture['text']}\n{picture['summary']}"
         elif isinstance(shown, Conversion):
             topic, title, picture = "conversion", "Conversion", conversion_picture(shown)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from workbench.hardware import GPUS
 from workbench.ir import attributes, types
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.ops import ROWS, UNKNOWN
@@ -15,7 +16,7 @@ from workbench.ir.ops.row import SEGMENTS, OpRow
 from workbench.ir.releases import span
 from workbench.ir.text.texts import array_text, old_name, renamed
 
-CDNA = frozenset({"hip:gfx908", "hip:gfx90a", "hip:gfx942", "hip:gfx950"})
+CDNA = frozenset(name for name, gpu in GPUS.items() if gpu.is_cdna)
 
 _SHORT_NAMES = {
     "module": "builtin.module",

@@ -85,9 +85,9 @@ class _Rewriter:
         a, b, result = (_type(value).encoding for value in dot.operands)
         assert result is not None
         if isinstance(result, Blocked):
-            machine = Program.named(target, dot.graph.num_warps)
-            if machine.warp_size == dot.graph.warp_size:
-                a, b, result, _ = dot_layouts(dot, machine, chained=False)
+            program = Program.named(target, dot.graph.num_warps)
+            if program.warp_size == dot.graph.warp_size:
+                a, b, result, _ = dot_layouts(dot, program, chained=False)
             else:
                 a, b = DotOperand(0, result), DotOperand(1, result)
         else:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from workbench.errors import Error
+from workbench.hardware import WIDEST_ACCESS, Gpu, gpu_for
+from workbench.hardware.matrices import MatrixInstruction, widened
 from workbench.ir.graph import Op
 from workbench.ir.ops import enum_name, mask_of, row_of
-from workbench.ir.types import F16, TensorType, bit_width
+from workbench.ir.types import TensorType, bit_width
 from workbench.layouts import (
     AmdMfma,
     AmdWmma,
@@ -25,23 +26,9 @@ from workbench.layouts import (
 from workbench.passes.axis.rules import step_of
 from workbench.passes.axis_info import AxisInfos
 
-_WIDEST_ACCESS = 16
 _WIDEST_ATOMIC = 4
-#: What the CPU stands in for: it runs any GPU's layouts, and this one has `mma.sync` for every type.
-_CPU_AS = "cuda:90"
-#: By architecture: the version of MFMA, and by operand type the elements along K that a lane may hold.
-_MFMA: dict[str, tuple[int, dict[str, tuple[int, ...]]]] = {
-    "gfx908": (1, {"f16": (4,), "bf16": (2,), "f32": (1,), "i8": (4,)}),
-    "gfx90a": (2, {"f16": (4,), "bf16": (4,), "f32": (1,), "i8": (4,)}),
-    "gfx942": (
-        3,
-        {"f16": (4,), "bf16": (4,), "f32": (1,), "i8": (8,), "f8E4M3FNUZ": (8,), "f8E5M2FNUZ": (8,)},
-    ),
-    "gfx950": (
-        4,
-        {"f16": (8, 4), "bf16": (8, 4), "f32": (1,), "i8": (16, 8), "f8E4M3FN": (8,), "f8E5M2": (8,)},
-    ),
-}
+#: The fewest rows that any matrix layout gives a warp.
+_ROWS_OF_A_WARP = 16
 
 
 @lru_cache(maxsize=1024)
@@ -51,25 +38,24 @@ def _first_made(layout: Any) -> Any:
 
 
 class Program(NamedTuple):
-    target: str
+    """The warps that run one program, and their GPU."""
+
+    gpu: Gpu
     num_warps: int
 
     @classmethod
     def named(cls, target: str, num_warps: int) -> Program:
-        if not re.fullmatch(r"cpu|cuda:\d+|hip:gfx\w+", target):
-            raise Error(f"unknown target '{target}': give cpu, or one like cuda:90 or hip:gfx942")
         if num_warps not in (1, 2, 4, 8, 16, 32):
             raise Error(f"num-warps is {num_warps}; it must be a power of two up to 32")
-        program = cls(_CPU_AS if target == "cpu" else target, num_warps)
-        if program.threads > 1024:
-            raise Error(
-                f"{num_warps} warps of {program.warp_size} lanes are more than a block's 1024 threads"
-            )
+        program = cls(gpu := gpu_for(target), num_warps)
+        if program.threads > gpu.threads_per_block:
+            limit = f"a block's {gpu.threads_per_block} threads"
+            raise Error(f"{num_warps} warps of {gpu.warp_size} lanes are more than {limit}")
         return program
 
     @property
     def warp_size(self) -> int:
-        return 64 if self.target.startswith("hip:gfx9") else 32
+        return self.gpu.warp_size
 
     @property
     def threads(self) -> int:
@@ -124,7 +110,7 @@ def coalesced(op: Op, moved: TensorType, infos: AxisInfos, program: Program) -> 
         size = step_of(pointer.type)
         order.sort(key=lambda dim: -infos[pointer].contiguity[dim])
         width, why = infos.vector_width(pointer, order[0], mask_of(op))
-    widest = _WIDEST_ATOMIC if row_of(op).atomic else _WIDEST_ACCESS
+    widest = _WIDEST_ATOMIC if row_of(op).atomic else WIDEST_ACCESS
     width, why = min(
         (width, why),
         (max(1, widest // size), f"one access moves at most {widest} bytes"),
@@ -147,17 +133,15 @@ def dot_layouts(dot: Op, program: Program, chained: bool) -> DotLayouts:
     """A `chained` dot gives to or takes from another, so its warps keep whole rows to themselves."""
     a, b, c = (value.type for value in dot.operands)
     assert isinstance(a, TensorType) and isinstance(b, TensorType) and isinstance(c, TensorType)
-    choose = _nvidia if program.target.startswith("cuda") else _amd
-    found = choose(dot, a, c, program, chained) if bit_width(a) == bit_width(b) else None
-    if found:
-        result, k_width, instruction = found
-        why = f"{program.target} multiplies {a.element} with {instruction}."
+    if instruction := _instruction_for(dot, a, b, c, program.gpu):
+        result, k_width = _matrix_layout(instruction, c, program, chained)
+        why = f"{program.gpu} multiplies {a.element} with {instruction.name}."
     else:
         side = min(4, 1 << (max(1, c.size // program.threads).bit_length() - 1) // 2)
         per_thread = [*[1] * (c.rank - 2), *(min(side, size) for size in c.shape[-2:])]
         result, k_width = program.blocked(c.shape, per_thread, range(c.rank)[::-1]), 0
         why = (
-            f"{program.target} has no matrix instruction for {a.element} at this shape and precision, "
+            f"{program.gpu} has no matrix instruction for {a.element} at this shape and precision, "
             f"so each thread multiplies out a tile of {side}x{side}."
         )
     return _first_made(
@@ -165,48 +149,40 @@ def dot_layouts(dot: Op, program: Program, chained: bool) -> DotLayouts:
     )
 
 
-Instruction = tuple[Distributed, int, str]
+def _instruction_for(
+    dot: Op, a: TensorType, b: TensorType, c: TensorType, gpu: Gpu
+) -> MatrixInstruction | None:
+    """The largest that the operands fill, of their own types or else of wider ones."""
+    cuts, own = enum_name(dot, "inputPrecision") == "tf32", tuple(str(each.element) for each in (a, b, c))
+    fitting = [
+        each
+        for each in gpu.matrix_instructions
+        if (cuts or not each.is_tf32)
+        and each.is_plain
+        and max(each.size("m"), _ROWS_OF_A_WARP) <= c.shape[-2]
+        and each.size("n") <= c.shape[-1]
+        and each.size("k") <= a.shape[-1]
+    ]
+    # Where sums of 16 bits have their own layout, as in WMMA, we do not write it.
+    choices = (own, (*own[:2], widened(own)[2]), widened(own))[gpu.is_amd :]
+    found = ([each for each in fitting if each.types == types] for types in choices)
+    return max(next(filter(None, found), []), key=lambda each: each.size("m"), default=None)
 
 
-def _nvidia(dot: Op, a: TensorType, c: TensorType, program: Program, chained: bool) -> Instruction | None:
-    capability = int(program.target.partition(":")[2])
-    accumulators = {"f16": ("f32", "f16"), "bf16": ("f32",), "i8": ("i32",)}
-    if enum_name(dot, "inputPrecision") == "tf32":
-        accumulators["f32"] = ("f32",)
-    if capability >= 89:
-        accumulators |= {"f8E4M3FN": ("f32",), "f8E5M2": ("f32",)}
-    elif str(a.element).startswith("f8"):  # Lowering widens it.
-        a = a.with_element(F16)
-    depth = 256 // bit_width(a)
-    if capability < 80 or str(c.element) not in accumulators.get(str(a.element), ()):
-        return None
-    if c.shape[-2] < 16 or c.shape[-1] < 8 or a.shape[-1] < depth:
-        return None
-    tile = (*[1] * (c.rank - 2), 16, 8)
-    return NvidiaMma(2, _warps(c.shape, 16, program, chained), tile), depth // 8, f"mma.sync 16x8x{depth}"
-
-
-def _amd(dot: Op, a: TensorType, c: TensorType, program: Program, chained: bool) -> Instruction | None:
-    arch, element = program.target.partition(":")[2], str(a.element)
-    shortest, depth, accumulator = min(c.shape[-2:]), a.shape[-1], str(c.element)
-    # Where the chip lacks the types, lowering widens fp8 factors to f16, and 16-bit sums to f32.
-    if element.startswith("f8") and element not in _MFMA.get(arch, (0, {}))[1]:
-        element = "f16"
-    accumulator = "f32" if accumulator in ("f16", "bf16") else accumulator
-    if shortest < 16 or accumulator not in ("f32", "i32"):
-        return None
-    if arch.startswith(("gfx11", "gfx120")) and element in ("f16", "bf16", "i8") and depth >= 16:
-        version, k_width = (1, 16) if arch.startswith("gfx11") else (2, 8)
-        grid = AmdWmma.grid(_warps(c.shape, 16, program, chained), (1,) * c.rank)
-        return AmdWmma(version, version > 1, *grid, dimensions=c.rank), k_width, "WMMA 16x16x16"
-    version, k_widths = _MFMA.get(arch, (0, {}))
-    side = min(shortest, 32)
-    for k_width in k_widths.get(element, ()):
-        if (k := k_width * program.warp_size // side) <= depth:
-            warps = _warps(c.shape, side, program, chained)
-            mfma = AmdMfma(version, warps, (side, side, k), True, element_type=accumulator)
-            return mfma, k_width, f"MFMA {side}x{side}x{k}"
-    return None
+def _matrix_layout(
+    instruction: MatrixInstruction, c: TensorType, program: Program, chained: bool
+) -> tuple[Distributed, int]:
+    """The accumulator's encoding, and `kWidth`: how many neighbours along k a lane holds of an operand."""
+    gpu, side, depth = program.gpu, max(instruction.size("m"), _ROWS_OF_A_WARP), instruction.size("k")
+    warps, in_lane = _warps(c.shape, side, program, chained), 1 << len(instruction.right.register)
+    if gpu.mfma_version:
+        return AmdMfma(
+            gpu.mfma_version, warps, (side, side, depth), True, element_type=instruction.types[2]
+        ), in_lane
+    if gpu.wmma_version:
+        grid = AmdWmma.grid(warps, (1,) * c.rank)
+        return AmdWmma(gpu.wmma_version, gpu.wmma_version > 1, *grid, dimensions=c.rank), in_lane
+    return NvidiaMma(2, warps, (*[1] * (c.rank - 2), 16, 8)), max(1, in_lane // 2)
 
 
 def _warps(shape: Sequence[int], side: int, program: Program, chained: bool) -> tuple[int, ...]:

@@ -49,10 +49,10 @@ def assign_layouts(graph: Graph, target: str = "", num_warps: int = 0) -> Iterat
     program = Program.named(target or graph.target or "cpu", num_warps or graph.num_warps)
     graph.root.set_attr("ttg.num-ctas", 1)
     graph.root.set_attr("ttg.num-warps", program.num_warps)
-    graph.root.set_attr("ttg.target", program.target)
+    graph.root.set_attr("ttg.target", program.gpu.name)
     graph.root.set_attr("ttg.threads-per-warp", program.warp_size)
-    why = f"A program is {program.num_warps} warps of {program.warp_size} lanes, as on {program.target}."
-    yield Step("machine", why, [graph.root], decision=program.target)
+    why = f"A program is {program.num_warps} warps of {program.warp_size} lanes, as on {program.gpu.name}."
+    yield Step("machine", why, [graph.root], decision=program.gpu.name)
 
     infos = solve(graph, LIKELY, read_hints(graph))
     for op in ops:

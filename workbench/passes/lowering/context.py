@@ -11,13 +11,14 @@ from typing import Any
 
 from workbench.errors import Error, Place
 from workbench.ir.graph import Block, Graph, Op, Value
+from workbench.layouts.thread_layout import ThreadLayout
 from workbench.passes.control_flow import functions_by_name
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.guards import guard
 from workbench.passes.lowering.target import Target
 from workbench.passes.memory.allocation import scratch_of
-from workbench.passes.plans.registers import ThreadLayout, layout_over
+from workbench.passes.plans.registers import layout_over
 from workbench.passes.plans.widths import Axes
 from workbench.passes.step import Step
 

@@ -72,6 +72,8 @@ def emit(graph: Graph, function: Op, target: Target, steps: list[Step]) -> list[
         )
     check_runnable(graph)
     depth, signature = _depth_with_calls(graph, function), signature_of(graph, function)
+    if signature.threads > (most := target.threads_per_block):
+        raise function.error(f"has {signature.threads:,} threads, and a block has at most {most:,}")
 
     def body(b: Builder, arguments: list[Reg]) -> None:
         cx = Lowering(graph, target, b, target.axes(graph), steps, signature.threads)

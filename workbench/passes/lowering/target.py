@@ -18,10 +18,11 @@ from workbench.passes.lowering.code import WIDTHS, Line, Program, Reg
 from workbench.passes.plans.widths import Axes, axes_of
 
 if TYPE_CHECKING:
+    from workbench.hardware import Gpu
+    from workbench.hardware.matrices import MatrixInstruction
     from workbench.ir.graph import Graph, Op
     from workbench.passes.lowering.context import Lowering, Rule
     from workbench.passes.lowering.memory.descriptors import Descriptor
-    from workbench.passes.lowering.tensors.matrix import MatrixInstruction
     from workbench.signature import Signature
 
 _ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
@@ -85,14 +86,12 @@ class Target(ABC):
     """One target serves one compilation, so it may keep what it emitted."""
 
     name: str
-    #: The GPU for which layouts and algorithms are chosen: the target itself, unless that is the CPU.
-    layouts_for: str
+    #: The GPU that it is, or that the CPU stands in for.
+    gpu: Gpu
     #: Passes that it needs before shared memory is allocated.
     passes: tuple[str, ...] = ()
     #: Command-line options for LLVM's code generator.
     llvm_options: tuple[str, ...] = ()
-    #: Bytes of shared memory for one program, or None for no limit.
-    shared_limit: int | None = None
     #: The widths of warp that it can run.
     warp_sizes: tuple[int, ...] = (32,)
     #: Whether a multiplication and an addition may be fused, as Triton lets a GPU do.
@@ -114,6 +113,10 @@ class Target(ABC):
     shared_attributes = ""
     #: The bytes that a lane can move in a `WaveLoad`.
     wave_copy_sizes: tuple[int, ...] = (16, 8, 4)
+
+    @property
+    def threads_per_block(self) -> int:
+        return self.gpu.threads_per_block
 
     @abstractmethod
     def define_kernel(
@@ -303,8 +306,8 @@ class Target(ABC):
         raise NotImplementedError
 
     def matrix_instructions(self, op: Op) -> Sequence[MatrixInstruction]:
-        """The instructions that could multiply the operands of this `tt.dot`, best first."""
-        return ()
+        """The instructions that might multiply the operands of this `tt.dot`."""
+        return self.gpu.matrix_instructions
 
     def multiply_matrices(
         self,

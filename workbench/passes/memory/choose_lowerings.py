@@ -9,19 +9,24 @@ from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 from workbench.errors import Error
+from workbench.hardware import gpu_for
 from workbench.ir.checks import check_runnable
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.ops import row_of
 from workbench.ir.types import TensorType, bit_width
 from workbench.layouts import LinearLayout, linear_encoding, linear_layout
-from workbench.passes.lowering.memory import descriptors
-from workbench.passes.lowering.tensors import scan
-from workbench.passes.lowering.tensors.histogram import COPIES, COUNTER_BYTES
-from workbench.passes.lowering.tensors.shapes import can_reorder_in_threads
-from workbench.passes.memory.allocation import OFFSET, scratch_of, shared_memory_limit
+from workbench.passes.memory.allocation import OFFSET, scratch_of
 from workbench.passes.memory.allocation.allocators import reserve
 from workbench.passes.memory.allocation.sizes import ATOMICS, element_bytes
 from workbench.passes.memory.stay_within_limit import stay_within_limit
+from workbench.passes.plans.exchanges import (
+    COPIES,
+    COUNTER_BYTES,
+    ROW_OPS,
+    can_reorder_in_threads,
+    row_number_scratch,
+    scan_scratch,
+)
 from workbench.passes.plans.registers import thread_layout_of
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
@@ -52,12 +57,12 @@ def choose(histogram: Op, algorithm: str, target: str, runs: float = 1) -> Choic
         )
     source, result = histogram.operands[0].type, histogram.result.type
     assert isinstance(source, TensorType) and isinstance(result, TensorType)
-    bins, target = result.size, target or histogram.graph.target or ""
+    bins, gpu = result.size, gpu_for(target or histogram.graph.target, histogram.graph.warp_size)
     if algorithm == "ballots":
         return Choice(0, "Ballots were asked for.")
     if algorithm == "auto" and not scratch_of(histogram).bytes:
         return Choice(0, "There is one warp and hardly any bins, so ballots need no shared memory.")
-    if algorithm == "auto" and target.startswith("hip") and bins <= histogram.graph.warp_size:
+    if algorithm == "auto" and gpu.is_amd and bins <= histogram.graph.warp_size:
         return Choice(
             0, f"Each lane has at most one of the {bins} bins, and on AMD a ballot is just a comparison."
         )
@@ -73,7 +78,7 @@ def choose(histogram: Op, algorithm: str, target: str, runs: float = 1) -> Choic
         if _is_narrow(histogram.operands[0])
         else FREE_BYTES_PER_WARP * histogram.graph.num_warps
     )
-    room = min(room, MOST_BYTES_OF_COPIES, (shared_memory_limit(target) or MOST_BYTES_OF_COPIES * 2) // 2)
+    room = min(room, MOST_BYTES_OF_COPIES, (gpu.shared_bytes or MOST_BYTES_OF_COPIES * 2) // 2)
     if bins * BANKS * COUNTER_BYTES > room:
         return Choice(
             1,
@@ -109,9 +114,9 @@ def choose_lowerings(graph: Graph, histogram: str = "auto", target: str = "") ->
             yield Step("histogram", why, [op], decision=f"atomics, {copies} copies" if copies else "ballots")
             yield from reserve(op, _bytes_of_bins(op, copies), target)
         elif op.name == "tt.scan":
-            yield from reserve(op, scan.scratch_needed(op), target)
-        elif op.name in descriptors.ROW_OPS:
-            yield from reserve(op, descriptors.scratch_needed(op), target)
+            yield from reserve(op, scan_scratch(op), target)
+        elif op.name in ROW_OPS:
+            yield from reserve(op, row_number_scratch(op), target)
         elif op.name in ATOMICS:
             yield from reserve(op, _bytes_between_warps(op), target)
         elif not can_reorder_in_threads(op):
@@ -120,7 +125,7 @@ def choose_lowerings(graph: Graph, histogram: str = "auto", target: str = "") ->
 
 
 def ops_with_a_choice(graph: Graph) -> list[Op]:
-    ops = graph.ops("tt.histogram", "tt.scan", "tt.cat", "tt.reshape", *descriptors.ROW_OPS, *ATOMICS)
+    ops = graph.ops("tt.histogram", "tt.scan", "tt.cat", "tt.reshape", *ROW_OPS, *ATOMICS)
     return [
         op
         for op in ops

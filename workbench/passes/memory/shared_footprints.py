@@ -17,10 +17,10 @@ from workbench.ir.ops import View, row_of
 from workbench.layouts.gf2 import combine, log2
 from workbench.passes.control_flow import constant_of
 from workbench.passes.dataflow import propagate
-from workbench.passes.lowering.memory.shared import geometry_of, index_step
 from workbench.passes.memory.allocation import OFFSET, scratch_of
 from workbench.passes.memory.allocation.liveness import aliases_of, is_allocation
 from workbench.passes.memory.allocation.sizes import allocation_size, element_bytes, is_shared
+from workbench.passes.plans.views import geometry_of, index_step
 
 TENSOR_MEMORY = 1
 #: Every bit but the first: what a view may cover if it comes from another function.

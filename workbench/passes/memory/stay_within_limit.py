@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from workbench.ir.graph import Graph
 from workbench.layouts.allocator import Allocator
 from workbench.layouts.gf2 import log2
-from workbench.passes.lowering.tensors.conversions import least_scratch
-from workbench.passes.lowering.tensors.histogram import COPIES
 from workbench.passes.memory.allocation import RESERVED, shared_memory_limit, would_fit
 from workbench.passes.memory.allocation.allocators import follow, likely_allocators, reserve
 from workbench.passes.memory.allocation.sizes import scratch_under
+from workbench.passes.plans.conversions import least_scratch
+from workbench.passes.plans.exchanges import COPIES
 from workbench.passes.step import Step
 
 #: In these releases, AMD's `optimize-amd-lds-usage` rewrites the conversions of a kernel that is too large.
@@ -64,4 +64,4 @@ def _shrink_conversions(graph: Graph, target: str) -> Iterator[Step]:
 
 
 def _shrinks(allocator: Allocator) -> bool:
-    return allocator.is_amd and allocator.release in _RELEASES_THAT_SHRINK
+    return allocator.gpu.is_amd and allocator.release in _RELEASES_THAT_SHRINK

@@ -6,6 +6,7 @@ bare text, where it matters and cannot be told, the reading is taken under which
 
 from __future__ import annotations
 
+from workbench.hardware import known_gpu
 from workbench.ir.graph import Graph, Op
 from workbench.ir.ops import ops_where
 from workbench.ir.syntax import Syntax
@@ -57,7 +58,7 @@ def awaits_tritons_fences(graph: Graph) -> bool:
 def _is_allocated_by_triton(graph: Graph) -> bool:
     """Triton has lowered loops to branches by then, and for NVIDIA has allocated tensor memory too."""
     syntax, attrs = graph.syntax or Syntax(), graph.root.attrs
-    is_for_amd = str(graph.target).startswith("hip")
+    is_for_amd = (gpu := known_gpu(graph.target)) and gpu.is_amd
     if (
         not syntax.was_allocated
         or TOTAL not in attrs

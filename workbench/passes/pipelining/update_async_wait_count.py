@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from workbench.hardware import GPUS
 from workbench.ir.graph import Graph, Op
 from workbench.ir.syntax.translation import waits_state_their_unit
 from workbench.passes.pipelining.wait_paths import UNTRACEABLE, Leg, TokenPaths
@@ -17,7 +18,7 @@ from workbench.passes.plans.async_copies import COPIES, copy_plan
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
 
-CDNA = ("gfx908", "gfx90a", "gfx942", "gfx950")
+CDNA = [gpu.processor for gpu in GPUS.values() if gpu.is_cdna]
 #: The first counts commit groups, and the second load instructions.
 GROUP_WAIT, INSTRUCTION_WAIT = "ttg.async_wait", "amdg.async_wait"
 #: A step lists about this many legs, and ops on each, so that a trace stays linear in size.

@@ -1,105 +1,17 @@
-"""How a value is spread over threads and registers, in the form that rules compute with.
-
-An element is named by its row-major number. A thread's register r holds the element
-`linear(thread bases, thread id) ^ elements[r]`.
-"""
+"""Which registers of which threads hold a value, and as what type."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, lru_cache
-from typing import TypeVar
+from functools import lru_cache
 
 from workbench.errors import Error
 from workbench.ir.types import PointerType, ScalarType, TensorType, Type, element_of
 from workbench.layouts import linear_layout
-from workbench.layouts.gf2 import Span, all_sums, log2
-from workbench.passes.lowering.code import WIDTHS
+from workbench.layouts.gf2 import log2
+from workbench.layouts.thread_layout import ThreadLayout
 
 MOST_REGISTERS = 1 << 14
-Item = TypeVar("Item")
-
-
-class ThreadLayout:
-    def __init__(
-        self, shape: Sequence[int], register: Sequence[int], lane: Sequence[int], warp: Sequence[int]
-    ) -> None:
-        self.shape = tuple(shape)
-        self.register, self.lane, self.warp = tuple(register), tuple(lane), tuple(warp)
-        self.thread = self.lane + self.warp
-        self.count = 1 << len(register)
-        if self.count > MOST_REGISTERS:
-            raise Error(
-                f"a thread would hold {self.count:,} elements of one tensor; the limit is {MOST_REGISTERS:,}"
-            )
-
-    @cached_property
-    def elements(self) -> list[int]:
-        """For each register, its part of the element's number."""
-        return all_sums(self.register)
-
-    @cached_property
-    def register_of(self) -> dict[int, int]:
-        """The inverse of `elements`: of copies, the first."""
-        return {element: register for register, element in reversed(list(enumerate(self.elements)))}
-
-    @cached_property
-    def distinct(self) -> list[int]:
-        """The registers that are not copies of an earlier one."""
-        return sorted(self.register_of.values())
-
-    @cached_property
-    def copy_bits(self) -> int:
-        """The bits of the thread id that lead only to copies. Threads with none of them own the data."""
-        span = Span(self.register)
-        return sum(1 << bit for bit, basis in enumerate(self.thread) if not span.add(basis))
-
-    def shift(self, dim: int) -> int:
-        """Where a dimension's coordinate starts in an element's number."""
-        return sum(map(log2, self.shape[dim + 1 :]))
-
-    def bits(self, dim: int) -> int:
-        return (self.shape[dim] - 1) << self.shift(dim)
-
-    def in_shape(self, element: int, shape: Sequence[int], axis: int) -> int:
-        """An element's number in a shape that differs only along `axis`, with that coordinate set to 0."""
-        low = self.shift(axis)
-        return element & (1 << low) - 1 | element >> low + log2(self.shape[axis]) << low + log2(shape[axis])
-
-    def run(self, dim: int) -> int:
-        """The length of the aligned runs along `dim` of which a thread holds every element."""
-        length, step = 1, 1 << self.shift(dim)
-        while length < self.shape[dim] and length * step in self.register:
-            if sum(bool(basis & length * step) for basis in self.register + self.thread) > 1:
-                break
-            length *= 2
-        return length
-
-    def vectors(self, steps: Sequence[int]) -> list[list[int]]:
-        """The distinct registers, in groups whose elements differ by the sums of `steps`."""
-        within = all_sums(steps)
-        rest = Span(steps)
-        firsts = all_sums([basis for basis in self.register if rest.add(basis)])
-        return [[self.register_of[first ^ step] for step in within] for first in firsts]
-
-    def with_copies(self, by_register: Mapping[int, Item]) -> list[Item]:
-        """An item for every register, from one for each distinct register."""
-        return [by_register[self.register_of[element]] for element in self.elements]
-
-    def mapped(self, function: Callable[[int], int]) -> ThreadLayout:
-        """The same threads and registers, with elements renumbered by a linear function."""
-        return ThreadLayout(
-            (), *([function(basis) for basis in bases] for bases in (self.register, self.lane, self.warp))
-        )
-
-
-def keep_bits(number: int, bits: int) -> int:
-    """The bits of a number that a mask selects, moved together at the low end."""
-    return sum((number >> at & 1) << to for to, at in enumerate(positions(bits)))
-
-
-def positions(bits: int) -> list[int]:
-    return [at for at in range(bits.bit_length()) if bits >> at & 1]
+_WIDTHS = {"f16": 16, "f32": 32, "f64": 64} | {f"i{bits}": bits for bits in (1, 8, 16, 32, 64)}
 
 
 @lru_cache(maxsize=4096)
@@ -107,12 +19,14 @@ def thread_layout_of(type_: Type) -> ThreadLayout:
     if not isinstance(type_, TensorType) or type_.encoding is None:
         raise Error(f"{type_} has no layout: run assign-layouts first")
     bases = linear_layout(type_.encoding, type_.shape).row_major
+    if (count := 1 << len(bases["register"])) > MOST_REGISTERS:
+        raise Error(f"a thread would hold {count:,} elements of one tensor; the limit is {MOST_REGISTERS:,}")
     return ThreadLayout(type_.shape, bases["register"], bases["lane"], bases["warp"])
 
 
 @lru_cache(maxsize=4096)
 def layout_over(type_: Type, warp_size: int, num_warps: int) -> ThreadLayout:
-    """The spread of any value. A scalar is a tensor of one element that every thread holds."""
+    """The layout of any value. A scalar is a tensor of one element that every thread holds."""
     if not isinstance(type_, TensorType):
         return ThreadLayout((), (), [0] * log2(warp_size), [0] * log2(num_warps))
     layout = thread_layout_of(type_)
@@ -128,11 +42,19 @@ def register_type(type_: Type) -> str:
         return "i64"
     if isinstance(element, ScalarType):
         name = element.text if element.text in ("f16", "f32", "f64") else f"i{element.bits}"
-        if name in WIDTHS and element.bits <= 64:
+        if name in _WIDTHS:
             return name
     raise Error(f"values of type {element} cannot be lowered")
 
 
 def bytes_of(type_: Type) -> int:
     """The size of one element in memory."""
-    return max(1, WIDTHS[register_type(type_)] // 8)
+    return max(1, _WIDTHS[register_type(type_)] // 8)
+
+
+def element_size(pointers: Type) -> int:
+    """The bytes that a pointer type, or a tensor of pointers, points at."""
+    pointer = element_of(pointers)
+    if not isinstance(pointer, PointerType) or isinstance(pointer.pointee, TensorType):
+        raise Error("block pointers must first be rewritten by Triton (triton-rewrite-tensor-pointer)")
+    return bytes_of(pointer.pointee)

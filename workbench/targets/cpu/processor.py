@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from workbench.hardware import GPUS, gpu_for, known_gpu
+from workbench.hardware.matrices import MatrixInstruction
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.module import Module
 from workbench.ir.ops import row_of
 from workbench.ir.types import PointerType, TensorType, element_of, named
-from workbench.layouts import Blocked, NvidiaMma
+from workbench.layouts import AmdMfma, AmdWmma, Blocked, NvidiaMma
 from workbench.passes.lowering.arithmetic import floats
 from workbench.passes.lowering.arithmetic.number import Number
 from workbench.passes.lowering.builder import Builder, signed
@@ -33,7 +35,6 @@ from workbench.passes.lowering.target import (
     size_of,
     unbundle,
 )
-from workbench.passes.lowering.tensors.matrix import MatrixInstruction
 from workbench.passes.memory.triton_progress import (
     awaits_tritons_fences,
     barriers_in_tritons_lowering,
@@ -53,12 +54,11 @@ from workbench.targets.cpu.plan import Care, Plan
 from workbench.targets.cpu.rules.accesses import writing_together
 from workbench.targets.cpu.rules.tensor_maps import opened
 from workbench.targets.cpu.run import Build
-from workbench.targets.cuda import instructions as nvidia
-from workbench.targets.hip import instructions as amd
 
-_NEWEST_NVIDIA = 120
 _MATRIX_ROW_BYTES = 16
 _C_CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d+)?)[hlz]*([a-zA-Z%])")
+
+_MOST_WARPS = 128
 
 
 class Cpu(Target):
@@ -71,12 +71,15 @@ class Cpu(Target):
     def __init__(
         self, graph: Graph, races: bool = True, strict_division: bool = False, care: Care = Care.USUAL
     ) -> None:
-        self.layouts_for = graph.target or ("hip:gfx942" if graph.warp_size == 64 else "cuda:80")
-        self.loads_matrices = graph.warp_size == 32 and not self.layouts_for.startswith("hip")
-        self.has_halves = linking.has_halves()
+        self.gpu = known_gpu(graph.target) or gpu_for(None, graph.warp_size)
+        self.loads_matrices = not self.gpu.is_amd
         self.strict_division = strict_division
         self.plan = Plan(bool(races), care)
         self._graph, self._as_triton = graph, has_tritons_barriers(graph)
+
+    @property
+    def threads_per_block(self) -> int:
+        return _MOST_WARPS * self.gpu.warp_size
 
     def passes_that_would_mend(self, graph: Graph) -> set[str]:
         self.plan.doubts = faults.doubts_about(graph)
@@ -199,11 +202,17 @@ class Cpu(Target):
         return b.words(halves)
 
     def matrix_instructions(self, op: Op) -> Sequence[MatrixInstruction]:
-        if isinstance(op.result.type, TensorType) and isinstance(op.result.type.encoding, NvidiaMma):
-            return nvidia.instructions_for(op, _NEWEST_NVIDIA)
-        if isinstance(op.result.type, TensorType) and isinstance(op.result.type.encoding, Blocked):
-            return tensor_core.multiply_adds(op)
-        return amd.instructions_for(op)
+        """Those of the GPU that the result's layout was made for."""
+        match getattr(op.result.type, "encoding", None):
+            case Blocked():
+                return tensor_core.multiply_adds(op)
+            case AmdMfma(version=version):
+                gpus = [gpu for gpu in GPUS.values() if gpu.mfma_version == version]
+            case AmdWmma(version=version):
+                gpus = [gpu for gpu in GPUS.values() if gpu.wmma_version == version]
+            case encoding:
+                gpus = [gpu for gpu in GPUS.values() if not gpu.is_amd and isinstance(encoding, NvidiaMma)]
+        return gpus[-1].matrix_instructions if gpus else ()
 
     def multiply_tiles(
         self, b: Builder, instruction: MatrixInstruction, lefts: Factors, rights: Factors, totals: Totals

@@ -27,7 +27,7 @@ from workbench.targets.cpu.residents import Residents
 
 _Function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _Host = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
-_MOST_WARPS, _MOST_CHIP_BYTES = 128, 16 << 20
+_MOST_CHIP_BYTES = 16 << 20
 _POLL_SECONDS = 0.1
 _MOST_UNPRINTED_LINES = 10_000
 _STACK_BYTES, _STACK_BYTES_PER_INSTRUCTION = 8 << 20, 64
@@ -38,11 +38,8 @@ class Build:
 
     def __init__(self, llvm: str, signature: Signature, plan: Plan) -> None:
         self.signature, self.plan = signature, plan
-        if (
-            signature.num_warps > _MOST_WARPS
-            or signature.shared_bytes + plan.tensor_memory > _MOST_CHIP_BYTES
-        ):
-            limits = f"{_MOST_WARPS} warps, and {_MOST_CHIP_BYTES:,} bytes of shared and tensor memory"
+        if signature.shared_bytes + plan.tensor_memory > _MOST_CHIP_BYTES:
+            limits = f"{_MOST_CHIP_BYTES:,} bytes of shared and tensor memory"
             raise Error(
                 f"{signature.name} is too large: a program on the CPU has at most {limits}", signature.place
             )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.errors import Error
+from workbench.hardware.matrices import Fragment, MatrixInstruction
 from workbench.ir.graph import Op
 from workbench.ir.types import element_of, named
 from workbench.layouts.gf2 import all_sums
@@ -18,7 +19,6 @@ from workbench.number_types import FLOATS, dtype_named
 from workbench.passes.lowering.arithmetic import floats
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.target import Factors, Totals
-from workbench.passes.lowering.tensors.matrix import Fragment, MatrixInstruction
 from workbench.passes.plans.registers import bytes_of, thread_layout_of
 from workbench.targets.cpu.coroutine import Coroutine
 from workbench.targets.cpu.machine import products, taint
@@ -175,10 +175,10 @@ def multiply_adds(op: Op) -> list[MatrixInstruction]:
         dim = "n" if basis < right.shape[-1] else "m"
         lane.append(f"{dim}{1 << counts[dim]}" if basis else "0")
         counts[dim] += bool(basis)
-    fragments = (
+    rows, columns, sums = (
         Fragment((), tuple(name if name[0] in dims else "0" for name in lane)) for dims in ("m", "n", "mn")
     )
-    return [MatrixInstruction("multiply-add", (left_type, right_type, total_type), *fragments)]
+    return [MatrixInstruction("multiply-add", (left_type, right_type, total_type), rows, columns, sums)]
 
 
 def multiply_tiles(

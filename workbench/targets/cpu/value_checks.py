@@ -9,11 +9,12 @@ from workbench.ir.graph import Op, Value
 from workbench.ir.ops import mask_of
 from workbench.ir.types import ShapedType
 from workbench.layouts.gf2 import log2
+from workbench.layouts.thread_layout import keep_bits
 from workbench.passes.axis.hints import Hint
 from workbench.passes.axis.rules import step_of
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.passes.plans.registers import keep_bits, register_type
+from workbench.passes.plans.registers import register_type
 from workbench.targets.cpu.coroutine import coroutine
 from workbench.targets.cpu.machine import chip_memory
 from workbench.targets.cpu.machine.state import Taint, Wait

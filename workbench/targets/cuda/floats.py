@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from workbench.hardware import Gpu
 from workbench.passes.lowering.arithmetic.maths.exponential import LN2, tanh_given
 from workbench.passes.lowering.arithmetic.maths.special import erf
 from workbench.passes.lowering.arithmetic.number import Number
@@ -26,14 +27,13 @@ _APPROXIMATE = {
 _HALVES = {"f16": "f16", "bf16": "bf16", "vector<2xf16>": "v2f16", "vector<2xbf16>": "v2bf16"}
 _FP8 = {"f8E4M3FN": "e4m3x2", "f8E5M2": "e5m2x2"}
 _ROUNDINGS = {"rtne": "rn", "rtz": "rz"}
-_FIRST_WITH_FP8 = 89
 
 
 def _nvvm(b: Builder, name: str, args: Sequence[Reg], result: str) -> Reg:
     return b.call(f"llvm.nvvm.{name}", args, result, pure=True)
 
 
-def native_float(b: Builder, capability: int, name: str, args: Sequence[Reg]) -> Reg | None:
+def native_float(b: Builder, name: str, args: Sequence[Reg]) -> Reg | None:
     x = args[0]
     if name.startswith("fpto"):
         # PTX's conversion saturates by itself, but makes the lowest integer of some NaNs.
@@ -75,7 +75,7 @@ def _in_groups(values: Sequence[Reg], size: int, convert: Callable[..., list[Reg
 
 
 def native_conversion(
-    b: Builder, capability: int, values: Sequence[Reg], source: str, destination: str, rounding: str
+    b: Builder, gpu: Gpu, values: Sequence[Reg], source: str, destination: str, rounding: str
 ) -> list[Reg] | None:
     def packed(name: str, args: Sequence[Reg], result: str, element: str) -> list[Reg]:
         return b.unpack(b.bitcast(_nvvm(b, name, args, result), f"vector<2x{element}>"))
@@ -86,7 +86,7 @@ def native_conversion(
         return _in_groups(values, 2, lambda low, high: packed(name, [high, low], result, element))
     if (source, destination) == ("f8E5M2", "f16"):
         return _in_groups(values, 4, lambda *four: _spread_bytes(b, b.words(four)[0]))
-    if capability < _FIRST_WITH_FP8:
+    if not gpu.has_fp8:
         return None
     if source in _FP8 and destination == "f16":
         name = f"{_FP8[source]}.to.f16x2.rn"

@@ -5,24 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 
-from workbench.ir.graph import Op
+from workbench.hardware import Gpu
+from workbench.hardware.matrices import MatrixInstruction
+from workbench.hardware.mma import oldest_ptx
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Program, Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.target import Hints, Ordering, Target, size_of, word_type
-from workbench.passes.lowering.tensors.matrix import MatrixInstruction
-from workbench.passes.memory.allocation import shared_memory_limit
 from workbench.passes.memory.insert_proxy_fences import ENGINE_READS
 from workbench.runtime.cuda import CudaKernel
 from workbench.signature import Signature
 from workbench.targets import codegen
 from workbench.targets.cuda import floats, mbarriers, warp_group
-from workbench.targets.cuda.instructions import instructions_for, oldest_ptx
 from workbench.targets.cuda.ptx import SHARED, Statement
 
-#: By compute capability: the oldest PTX that has the GPU. A kernel's instructions may need a later one.
-PTX_VERSIONS = {80: 80, 86: 80, 87: 80, 89: 87, 90: 84, 100: 87, 103: 88, 110: 90, 120: 87, 121: 88}
-_MOST_THREADS = 1024
 #: Words that ptxas and LLVM keep for themselves, though they look like any other name.
 _RESERVED = re.compile(r"WARP_SZ|A7|function_name|inlined_at|__(?:cuda|nv|U[DF]T|local_depot)\w*")
 _ATOMICS = {
@@ -45,22 +41,15 @@ class Cuda(Target):
     # Shared addresses take 32 bits. Moves are coalesced, or else ptxas would serialise each wgmma.
     llvm_options = ("-nvptx-short-ptr", "-optimize-regalloc=true")
 
-    def __init__(self, capability: int) -> None:
-        self.capability = capability
-        self.name = self.layouts_for = f"cuda:{capability}"
-        self.shared_limit = shared_memory_limit(self.name)
-        self.stores_matrices = capability >= 90
-        self.rules = mbarriers.RULES | warp_group.FENCES | (warp_group.RULES if capability == 90 else {})
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu, self.name, self.stores_matrices = gpu, gpu.name, gpu.has_stmatrix
+        self.rules = mbarriers.RULES | warp_group.FENCES | (warp_group.RULES if gpu.has_wgmma else {})
         self._copied_by_stores = self._has_engines = False
-        self._symbol, self._ptx_version = "", PTX_VERSIONS[capability]
+        self._symbol, self._ptx_version = "", gpu.ptx_version
 
     def define_kernel(
         self, program: Program, signature: Signature, body: Callable[[Builder, list[Reg]], None]
     ) -> None:
-        if signature.threads > _MOST_THREADS:
-            raise signature.error(
-                f"it has {signature.threads} threads, and a block has at most {_MOST_THREADS}"
-            )
         self._symbol = re.sub(r"[^A-Za-z0-9_]|^(?![A-Za-z])", "_", signature.name).ljust(2, "_")
         if _RESERVED.fullmatch(self._symbol):
             self._symbol = f"kernel_{self._symbol}"
@@ -77,10 +66,9 @@ class Cuda(Target):
 
     def assembly(self, llvm: str) -> str:
         # The builder has already folded and hoisted, and ptxas optimises PTX anew, so LLVM only selects.
-        cpu = f"sm_{self.capability}{'a' * (self.capability == 90)}"
         machine = codegen.TargetMachine(
             "nvptx64-nvidia-cuda",
-            cpu,
+            self.gpu.processor,
             f"+ptx{self._ptx_version}",
             level=0,
             options=self.llvm_options,
@@ -166,7 +154,7 @@ class Cuda(Target):
 
     def atomic(self, b: Builder, kind: str, address: Reg, value: Reg, ordering: Ordering) -> Reg:
         bits = WIDTHS[value.type]
-        if kind == "fadd" and (value.type != "bf16" or self.capability >= 90):
+        if kind == "fadd" and (value.type != "bf16" or self.gpu.has_bf16_atomics):
             return self._atom(b, f"add{'.noftz' * (bits == 16)}.{value.type}", address, [value], ordering)
         if operation := {32: _ATOMICS | _ATOMICS_OF_32_BITS, 64: _ATOMICS}.get(bits, {}).get(kind):
             return self._atom(b, f"{operation}{bits}", address, [value], ordering)
@@ -232,9 +220,6 @@ class Cuda(Target):
             f"stmatrix.sync.aligned.{shape}.shared.b16 {ptx.shared_address(address)}, {ptx.inputs(words)};"
         )
 
-    def matrix_instructions(self, op: Op) -> Sequence[MatrixInstruction]:
-        return instructions_for(op, self.capability)
-
     def multiply_matrices(
         self,
         b: Builder,
@@ -253,12 +238,12 @@ class Cuda(Target):
     # The rest
 
     def native_float(self, b: Builder, name: str, args: Sequence[Reg]) -> Reg | None:
-        return floats.native_float(b, self.capability, name, args)
+        return floats.native_float(b, name, args)
 
     def native_conversion(
         self, b: Builder, values: Sequence[Reg], source: str, destination: str, rounding: str
     ) -> list[Reg] | None:
-        return floats.native_conversion(b, self.capability, values, source, destination, rounding)
+        return floats.native_conversion(b, self.gpu, values, source, destination, rounding)
 
     def _generic_text(self, b: Builder, text: str) -> Reg:
         return b.cast("addrspacecast", b.text(text, self.global_space), "!llvm.ptr")

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from workbench.errors import Error
+from workbench.hardware.mma import FP8, PTX_TYPES, operand_type
 from workbench.ir.graph import Op, Value
 from workbench.ir.types import MemDescType, ShapedType, TensorType, bit_width, element_of
 from workbench.layouts.gf2 import Span, all_sums, combine, log2
+from workbench.layouts.thread_layout import ThreadLayout
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, Rule, lowers
 from workbench.passes.lowering.memory.shared import buffer_of
 from workbench.passes.lowering.target import word_type
-from workbench.passes.plans.registers import ThreadLayout
-from workbench.targets.cuda.instructions import FP8, PTX_TYPES, operand_type
 from workbench.targets.cuda.ptx import Statement, window_address
 
 #: Only Hopper has `wgmma`; the fence is for every GPU.
@@ -251,5 +251,5 @@ def warp_group_wait(cx: Lowering, op: Op) -> None:
 @lowers("ttng.fence_async_shared", table=FENCES)
 def proxy_fence(cx: Lowering, op: Op) -> None:
     """What threads stored to shared memory becomes visible to the tensor cores."""
-    if int(cx.target.name.removeprefix("cuda:")) >= 90:
+    if cx.target.gpu.has_async_proxy:
         cx.b.asm("fence.proxy.async.shared::cta;", "")

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from workbench.errors import Error
+from workbench.hardware import compiled_gpu
+from workbench.ir.graph import Graph
+from workbench.targets.hip.primitives import Hip
 
-if TYPE_CHECKING:
-    from workbench.ir.graph import Graph
-    from workbench.passes.lowering.target import Target
 
-
-def target(architecture: str, graph: Graph, **options: Any) -> Target:
-    # The CPU imports this package for its table of matrix instructions alone.
-    from workbench.targets.hip.chips import chip_named
-    from workbench.targets.hip.primitives import Hip
-
-    chip = chip_named(architecture)
+def target(architecture: str, graph: Graph, **options: Any) -> Hip:
+    gpu = compiled_gpu(f"hip:{architecture}")
     if options:
-        raise Error(f"the target hip:{chip.name} has no option '{next(iter(options))}'")
-    return Hip(chip, graph)
+        raise Error(f"the target {gpu} has no option '{next(iter(options))}'")
+    return Hip(gpu, graph)

@@ -9,14 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from workbench.ir.graph import Op
-from workbench.passes.lowering.arithmetic.integers import element_size
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, Rule, lowers
 from workbench.passes.lowering.memory.global_memory import accesses, hints_of, masked_values
 from workbench.passes.lowering.target import bundle, bundle_type, unbundle
-from workbench.passes.plans.registers import register_type
-from workbench.targets.hip.chips import chip_named
+from workbench.passes.plans.registers import element_size, register_type
 from workbench.targets.hip.intrinsics import overloaded
 
 RULES: dict[str, Rule] = {}
@@ -43,8 +41,8 @@ def _accesses(cx: Lowering, op: Op, owner: Reg | None) -> Iterator[tuple[list[in
     """The registers and the mask of each access, and the operands that say where it goes."""
     b, pointer, offsets = cx.b, op.operand("ptr"), op.operand("offsets")
     resource, size = descriptor(b, cx.scalar(pointer), cx.warp_size), element_size(pointer.type)
-    chip = chip_named(cx.target.name.removeprefix("hip:"))
-    cache = b.i32((chip.load_bits if op.results else chip.store_bits).get(hints_of(op).cache, 0))
+    gpu = cx.target.gpu
+    cache = b.i32((gpu.load_bits if op.results else gpu.store_bits).get(hints_of(op).cache, 0))
     for registers, _, mask in accesses(cx, pointer, op.optional_operand("mask"), offsets):
         offset = checked(b, b.mul(cx[offsets][registers[0]], size), b.all_of(mask, owner))
         yield registers, mask, [resource, offset, b.i32(0), cache]

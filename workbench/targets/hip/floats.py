@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from workbench.hardware import Gpu
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import Reg
-from workbench.targets.hip.instructions import FP8_FORMATS
 
 #: LLVM builds the last two from `v_exp_f32`, and keeps subnormal results.
 _INTRINSICS = {"fast_exp2": "amdgcn.exp2", "fast_log2": "amdgcn.log", "exp2": "exp2", "exp": "exp"}
@@ -27,11 +27,11 @@ def function(b: Builder, name: str, args: Sequence[Reg]) -> Reg | None:
 
 
 def conversion(
-    b: Builder, chip: str, values: Sequence[Reg], source: str, destination: str, rounding: str
+    b: Builder, gpu: Gpu, values: Sequence[Reg], source: str, destination: str, rounding: str
 ) -> list[Reg] | None:
-    if (chip, source, destination, rounding) == ("gfx950", "f32", "bf16", "rtne"):
+    if (gpu.architecture, source, destination, rounding) == ("CDNA 4", "f32", "bf16", "rtne"):
         return [b.bitcast(b.cast("fptrunc", value, "bf16"), "i16") for value in values]
-    for name, element in FP8_FORMATS.get(chip, {}).items():
+    for name, element in gpu.fp8_formats.items():
         if (source, destination) == (element, "f32"):
             widen = f"llvm.amdgcn.cvt.f32.{name}"
             return [b.call(widen, [b.resize(value, "i32"), b.i32(0)], "f32", pure=True) for value in values]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from workbench.hardware.matrices import MatrixInstruction
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import Reg
-from workbench.passes.lowering.tensors.matrix import MatrixInstruction
 from workbench.targets.hip.intrinsics import overloaded
 
 #: How the instruction for mixed formats names each.

@@ -6,21 +6,18 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from workbench.errors import Error
+from workbench.hardware import Gpu
+from workbench.hardware.matrices import MatrixInstruction
 from workbench.ir.graph import Graph, Op
 from workbench.passes.lowering.builder import Builder, signed
 from workbench.passes.lowering.code import Program, Reg, most_bits_held
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.target import Hints, Target, WaveLoad, bundle, size_of
-from workbench.passes.lowering.tensors.matrix import MatrixInstruction
-from workbench.passes.memory.allocation import shared_memory_limit
 from workbench.passes.plans.async_copies import COPIES
 from workbench.signature import Signature
 from workbench.targets import codegen
 from workbench.targets.hip import buffers, floats, matrices, messages
-from workbench.targets.hip.chips import Chip
 from workbench.targets.hip.code_object import CodeObject
-from workbench.targets.hip.instructions import instructions_for
 
 _SHARED, _SINK = "workbench_shared", "workbench_sink"
 _VERSION = "amdhsa_code_object_version"
@@ -33,7 +30,6 @@ _UNUSED_SERVICES = (
     "multigrid-sync-arg",
     "queue-ptr",
 )
-_MOST_THREADS = 1024
 #: Instructions. With more, as when a large dot is unrolled, LLVM's scheduler and allocator take minutes.
 _MOST_OPTIMISED = 20_000
 #: Held by a thread at once. This is twice its registers, and the allocator's time soars with what it spills.
@@ -72,26 +68,18 @@ def scheduling_hint(cx: Lowering, op: Op) -> None:
 class Hip(Target):
     rules = RULES
 
-    def __init__(self, chip: Chip, graph: Graph) -> None:
-        self.chip = chip
-        self.name = self.layouts_for = f"hip:{chip.name}"
-        self.shared_limit = shared_memory_limit(self.name)
-        self.warp_sizes = (chip.wave_size,)
-        self.wave_copy_sizes = chip.direct_sizes
-        self._loads_directly = bool(chip.direct_sizes and graph.ops(*COPIES))
+    def __init__(self, gpu: Gpu, graph: Graph) -> None:
+        self.gpu, self.name = gpu, gpu.name
+        self.warp_sizes, self.wave_copy_sizes = (gpu.warp_size,), gpu.direct_load_sizes
+        self._loads_directly = bool(gpu.direct_load_sizes and graph.ops(*COPIES))
         if self._loads_directly:
-            self.passes = (f"update-async-wait-count=arch={chip.name}",)
+            self.passes = (f"update-async-wait-count=arch={gpu.processor}",)
             self.shared_attributes = _IS_NO_COPY
 
     def define_kernel(
         self, program: Program, signature: Signature, body: Callable[[Builder, list[Reg]], None]
     ) -> None:
         threads = signature.threads
-        if threads > _MOST_THREADS:
-            raise Error(
-                f"{signature.name} has {threads:,} threads, and a workgroup at most {_MOST_THREADS:,}",
-                signature.place,
-            )
         program.declarations[_SHARED] = (
             f"llvm.mlir.global internal @{_SHARED}() {{addr_space = 3 : i32, alignment = 1024 : i64}}"
             f" : !llvm.array<{max(4, signature.shared_bytes)} x i8>"
@@ -114,7 +102,7 @@ class Hip(Target):
             llvm.count("\n  ") <= _MOST_OPTIMISED and most_bits_held(self._function) < 32 * _MOST_WORDS
         )
         return codegen.TargetMachine(
-            "amdgcn-amd-amdhsa", self.chip.name, level=2 * optimised, optimised=optimised
+            "amdgcn-amd-amdhsa", self.gpu.processor, level=2 * optimised, optimised=optimised
         )
 
     def assembly(self, llvm: str) -> str:
@@ -148,11 +136,11 @@ class Hip(Target):
         b.effect(f"llvm.fence {_SCOPES['cta']} acquire", "")
 
     def ballot(self, b: Builder, predicate: Reg) -> Reg:
-        type_ = f"i{self.chip.wave_size}"
+        type_ = f"i{self.gpu.warp_size}"
         return b.call(f"llvm.amdgcn.ballot.{type_}", [predicate], type_)
 
     def shuffle(self, b: Builder, words: Sequence[Reg], lane: Reg) -> list[Reg]:
-        address = b.shl(b.and_(lane, self.chip.wave_size - 1), 2)
+        address = b.shl(b.and_(lane, self.gpu.warp_size - 1), 2)
         return [b.call("llvm.amdgcn.ds.bpermute", [address, word], "i32") for word in words]
 
     def shuffle_xor(self, b: Builder, words: Sequence[Reg], lane_mask: int) -> list[Reg]:
@@ -202,7 +190,7 @@ class Hip(Target):
 
     def copy_wave(self, b: Builder, load: WaveLoad, hints: Hints) -> None:
         """A masked lane takes part too: it reads past the end of its buffer, or from a constant."""
-        size, cache = b.i32(size_of(load.other)), b.i32(self.chip.load_bits.get(hints.cache, 0))
+        size, cache = b.i32(size_of(load.other)), b.i32(self.gpu.load_bits.get(hints.cache, 0))
         shared = self.shared_pointer(b, load.shared, size_of(load.other), write=True)
         if load.base and all(value.const == 0 for value in load.other):
             resource, offset = (
@@ -244,9 +232,6 @@ class Hip(Target):
 
     # Arithmetic
 
-    def matrix_instructions(self, op: Op) -> Sequence[MatrixInstruction]:
-        return instructions_for(op, self.chip.name)
-
     def multiply_matrices(
         self,
         b: Builder,
@@ -263,7 +248,7 @@ class Hip(Target):
     def native_conversion(
         self, b: Builder, values: Sequence[Reg], source: str, destination: str, rounding: str
     ) -> list[Reg] | None:
-        return floats.conversion(b, self.chip.name, values, source, destination, rounding)
+        return floats.conversion(b, self.gpu, values, source, destination, rounding)
 
     # Messages
 

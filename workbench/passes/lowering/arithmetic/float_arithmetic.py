@@ -118,7 +118,7 @@ def float_sum(cx: Lowering, op: Op) -> None:
 def _fuse_halves_like_the_gpu(cx: Lowering, op: Op) -> None:
     """Every GPU has an FMA for f16, and NVIDIA's one for bf16. A CPU gets the same result by way of f64."""
     element, (x, y) = element_of(op.result.type), op.operands
-    is_fused = element is F16 or (element is BF16 and not cx.target.layouts_for.startswith("hip"))
+    is_fused = element is F16 or (element is BF16 and not cx.target.gpu.is_amd)
     for product, term in ((x, y), (y, x)) if is_fused and cx.target.fuses and x is not y else ():
         maker = product.defining_op
         if maker and maker.name == "arith.mulf" and cx[product][0].depth >= cx[term][0].depth:

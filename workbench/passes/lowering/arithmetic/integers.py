@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from workbench.errors import Error
 from workbench.ir.graph import Op
 from workbench.ir.ops import enum_name
-from workbench.ir.types import PointerType, TensorType, Type, element_of
+from workbench.ir.types import TensorType
 from workbench.layouts.gf2 import log2
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering, lowers
-from workbench.passes.plans.registers import bytes_of, register_type
+from workbench.passes.plans.registers import element_size, register_type
 
 _PLAIN: dict[str, Callable[[Builder, Reg, Reg], Reg]] = {
     "arith.addi": Builder.add,
@@ -64,7 +63,7 @@ def shift(cx: Lowering, op: Op) -> None:
     def compute(x: Reg, by: Reg) -> Reg:
         if by.may < width:
             return instruction(b, x, by)
-        if cx.target.layouts_for.startswith("hip"):
+        if cx.target.gpu.is_amd:
             return instruction(b, x, b.and_(by, width - 1))
         beyond = b.ashr(x, width - 1) if op.name == "arith.shrsi" else b.const(0, x.type)
         return b.select(b.compare("ult", by, width), instruction(b, x, b.and_(by, width - 1)), beyond)
@@ -162,14 +161,6 @@ def reinterpret(cx: Lowering, op: Op) -> None:
     """The bits stay as they are. A pointer is already held as an integer."""
     type_ = register_type(op.result.type)
     cx[op.result] = [cx.b.bitcast(register, type_) for register in cx[op.operands[0]]]
-
-
-def element_size(pointers: Type) -> int:
-    """The bytes that a pointer type, or a tensor of pointers, points at."""
-    pointer = element_of(pointers)
-    if not isinstance(pointer, PointerType) or isinstance(pointer.pointee, TensorType):
-        raise Error("block pointers must first be rewritten by Triton (triton-rewrite-tensor-pointer)")
-    return bytes_of(pointer.pointee)
 
 
 def offset_address(b: Builder, address: Reg, index: Reg, size: int) -> Reg:

@@ -5,14 +5,16 @@ from __future__ import annotations
 from workbench.ir.graph import Op
 from workbench.ir.types import I8, TensorType, element_of
 from workbench.layouts import DotOperand
+from workbench.layouts.thread_layout import ThreadLayout
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.memory.async_copies import copy_tensor
 from workbench.passes.lowering.memory.atomics import compare_and_swap, read_modify_write
 from workbench.passes.lowering.memory.global_memory import accesses, hints_of, load_tensor, store_tensor
-from workbench.passes.lowering.memory.shared import buffer_of, geometry_of
+from workbench.passes.lowering.memory.shared import buffer_of
 from workbench.passes.lowering.tensors.shapes import renamed
-from workbench.passes.plans.registers import ThreadLayout, register_type
+from workbench.passes.plans.registers import register_type
+from workbench.passes.plans.views import geometry_of
 
 #: The counter of loads in flight has six bits, so to wait for this many is not to wait.
 MOST_LOADS = 63

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from workbench.ir.graph import Op, Value
+from workbench.layouts.shared_access import AccessPlan
 from workbench.passes.lowering.context import Lowering, lowers
-from workbench.passes.lowering.memory.buffer import Plan
 from workbench.passes.lowering.memory.global_memory import accesses, hints_of, masked_values, vector_steps
 from workbench.passes.lowering.memory.shared import buffer_of
 from workbench.passes.lowering.memory.wave_copies import copy_by_waves
@@ -29,7 +29,7 @@ def copy_tensor(cx: Lowering, op: Op, pointer: Value, view: Value, offsets: Valu
     )
 
     other = masked_values(cx, op.optional_operand("other"), layout, register_type(view.type))
-    destinations = buffer.addresses(layout, Plan(steps, layout.thread))
+    destinations = buffer.addresses(layout, AccessPlan(steps, layout.thread))
     with cx.b.when(cx.owns(layout)):
         for source, (registers, shared) in zip(
             accesses(cx, pointer, mask, offsets, steps), destinations, strict=True

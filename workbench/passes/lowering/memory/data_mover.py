@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from workbench.ir.graph import Op, Value
+from workbench.layouts.thread_layout import ThreadLayout
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.memory.descriptors import Descriptor, shared_out
 from workbench.passes.lowering.memory.shared import buffer_of
 from workbench.passes.lowering.target import Hints
-from workbench.passes.plans.registers import ThreadLayout, register_type
+from workbench.passes.plans.registers import register_type
 
 #: A bit of a descriptor's last register, beside the one for its padding.
 _SWITCHED_OFF = 2

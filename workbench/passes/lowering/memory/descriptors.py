@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from workbench.ir.graph import Op, Value
 from workbench.ir.ops import enum_name
 from workbench.ir.types import F32, ScalarType, TensorDescType, TensorType
 from workbench.layouts.gf2 import log2
+from workbench.layouts.thread_layout import ThreadLayout
 from workbench.number_types import float_bits
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import Reg
@@ -18,11 +19,9 @@ from workbench.passes.lowering.memory.atomics import operation_on
 from workbench.passes.lowering.memory.buffer import Buffer
 from workbench.passes.lowering.memory.global_memory import hints_of
 from workbench.passes.lowering.target import Hints, Ordering
-from workbench.passes.plans.registers import ThreadLayout, bytes_of, register_type
+from workbench.passes.plans.exchanges import ROW_NUMBER_BYTES, row_number_scratch
+from workbench.passes.plans.registers import bytes_of, register_type
 from workbench.signature import PADS_WITH_NAN, ROUNDS_TO_TF32
-
-ROW_OPS = ("tt.descriptor_gather", "tt.descriptor_scatter")
-_ROW_NUMBER_BYTES = 4
 
 
 class Descriptor(NamedTuple):
@@ -92,11 +91,6 @@ def block_coordinates(
     return list(zip(*along, strict=True))
 
 
-def scratch_needed(op: Op) -> int:
-    """The bytes in which a gather or a scatter passes its row numbers between threads."""
-    return _ROW_NUMBER_BYTES * cast(TensorType, op.operand("x_offsets").type).size
-
-
 def check_rows(op: Op, descriptor: Descriptor, shape: Sequence[int]) -> None:
     """Of a gather or a scatter, which moves a matrix of this shape."""
     rows = op.operand("x_offsets").type
@@ -108,9 +102,9 @@ def check_rows(op: Op, descriptor: Descriptor, shape: Sequence[int]) -> None:
 def _row_coordinates(cx: Lowering, op: Op, layout: ThreadLayout) -> list[tuple[Reg, ...]]:
     """The same for a gather or a scatter, whose row numbers come in a layout of their own."""
     b, rows = cx.b, op.operand("x_offsets")
-    cx.require_scratch(op, scratch_needed(op))
+    cx.require_scratch(op, row_number_scratch(op))
     cx.explain("share-rows", "The threads pass the row numbers to each other through shared memory.")
-    buffer = Buffer.row_major(cx, cx.allocation(op), _ROW_NUMBER_BYTES, layout.shape[0])
+    buffer = Buffer.row_major(cx, cx.allocation(op), ROW_NUMBER_BYTES, layout.shape[0])
     buffer.store(cx.layout(rows), [b.resize(row, "i32", is_signed=True) for row in cx[rows]])
     cx.target.barrier(b)
     places = cx.coordinates(layout, 0)

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from workbench.ir.graph import Op, Value
 from workbench.ir.ops import enum_name
-from workbench.layouts.gf2 import log2
-from workbench.passes.lowering.arithmetic.integers import element_size, offset_address
+from workbench.layouts.thread_layout import ThreadLayout
+from workbench.passes.lowering.arithmetic.integers import offset_address
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.target import Hints
-from workbench.passes.plans.registers import ThreadLayout, register_type
-
-WIDEST_ACCESS = 16
+from workbench.passes.plans.global_accesses import VectorPlan, plan_vectors
+from workbench.passes.plans.registers import element_size, register_type
 
 
 class Access(NamedTuple):
@@ -27,25 +26,8 @@ class Access(NamedTuple):
 
 def vector_steps(
     cx: Lowering, pointer: Value, mask: Value | None, offsets: Value | None = None
-) -> tuple[list[int], str]:
-    """The steps between elements that one access can move together, and what allows no more."""
-    # What Triton proved of the first registers, before it rewrote the addresses.
-    promised = cx.op.attr("contiguity", 1) if cx.axes.takes_promises else 1
-    layout, most = cx.layout(offsets or pointer), WIDEST_ACCESS // element_size(pointer.type)
-    best: tuple[list[int], str] = [], "a thread holds no two neighbouring elements"
-    for dim in reversed(range(len(layout.shape))):
-        if (held := layout.run(dim)) == 1:
-            continue
-        width, why = cx.axes.likely.vector_width(pointer, dim, mask, offsets)
-        if width < promised and layout.register[0] == 1 << layout.shift(dim):
-            width, why = promised, f"the op promises a contiguity of {promised}"
-        if held < width:
-            width, why = held, f"the layout gives a thread runs of {held} elements along dimension {dim}"
-        if most <= width:
-            width, why = most, f"addresses, mask and layout allow {WIDEST_ACCESS} bytes, the widest access"
-        if not best[0] or log2(width) > len(best[0]):
-            best = [1 << layout.shift(dim) + bit for bit in range(log2(width))], why
-    return best
+) -> VectorPlan:
+    return plan_vectors(cx.op, cx.layout(offsets or pointer), cx.axes, pointer, mask, offsets)
 
 
 def accesses(

@@ -6,65 +6,20 @@ the buffer; layouts are linear, so that element's offset is XORed into every off
 
 from __future__ import annotations
 
-import math
-from functools import lru_cache, reduce
-from operator import or_
-from typing import NamedTuple
-
-from workbench.errors import Error
 from workbench.ir.graph import Op, Value
-from workbench.ir.types import SHARED_MEMORY, MemDescType, Type
-from workbench.layouts import PaddedShared, buffer_shape, linear_layout
-from workbench.layouts.gf2 import combine, log2
+from workbench.layouts.gf2 import combine
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.memory.buffer import Buffer
-from workbench.passes.plans.registers import bytes_of, register_type
-
-
-class Geometry(NamedTuple):
-    """Of a view's type, in bytes. Dimensions before those of the encoding count whole copies of the tile."""
-
-    shape: tuple[int, ...]
-    #: For each of the encoding's dimensions, the offset of each bit of a coordinate in the whole tile.
-    bits: tuple[tuple[int, ...], ...]
-    pads: tuple[tuple[int, int], ...]
-    #: The distance between neighbours along each leading dimension, and the extent of the whole view.
-    strides: tuple[int, ...]
-    extent: int
-
-
-@lru_cache(maxsize=1024)
-def geometry_of(type_: Type) -> Geometry:
-    if not isinstance(type_, MemDescType) or type_.space != SHARED_MEMORY or type_.encoding is None:
-        raise Error(f"{type_} is not a view of shared memory")
-    size, whole = bytes_of(type_), type_.alloc_shape[-type_.rank :]
-    if type_.rank == 1:
-        # Release 3.4 keeps any number of mbarriers in one row.
-        whole = (1 << (whole[0] - 1).bit_length(),)
-    layout = linear_layout(type_.encoding, buffer_shape(type_.encoding, whole))
-    bits = tuple(tuple(size * offset for offset in each) for each in layout.pseudo_invert().masks.values())
-    elements, pads = layout.inputs["offset"], list[tuple[int, int]]()
-    if isinstance(type_.encoding, PaddedShared):
-        elements = type_.encoding.padded(elements)
-        pads = [(size * interval, size * gap) for interval, gap in type_.encoding.pads]
-    copies = whole[: len(whole) - len(bits)]
-    extent, *strides = (size * elements * math.prod(copies[dim:]) for dim in range(len(copies) + 1))
-    return Geometry(type_.shape, bits, tuple(pads), tuple(strides), extent)
+from workbench.passes.plans.registers import register_type
+from workbench.passes.plans.views import geometry_of, index_step, placement_of
 
 
 def buffer_of(cx: Lowering, view: Value) -> Buffer:
-    geometry, (base, slice_offset) = geometry_of(view.type), cx[view]
-    leading = len(geometry.strides)
-    columns, outside = list[int](), 0
-    for size, bits in reversed(list(zip(geometry.shape[leading:], geometry.bits, strict=True))):
-        columns += bits[: log2(size)]
-        outside = reduce(or_, bits[log2(size) :], outside)
-    for size, stride in reversed(list(zip(geometry.shape, geometry.strides, strict=False))):
-        if size > 1 and (geometry.pads or (size * stride).bit_count() > 1):
-            raise Error(f"{view.type} holds several tiles, which can only be accessed one at a time")
-        columns += [stride << bit for bit in range(log2(size))]
-    return Buffer(cx, base, bytes_of(view.type), columns, cx.b.and_(slice_offset, outside), geometry.pads)
+    placed, (base, slice_offset) = placement_of(view.type), cx[view]
+    return Buffer(
+        cx, base, placed.size, placed.columns, cx.b.and_(slice_offset, placed.slice_bits), placed.pads
+    )
 
 
 @lowers("ttg.local_alloc")
@@ -91,12 +46,6 @@ def index(cx: Lowering, op: Op) -> None:
     """The address moves on by whole buffers."""
     (base, slice_offset), position = cx[op.operands[0]], cx.scalar(op.operands[1])
     cx[op.result] = [cx.b.add(base, cx.b.mul(position, index_step(op))), slice_offset]
-
-
-def index_step(op: Op) -> int:
-    """Bytes between a `memdesc_index`'s choices. In a view of one dimension, they are its elements."""
-    is_row = len(geometry_of(op.operands[0].type).shape) == 1
-    return bytes_of(op.result.type) if is_row else geometry_of(op.result.type).extent
 
 
 @lowers("ttg.memdesc_subslice")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from workbench.ir.graph import Op, Value
 from workbench.layouts.gf2 import Span, combine, log2
+from workbench.layouts.thread_layout import ThreadLayout
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.memory.buffer import Buffer
@@ -19,7 +20,7 @@ from workbench.passes.lowering.memory.shared import buffer_of
 from workbench.passes.lowering.target import WaveLoad
 from workbench.passes.lowering.tensors.conversions import from_other_lanes
 from workbench.passes.plans.async_copies import copy_plan
-from workbench.passes.plans.registers import ThreadLayout, register_type
+from workbench.passes.plans.registers import register_type
 
 WAVE = 64
 #: A layout that lets fewer lanes than this work together is better served by plain loads and stores.
@@ -81,9 +82,8 @@ def landing(
     by_offset = Span(map(buffer.offset, in_wave))
     # The elements of one wave that lie one, two, four... places after the first, as far as they go on.
     limit = min([size * WAVE, *(interval for interval, _ in buffer.pads)])
-    slice_offset = buffer.slice_offset.may if buffer.slice_offset else 0
     ladder: list[int] = []
-    while (distance := buffer.size << len(ladder)) < limit and not slice_offset & distance:
+    while (distance := buffer.size << len(ladder)) < limit and not buffer.slice_bits & distance:
         choice = by_offset.solve(distance)
         if choice is None or 1 << by_offset.rank - len(ladder) - 1 < counted:
             break

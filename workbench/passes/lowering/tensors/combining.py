@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from workbench.errors import Error
 from workbench.ir.graph import Op
 from workbench.layouts.gf2 import all_sums, log2
+from workbench.layouts.thread_layout import ThreadLayout, keep_bits
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.control import lower_region
 from workbench.passes.lowering.memory.buffer import Buffer
-from workbench.passes.lowering.tensors.conversions import in_one_round, round_bits
-from workbench.passes.plans.registers import ThreadLayout, bytes_of, keep_bits, positions
+from workbench.passes.memory.allocation import scratch_of
+from workbench.passes.plans.conversions import plan_rounds
+from workbench.passes.plans.registers import bytes_of
 
 #: One register of each of the op's operands.
 Item = tuple[Reg, ...]
@@ -32,16 +33,6 @@ def bind_items(cx: Lowering, op: Op, items: Sequence[Item]) -> None:
     cx.bind(op.results, [list(registers) for registers in zip(*items, strict=True)])
 
 
-def check_axis(layout: ThreadLayout, axis: int) -> None:
-    """Each bit of the axis must belong to one register, lane or warp bit, and to nothing else."""
-    if not 0 <= axis < len(layout.shape):
-        raise Error(f"its tensor has no axis {axis}")
-    bits = layout.bits(axis)
-    on_axis = sorted(basis for basis in layout.register + layout.thread if basis & bits)
-    if on_axis != [1 << at for at in positions(bits)]:
-        raise Error("its layout mixes the axis with other bits: convert it to a blocked layout first")
-
-
 def combine(cx: Lowering, op: Op, earlier: Item, later: Item) -> Item:
     """Emit the op's region for one pair."""
     cx.bind(op.body.arguments, [[register] for register in (*earlier, *later)])
@@ -58,7 +49,7 @@ def exchange(
 ) -> list[Item]:
     """Through the op's scratch, from one item for each register of `writers` to one for each of `readers`."""
     sizes = [bytes_of(operand.type) for operand in op.operands]
-    rounds = round_bits(op, writers, readers, sum(sizes), elements)
+    rounds, writing, reading = plan_rounds(writers, readers, sum(sizes), elements, scratch_of(op).bytes)
     inside = elements - 1 & ~sum(rounds)
     buffers, address = {}, cx.allocation(op)
     # The widest go first, so that each stays aligned.
@@ -66,7 +57,6 @@ def exchange(
         columns = [sizes[at] * keep_bits(1 << bit, inside) for bit in range(log2(elements))]
         buffers[at] = Buffer(cx, address, sizes[at], columns)
         address = cx.b.add(address, sizes[at] * elements >> len(rounds))
-    writing, reading = in_one_round(writers, rounds), in_one_round(readers, rounds)
     read = Items()
     for fixed in all_sums(rounds):
         if read:

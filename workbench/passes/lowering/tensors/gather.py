@@ -6,11 +6,12 @@ import math
 
 from workbench.ir.graph import Op
 from workbench.layouts.gf2 import Span, log2
+from workbench.layouts.thread_layout import ThreadLayout
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.memory.buffer import Buffer
 from workbench.passes.lowering.tensors.conversions import from_other_lanes
 from workbench.passes.memory.allocation.sizes import is_warp_local_gather
-from workbench.passes.plans.registers import ThreadLayout, bytes_of
+from workbench.passes.plans.registers import bytes_of
 
 
 @lowers("tt.gather")

@@ -15,13 +15,10 @@ from workbench.ir.graph import Op, Value
 from workbench.layouts.gf2 import log2
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering, lowers
-from workbench.passes.lowering.memory.shared import geometry_of
 from workbench.passes.memory.allocation import scratch_of
+from workbench.passes.plans.exchanges import COPIES, COUNTER_BYTES
 from workbench.passes.plans.registers import register_type
-
-#: On a `tt.histogram`, the number of copies of the bins that atomics add to. Without it, ballots count.
-COPIES = "workbench.copies"
-COUNTER_BYTES = 4
+from workbench.passes.plans.views import geometry_of
 
 
 class Counters(NamedTuple):

@@ -9,39 +9,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from workbench.hardware.matrices import Fragment, MatrixInstruction, widened
 from workbench.ir.graph import Op, Value
-from workbench.ir.types import ScalarType, element_of, named
+from workbench.ir.ops import enum_name
+from workbench.ir.types import ScalarType, TensorType, element_of, named
 from workbench.layouts.gf2 import Span, all_sums, log2
+from workbench.layouts.thread_layout import ThreadLayout
 from workbench.passes.lowering.arithmetic import floats
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
-from workbench.passes.plans.registers import ThreadLayout, register_type
-
-
-class Fragment(NamedTuple):
-    """Which element of an instruction's operand each register and lane holds, as bases.
-
-    A basis is written as its dimension and step, such as "m8" or "k1"; "0" means a copy.
-    """
-
-    register: tuple[str, ...]
-    lane: tuple[str, ...]
-
-    @classmethod
-    def of(cls, register: str, lane: str) -> Fragment:
-        return cls(tuple(register.split()), tuple(lane.split()))
-
-
-class MatrixInstruction(NamedTuple):
-    """total[m, n] += left[m, k] x right[k, n]. `types` are the IR's element types of the three."""
-
-    name: str
-    types: tuple[str, str, str]
-    left: Fragment
-    right: Fragment
-    total: Fragment
+from workbench.passes.plans.registers import register_type
 
 
 class Operand(NamedTuple):
@@ -100,13 +79,12 @@ def dot(cx: Lowering, op: Op) -> None:
 
 
 def _by_instructions(cx: Lowering, op: Op, given: list[Operand], fields: dict[str, int]) -> list[Reg] | None:
-    """With the operands' own types, or with fp8 factors as f16 and 16-bit sums as f32, which is exact."""
+    """With the operands' own types, or else with wider ones."""
     # The transpose of a product is the product of the transposes, the other way round.
     transposed = fields | {"m": fields["n"], "n": fields["m"]}
     own = [each.element for each in given]
-    wide = ["f16" if element.startswith("f8") else element for element in own[:2]]
-    wide.append("f32" if own[2] in ("f16", "bf16") else own[2])
-    for types, instruction in product((own, wide), cx.target.matrix_instructions(op)):
+    wide = widened(own)
+    for types, instruction in product((own, wide), best_first(op, cx.target.matrix_instructions(op))):
         for order, dims in (((0, 1, 2), fields), ((1, 0, 2), transposed)):
             operands = [given[at]._replace(element=types[at]) for at in order]
             if (meaning := fit(instruction, operands, dims)) is None:
@@ -120,6 +98,13 @@ def _by_instructions(cx: Lowering, op: Op, given: list[Operand], fields: dict[st
             results = _tile(cx, instruction, operands, meaning, fields["k"])
             return floats.convert(cx, results, named(types[2]), named(own[2]))
     return None
+
+
+def best_first(op: Op, instructions: Sequence[MatrixInstruction]) -> list[MatrixInstruction]:
+    """Those that a dot's precision allows. One that is deeper than the operands would multiply zeros."""
+    depth, cuts = cast(TensorType, op.operands[0].type).shape[-1], enum_name(op, "inputPrecision") == "tf32"
+    allowed = (each for each in instructions if cuts or not each.is_tf32)
+    return sorted(allowed, key=lambda each: max(each.size("k"), depth))
 
 
 def fit(

@@ -7,17 +7,17 @@ import re
 from collections.abc import Sequence
 
 from workbench.ir.graph import Op
+from workbench.layouts.thread_layout import ThreadLayout, keep_bits
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.tensors.combining import (
     Items,
     bind_items,
-    check_axis,
     combine,
     exchange,
     items_of,
     shuffled,
 )
-from workbench.passes.plans.registers import ThreadLayout, keep_bits
+from workbench.passes.plans.exchanges import check_axis
 
 #: A thread reads up to 2 ** this many warps' results itself; beyond that, lanes share the reading.
 _WARP_BITS_READ_ALONE = 2

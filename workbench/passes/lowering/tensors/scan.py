@@ -8,29 +8,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from workbench.ir.graph import Op
 from workbench.layouts.gf2 import all_sums
+from workbench.layouts.thread_layout import ThreadLayout, keep_bits
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.tensors.combining import (
     Item,
     Items,
     bind_items,
-    check_axis,
     combine,
     exchange,
     items_of,
     shuffled,
 )
-from workbench.passes.plans.registers import ThreadLayout, bytes_of, keep_bits, positions, thread_layout_of
-
-
-class Run(NamedTuple):
-    level: str
-    steps: list[int]
+from workbench.passes.plans.exchanges import Run, runs_of, scan_scratch
 
 
 class Prefix(NamedTuple):
@@ -40,31 +35,10 @@ class Prefix(NamedTuple):
     exists: Reg | None = None
 
 
-def runs_of(layout: ThreadLayout, axis: int) -> list[Run]:
-    check_axis(layout, axis)
-
-    def level(step: int) -> str:
-        return "register" if step in layout.register else "lane" if step in layout.lane else "warp"
-
-    steps = [1 << at for at in positions(layout.bits(axis))]
-    return [Run(name, list(group)) for name, group in groupby(steps, level)]
-
-
-def scratch_needed(op: Op) -> int:
-    """The totals that reach the first run of warps pass through shared memory."""
-    layout = thread_layout_of(op.operands[0].type)
-    totals = math.prod(layout.shape)
-    for run in runs_of(layout, op.attr("axis")):
-        if run.level == "warp":
-            return totals * sum(bytes_of(value.type) for value in op.operands)
-        totals >>= len(run.steps)
-    return 0
-
-
 @lowers("tt.scan")
 def scan(cx: Lowering, op: Op) -> None:
     layout = cx.layout(op.operands[0])
-    cx.require_scratch(op, scratch_needed(op))
+    cx.require_scratch(op, scan_scratch(op))
     runs = runs_of(layout, op.attr("axis"))
     first = runs.pop(0).steps if runs and runs[0].level == "register" else []
     order = ", then ".join(f"{1 << len(run.steps)} {run.level}s" for run in [Run("register", first), *runs])

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from workbench.ir.graph import Op, Value
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
-from workbench.passes.plans.registers import thread_layout_of
+from workbench.passes.plans.exchanges import can_reorder_in_threads
 
 
 def renamed(
@@ -47,11 +47,6 @@ def reshape(cx: Lowering, op: Op) -> None:
 def concatenate(cx: Lowering, op: Op) -> None:
     """The order of the elements is free, so each thread puts its two lists of registers end to end."""
     cx[op.result] = _in_any_order(cx, op)
-
-
-def can_reorder_in_threads(op: Op) -> bool:
-    """Whether the same threads hold copies before and after, and so each has as many elements as it needs."""
-    return thread_layout_of(op.operands[0].type).copy_bits == thread_layout_of(op.result.type).copy_bits
 
 
 def _in_any_order(cx: Lowering, op: Op) -> list[Reg]:

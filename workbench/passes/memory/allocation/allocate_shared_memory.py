@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from workbench.errors import Error
+from workbench.hardware import known_gpu
 from workbench.ir.graph import Graph, Op
 from workbench.layouts.conversion import Conversion
 from workbench.passes.memory.allocation.allocators import follow, likely_allocators
@@ -41,7 +41,7 @@ def allocate_shared_memory(
     `pack=triton` gives the offsets that Triton does, and `pack=tight` searches for better ones.
     `target`, or `arch` as in `gfx942`, replaces the module's `ttg.target` as the GPU to allocate for.
     """
-    target = re.sub(r"^(?=gfx)", "hip:", target or arch)
+    target = str(known_gpu(target or arch) or target or arch)
     if pack not in ("triton", "tight"):
         raise Error(f"option 'pack' of 'allocate-shared-memory' is triton or tight, not '{pack}'")
     if target not in ("", "cpu") and shared_memory_limit(target) is None:

@@ -48,7 +48,7 @@ def likely_allocators(module: Op, target: str = "") -> list[Allocator]:
         return found
     if earlier := _followed(module) or _behind_offsets(module, found):
         first = Allocator(earlier.release, first.target)
-    elif first.is_amd and first not in found:
+    elif first.gpu.is_amd and first not in found:
         first = found[-1]
     return list(dict.fromkeys([first, *found]))
 

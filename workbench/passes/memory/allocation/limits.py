@@ -1,4 +1,4 @@
-"""How much shared memory each GPU has, and what to say when a kernel needs more."""
+"""What to say when a kernel needs more shared memory than its GPU has: Triton's OutOfResources."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import cast
 
 from workbench.errors import Error, Note
+from workbench.hardware import GPUS, known_gpu
 from workbench.ir.graph import Graph
 from workbench.ir.types import MemDescType
 from workbench.layouts import buffer_shape
@@ -16,25 +17,13 @@ from workbench.passes.memory.allocation.buffers import TOTAL, Buffer, Frame, byt
 from workbench.passes.memory.allocation.sizes import conversion_under, counted, uses_padding
 from workbench.passes.memory.allocation.tight import pack_tightly
 
-_KIB = 1024
-#: The most that one block can ask for, from NVIDIA's programming guide and AMD's ISA manuals.
-LIMITS = {
-    **dict.fromkeys(("cuda:70", "cuda:72"), 96 * _KIB),
-    "cuda:75": 64 * _KIB,
-    **dict.fromkeys(("cuda:80", "cuda:87"), 163 * _KIB),
-    **dict.fromkeys(("cuda:86", "cuda:89", "cuda:120", "cuda:121"), 99 * _KIB),
-    **dict.fromkeys(("cuda:90", "cuda:100", "cuda:101", "cuda:103", "cuda:110"), 227 * _KIB),
-    "hip:gfx950": 160 * _KIB,
-    "hip:gfx1250": 320 * _KIB,
-}
-_OTHER_AMD = 64 * _KIB
 _BUFFERS_NAMED = 20
 
 
 def shared_memory_limit(target: str | None) -> int | None:
     """The bytes that a block may use on `cuda:90`, `hip:gfx942`... None for the CPU or an unknown GPU."""
-    name = ":".join(str(target).split(":")[:2])
-    return LIMITS.get(name, _OTHER_AMD if name.startswith("hip:gfx") else None)
+    gpu = known_gpu(target)
+    return gpu.shared_bytes if gpu else None
 
 
 def would_fit(graph: Graph, target: str, allocator: Allocator | None = None) -> bool:
@@ -87,7 +76,9 @@ class Overflow:
         excess = self.excess if peak <= self.limit else peak - self.limit
         yield from _smaller_buffers(self.live, excess, self.frame.allocator)
         roomier = [
-            name for name, limit in LIMITS.items() if name.startswith(vendor) and limit >= self.frame.total
+            name
+            for name, gpu in GPUS.items()
+            if name.startswith(vendor) and (gpu.shared_bytes or 0) >= self.frame.total
         ]
         if roomier:
             yield f"it would fit as it is on {', '.join(roomier)}"

@@ -13,10 +13,10 @@ from workbench.ir.graph import Op, Value
 from workbench.ir.ops import enum_name
 from workbench.ir.types import MemDescType, ShapedType, element_of
 from workbench.layouts.gf2 import Span, log2
+from workbench.layouts.thread_layout import ThreadLayout
 from workbench.number_types import FLOATS, dtype_named
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.passes.plans.registers import ThreadLayout
 from workbench.targets.cpu.coroutine import Coroutine, coroutine
 from workbench.targets.cpu.machine import engines
 from workbench.targets.cpu.machine.state import Engine, Thread

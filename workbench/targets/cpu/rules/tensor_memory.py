@@ -10,12 +10,13 @@ from workbench.ir.graph import Op, Value
 from workbench.ir.types import TOKEN
 from workbench.layouts import TensorMemoryScales
 from workbench.layouts.gf2 import combine, log2
+from workbench.layouts.shared_access import AccessPlan
+from workbench.layouts.thread_layout import ThreadLayout
 from workbench.passes.lowering import context
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.passes.lowering.memory.buffer import Plan
 from workbench.passes.lowering.target import bundle, bundle_type, unbundle
-from workbench.passes.plans.registers import ThreadLayout, register_type
+from workbench.passes.plans.registers import register_type
 from workbench.targets.cpu.core import tensor_memory_start
 from workbench.targets.cpu.coroutine import coroutine
 from workbench.targets.cpu.machine import chip_memory, engines
@@ -38,7 +39,7 @@ _SCALE_ROWS, _SCALE_COLUMNS = 128, 4
 def _pointers(cx: Lowering, view: Value, layout: ThreadLayout, use: Use) -> Iterator[tuple[list[int], Reg]]:
     """The registers and the pointer of each access."""
     b, buffer = coroutine(cx.b), buffer_of(cx, view)
-    for registers, address in buffer.addresses(layout, Plan(buffer.adjacent(layout), layout.thread)):
+    for registers, address in buffer.addresses(layout, AccessPlan(buffer.adjacent(layout), layout.thread)):
         size = buffer.size * len(registers)
         yield (
             registers,

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from workbench.ir.graph import Op
-from workbench.ir.ops import enum_name
-from workbench.passes.lowering.tensors.matrix import Fragment, MatrixInstruction
+from workbench.hardware.matrices import Fragment, MatrixInstruction
 
 PTX_TYPES = {
     "f16": "f16",
@@ -40,11 +38,11 @@ def operand_type(element: str) -> str:
 def _m16n8(left: str, right: str, total: str, bits: int) -> MatrixInstruction:
     types = ".".join([PTX_TYPES[total], operand_type(left), operand_type(right), PTX_TYPES[total]])
     name = f"mma.sync.aligned.m16n8k{256 // bits}.row.col{'.satfinite' * (total == 'i32')}.{types}"
-    return MatrixInstruction(name, (left, right, total), *fragments(bits), TOTAL)
+    return MatrixInstruction(name, (left, right, total), *fragments(bits), TOTAL, is_tf32=left == "f32")
 
 
 @cache
-def _table(capability: int, tf32: bool) -> tuple[MatrixInstruction, ...]:
+def instructions(has_fp8: bool) -> tuple[MatrixInstruction, ...]:
     table = [
         _m16n8("f16", "f16", "f32", 16),
         _m16n8("f16", "f16", "f16", 16),
@@ -57,10 +55,9 @@ def _table(capability: int, tf32: bool) -> tuple[MatrixInstruction, ...]:
             Fragment.of("", "k1 k2 n1 n2 n4"),
             Fragment.of("n1", "n2 n4 m1 m2 m4"),
         ),
+        _m16n8("f32", "f32", "f32", 32),
     ]
-    if tf32:
-        table.append(_m16n8("f32", "f32", "f32", 32))
-    if capability >= 89:
+    if has_fp8:
         table += [_m16n8(left, right, total, 8) for left in FP8 for right in FP8 for total in ("f32", "f16")]
     return tuple(table)
 
@@ -68,8 +65,3 @@ def _table(capability: int, tf32: bool) -> tuple[MatrixInstruction, ...]:
 def oldest_ptx(instruction: MatrixInstruction) -> int:
     """Sums of fp8 products in f16 came with PTX 8.7. The rest is as old as the GPUs that have it."""
     return 87 if instruction.types[0] in FP8 and instruction.types[2] == "f16" else 0
-
-
-def instructions_for(op: Op, capability: int) -> tuple[MatrixInstruction, ...]:
-    """What a GPU of this compute capability has for a `tt.dot`."""
-    return _table(capability, enum_name(op, "inputPrecision") == "tf32")
