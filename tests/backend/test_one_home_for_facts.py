@@ -121,13 +121,14 @@ def test_the_bank_view_shows_the_instructions_that_are_emitted(form, target):
                 continue
             shown = views.banks(*question)["summary"]
             count, name = re.match(r"(\d+) x ([^,]+),", shown).groups()
-            emitted = [
-                line.text for line in lines if line.op == op and re.search(r"(ld|st)\S*\.shared", line.text)
-            ]
-            assert len(emitted) == int(count), shown
+            (step,) = (s for s in kernel.trace.steps if s.rule.startswith("shared-") and s.ops[0].id == op)
+            assert step.facts["accesses"] == int(count), shown
             if "matrix" in name:
-                verb, *modifiers = name.split(".")
-                assert all(verb in line and f".{'.'.join(modifiers)}.shared" in line for line in emitted)
+                verb, _, modifiers = name.partition(".")
+                emitted = [line.text for line in lines if line.op == op and verb in line.text]
+                assert len(emitted) == int(count) and all(f".{modifiers}.shared" in line for line in emitted)
+            else:
+                assert f"{8 * int(step.decision.split()[2])} bits" in name
             compared.add(name)
     assert len(compared) > 2 and ("ldmatrix.x4.trans" in compared or form == "sm90")
 

@@ -51,7 +51,7 @@ def tritons_encodings(instruction, chip):
 def test_it_has_tritons_register_maps_assembles_and_multiplies(instruction):
     chip = EVERY[instruction]
     kernel, encodings = Kernel(1, CHIPS[chip].warp_size), tritons_encodings(instruction, chip)
-    fragments = list(zip(instruction[2:], ("mk", "kn", "mn"), strict=True))
+    fragments = list(zip(instruction[2:5], ("mk", "kn", "mn"), strict=True))
     shapes = [shape_of(*each) for each in fragments]
     for (fragment, dims), encoding, shape in zip(fragments, encodings, shapes, strict=True):
         theirs = wb.layout(encoding, shape).bases

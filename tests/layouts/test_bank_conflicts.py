@@ -161,7 +161,7 @@ def test_suggestions_can_be_pasted_and_beat_other_swizzles(release):
     [
         (lambda: wb.bank_conflicts(columns(), ROW_MAJOR), "name the element type"),
         (lambda: wb.bank_conflicts(columns(), ROW_MAJOR, "f17"), "not an element type"),
-        (lambda: wb.bank_conflicts(columns(), ROW_MAJOR, "f16", "tpu"), "banks of 'tpu' are not known"),
+        (lambda: wb.bank_conflicts(columns(), ROW_MAJOR, "f16", "tpu"), "unknown target 'tpu'"),
         (lambda: wb.bank_conflicts(columns(), columns(), "f16"), "and then a shared layout"),
         (lambda: wb.bank_conflicts(columns(), wb.layout(ROW_MAJOR, (8, 8)), "f16"), "the shapes differ"),
         (lambda: wb.suggest_shared_layout(columns(), [], "f16"), "at least one that reads"),

@@ -72,7 +72,7 @@ class Cpu(Target):
         self, graph: Graph, races: bool = True, strict_division: bool = False, care: Care = Care.USUAL
     ) -> None:
         self.gpu = known_gpu(graph.target) or gpu_for(None, graph.warp_size)
-        self.loads_matrices = not self.gpu.is_amd
+        self.loads_matrices, self.has_halves = not self.gpu.is_amd, linking.has_halves()
         self.strict_division = strict_division
         self.plan = Plan(bool(races), care)
         self._graph, self._as_triton = graph, has_tritons_barriers(graph)

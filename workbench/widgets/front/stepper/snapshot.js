@@ -42,7 +42,7 @@ function unpack(listing) {
     Object.assign(row, { results: results.map(define(true)), parameters: parameters.map(define(false)) });
     for (const value of [...row.results, ...row.parameters]) addTo(index.definitions, value.id, value);
     for (const id of new Set(operands)) addTo(index.uses, id, row);
-    row.flows = flows.map(([position, to, way]) => ({ position, from: operands[position], to, way }));
+    row.flows = flows.map(([position, to, way]) => ({ position, from: operands[position], to, way, row }));
     for (const flow of row.flows) {
       addTo(index.into, flow.to, flow);
       addTo(index.outOf, flow.from, flow);
