@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Module(Shown):
-    """IR held as a module of upstream MLIR (`mlir`), with safe handles on it (`graph`)."""
+    """IR as our own `graph`, on which passes work. `mlir` is a copy that upstream MLIR has verified."""
 
     def __init__(self, graph: Graph) -> None:
         graph.frozen = True

@@ -1,7 +1,7 @@
 """Three ways to run the axis analysis, which differ in what they take for granted.
 
 `PROVEN` takes nothing, and only it may decide a result. `LIKELY` takes indices to be modest and divisors to
-be positive; an access may be as wide as it says where the kernel tests that (`access_widths`). `AS_TRITON` is
+be positive; an access may be as wide as it says where the kernel tests that (`plans.widths`). `AS_TRITON` is
 Triton's view, in which hints are written.
 """
 

@@ -1,5 +1,7 @@
 """Rewrite the ops of microscaling formats as plain ones: unpack, widen, multiply by the scales, `tt.dot`.
 
+It mirrors Triton's DecomposeScaledBlocked.
+
 One scale serves a run of neighbours along one dimension. A bf16 holds an fp4 or fp8 times its scale exactly,
 unless that is beyond an f32's range, so the 16-bit matrix instructions give the product that is meant.
 """

@@ -1,5 +1,7 @@
 """Turns the block pointers of TTIR into tensors of plain pointers and masks.
 
+It mirrors Triton's RewriteTensorPointer.
+
 A block pointer is a base, and a size, a stride and an offset for each dimension. Wherever one is passed on,
 to a loop, a branch or a function, the base takes its place and the other fields follow the rest of the list.
 """

@@ -1,8 +1,10 @@
 """Turns plain TTIR into TTGIR: gives every tensor an encoding, with few conversions between them.
 
+It does the work of Triton's ConvertTritonToTritonGPU, Coalesce, AccelerateMatmul and RemoveLayoutConversions.
+
 Dots and memory ops say what they want (`anchors`), and their requests spread (`propagation`). Then
 each op in turn takes the encoding requested for its result, and demands encodings of its operands. Index
-arithmetic is computed again in each encoding that is demanded of it; any other value is converted.
+arithmetic is rematerialized in each encoding that is demanded of it; any other value is converted.
 """
 
 from __future__ import annotations

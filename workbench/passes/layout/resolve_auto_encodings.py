@@ -1,5 +1,7 @@
 """Gives an encoding to each of Gluon's auto tensors, spreading outwards from the `set_auto_layout` calls.
 
+It mirrors Gluon's ResolveAutoEncodings.
+
 Firm encodings spread first, as far as they can. Only then does an encoding cross an op through which it may
 vary, such as a reshape, the offers being taken in an order that depends on nothing but the encodings. So a
 firm encoding always wins, and the order of the ops does not matter.

@@ -1,4 +1,4 @@
-"""Tests at run time of what a wide access takes for granted (see `access_widths`)."""
+"""Tests at run time of what a wide access takes for granted (see `plans.widths`)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Lower a kernel to MLIR's LLVM dialect, one op at a time, by the rules in this package."""
+"""Lower a kernel to MLIR's LLVM dialect, one op at a time, by the rules in this package.
+
+It does the work of Triton's ConvertTritonGPUToLLVM.
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,7 @@
 """Marks the loads and MMAs of each loop with how many iterations their users may lag behind them.
 
+It mirrors Triton's AssignLatencies.
+
 `tt.latency = n` lets a pipeliner put an op's users n stages later. `tt.self_latency = 1` lets an MMA still be
 running when the next iteration issues it again. The analyses are `load_latencies` and `mma_analysis`.
 """

@@ -1,5 +1,7 @@
 """Gives an MMA's accumulator one slot for each stage, so that one slot can be read while the next is written.
 
+It mirrors `multibufferTensorMemory` in Triton's LowerLoops.
+
 The slot changes only where the accumulator is wholly overwritten, so no value has to move between slots.
 """
 

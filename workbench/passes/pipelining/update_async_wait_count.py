@@ -1,5 +1,7 @@
 """Turns each wait for async copies into a count of load instructions, as AMD's `s_waitcnt vmcnt` needs.
 
+It mirrors Triton's UpdateAsyncWaitCount.
+
 Loads land in the order in which they were issued. So a wait may leave in flight all that was issued after
 the copies that it waits for. Too low a count only waits longer; too high a count reads data that has not
 landed. The count is therefore the minimum over every token and every path (see `wait_paths`).

@@ -30,7 +30,7 @@ _MASKED = {"i64": 0, "i32": 1 << 31}
 
 
 class Landing(NamedTuple):
-    """A register of `spread` is one load of `size` bytes a lane, by as many lanes as `spread` has."""
+    """A register of `layout` is one load of `size` bytes a lane, by as many lanes as `layout` has."""
 
     size: int
     layout: ThreadLayout

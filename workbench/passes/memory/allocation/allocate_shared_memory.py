@@ -1,4 +1,7 @@
-"""Gives every buffer in shared memory an offset, and the module its total."""
+"""Gives every buffer in shared memory an offset, and the module its total.
+
+It mirrors Triton's AllocateSharedMemory. On AMD, shared memory is called LDS.
+"""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import cast
 
 from workbench.errors import Error, Note
-from workbench.hardware import GPUS, known_gpu
+from workbench.hardware import GPUS, find_gpu, known_gpu
 from workbench.ir.graph import Graph
 from workbench.ir.types import MemDescType
 from workbench.layouts import buffer_shape
@@ -18,6 +18,7 @@ from workbench.passes.memory.allocation.sizes import conversion_under, counted, 
 from workbench.passes.memory.allocation.tight import pack_tightly
 
 _BUFFERS_NAMED = 20
+_IN_TRITON = "Triton reports this as OutOfResources"
 
 
 def shared_memory_limit(target: str | None) -> int | None:
@@ -49,15 +50,16 @@ class Overflow:
         self.limit = limit
         self.excess = frame.total - limit
         self.live = sorted(live_at_peak(frame.buffers), key=lambda buffer: -buffer.size)
+        memory = "shared memory (LDS)" if find_gpu(target).is_amd else "shared memory"
         self.cause = (
-            f"@{frame.function.attr('sym_name')} needs {frame.total:,} bytes of shared memory, "
+            f"@{frame.function.attr('sym_name')} needs {frame.total:,} bytes of {memory}, "
             f"{self.excess:,} more than the {limit:,} of {target}"
         )
         self.advice = tuple(self._advice(target.partition(":")[0]))
 
     def error(self) -> Error:
         notes = [Note(text, buffer.op.place) for buffer, text in zip(self.live, self.listing(), strict=False)]
-        return Error(self.cause, self.live[0].op.place, [*notes, *map(Note, self.advice)])
+        return Error(self.cause, self.live[0].op.place, [*notes, *map(Note, (*self.advice, _IN_TRITON))])
 
     def listing(self) -> list[str]:
         """A line for each buffer that is live at the peak, the largest first."""
