@@ -76,7 +76,7 @@ def ir_text(kernel: str | Case, release: str, target: str, stage: str = "ttgir")
 
 def _fill(folder: Path, release: str, jobs: dict[str, Job], dump: bool) -> None:
     """Compile, in one child, the kernels whose source or settings differ from those last cached."""
-    keys = {name: _key(job) for name, job in jobs.items()}
+    keys = {name: key_of(job) for name, job in jobs.items()}
     stamps = {name: folder / ".keys" / (f"{name}.log" if dump else name) for name in jobs}
     stale = [name for name in jobs if not stamps[name].exists() or stamps[name].read_text() != keys[name]]
     if not stale:
@@ -90,15 +90,15 @@ def _fill(folder: Path, release: str, jobs: dict[str, Job], dump: bool) -> None:
         if dump:
             files["log"] = outcome.log
         for suffix, text in files.items():
-            _store(folder / f"{name}.{suffix}", text)
-        _store(stamps[name], keys[name])
+            store(folder / f"{name}.{suffix}", text)
+        store(stamps[name], keys[name])
 
 
-def _key(job: Job) -> str:
+def key_of(job: Job) -> str:
     return hashlib.sha256(Path(job.file).read_bytes() + repr(replace(job, file="")).encode()).hexdigest()
 
 
-def _store(path: Path, text: str | None) -> None:
+def store(path: Path, text: str | None) -> None:
     """Replace the file in one move, since several test processes share the cache."""
     if text is None:
         path.unlink(missing_ok=True)

@@ -173,7 +173,7 @@ def test_over_the_limit_the_trace_stays_and_compiling_is_refused():
     [step] = steps(trace, "over-limit")
     assert (step.facts["total"], step.facts["limit"], step.facts["excess"]) == (131072, 65536, 65536)
     assert [op.name for op in step.ops] == ["ttg.local_alloc"]
-    with pytest.raises(wb.Error, match="131,072 bytes of shared memory, 65,536 more than") as refusal:
+    with pytest.raises(wb.Error, match="131,072 bytes of shared memory .LDS., 65,536 more than") as refusal:
         wb.compile(module, "hip:gfx942")
     assert steps(refusal.value.trace, "over-limit")
     assert "reports.py:24" in str(refusal.value) and "hip:gfx950" in str(refusal.value)
