@@ -64,5 +64,11 @@ class Error(Exception):
         return f"workbench.Error: {self}".splitlines()
 
 
+def excerpt(text: str) -> str:
+    """The start of a text, in quotes and on one line, for a message."""
+    text = " ".join(text[:200].split())
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
 def _at(place: Place | None, text: str) -> str:
     return f"{place}: {text}" if place else text

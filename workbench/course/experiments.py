@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from workbench.brackets import split_outside_brackets
 from workbench.catalog import CATALOG, example_path
 from workbench.errors import Error
 from workbench.ir.module import Module, parse
@@ -31,16 +32,7 @@ def show_lines(module: Module, *words: str, types: bool = False) -> None:
     """Print the lines of the IR that hold any of these words. Their types are cut off unless asked for."""
     for line in module.text(locations=False).splitlines():
         if any(word in line for word in words):
-            print(line if types else _without_types(line))
-
-
-def _without_types(line: str) -> str:
-    depth = 0
-    for at, character in enumerate(line):
-        depth += (character in "({") - (character in ")}")
-        if depth == 0 and line.startswith((" : ", " -> "), at):
-            return line[:at]
-    return line
+            print(line if types else split_outside_brackets(line, " : | -> ")[0])
 
 
 def show_table(table: pandas.DataFrame, *columns: str) -> None:

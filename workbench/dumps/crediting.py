@@ -12,6 +12,7 @@ from workbench.dumps.log import Dump
 from workbench.dumps.metadata import Metadata
 from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error, Note, Place
+from workbench.tokens import STRING
 
 #: These passes run another as part of their work, and go on working afterwards. The inner pass gets a header
 #: and the end of the outer one gets none, so the inner one would seem to make the outer one's changes.
@@ -24,7 +25,7 @@ RUNS_INSIDE = {
 LAST_PASSES = ("enable-line-info", "convert-builtin-func-to-llvm")
 UNLOGGED = "passes left out of the log"
 
-_KERNEL = re.compile(r'tt\.func (?:public )?@("[^"\n]*"|[\w$.]+)')
+_KERNEL = re.compile(rf"tt\.func (?:public )?@({STRING}|[\w$.]+)")
 _FAILURE = re.compile(
     r"Pipeline failed|PassManager::run failed|Assertion [`']|LLVM ERROR|UNREACHABLE"
     r"|Segmentation fault|Aborted"

@@ -6,6 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from workbench.aliases import DEFINITION
+from workbench.brackets import end_of_region, is_balanced
+from workbench.tokens import STRING
+
 #: MLIR's headers (`// ***` in old builds), and those that some of Triton's passes print for their own stages.
 _HEADER = re.compile(
     rb"// (?:-----//|\*\*\*) (?:IR Dump (Before|After) |\w+ internal IR Dump After: )([^\n]*)(?:\n|\Z)"
@@ -13,12 +17,12 @@ _HEADER = re.compile(
 _HEADER_END = re.compile(r"(?: \('[\w.]+' operation(?:: @(.*))?\))?\s*(?://----- //|\*\*\*)")
 #: `Class (flag)` up to release 3.7, and then `Class: flag{options}`.
 _PASS = re.compile(r"(.*?)( Failed)?(?: \(([\w-]+)\)|: ([\w-]+)(?:\{(.*)\})?|: unknown<.*)?( Failed)?")
-_IR_LINE = r'[#!][\w$.-]+ = |"?(?:builtin\.)?module\b|"?\w+\.func\b'
+_IR_LINE = rf'{DEFINITION}|"?(?:builtin\.)?module\b|"?\w+\.func\b'
 _IR_START = re.compile(rf"^(?:{_IR_LINE})", re.MULTILINE)
 _TOP_OP = re.compile(
-    r'^"?(?:(?:builtin\.)?module\b|\w+\.func\b[^@\n]*(?:@("[^"\n]*"|[\w$.]+))?).*', re.MULTILINE
+    rf'^"?(?:(?:builtin\.)?module\b|\w+\.func\b[^@\n]*(?:@({STRING}|[\w$.]+))?).*', re.MULTILINE
 )
-_TRAILING_ALIASES = re.compile(r"[^\n]*+(?:\n++#[\w$.-]++ = [^\n]*+)*+")
+_TRAILING_ALIASES = re.compile(rf"[^\n]*+(?:\n++{DEFINITION}[^\n]*+)*+")
 _FOREIGN_LINE = re.compile(r"\n[^\s}^][^\n]*")
 
 
@@ -119,20 +123,12 @@ def _rest_of_op(chunk: str, top: re.Match[str]) -> tuple[str, str] | None:
     if "\n " in body or "\n\t" in body:
         body = _FOREIGN_LINE.sub("\n", body)
     else:  # the indentation was lost, so every closing brace starts a line
-        close = _closing_brace(chunk, top.end())
+        close = end_of_region(chunk, top.end())
         body = chunk[top.end() : close]
     if close < 0 or not (tail := _TRAILING_ALIASES.match(chunk, close + 1)):
         return None
     closing = tail[0]
-    if closing.count("(") != closing.count(")") or closing.endswith(("= ", " l", " lo", " loc")):
-        closing = closing.rpartition("\n")[0] or "}"  # the log breaks off among the locations
+    complete, _, last = closing.rpartition("\n")
+    if not is_balanced(last.lstrip("})")) or last.endswith(("=", "= ", " l", " lo", " loc")):
+        closing = complete or "}"  # the log breaks off among the locations
     return f"{body}\n{closing}", chunk[tail.end() :]
-
-
-def _closing_brace(chunk: str, start: int) -> int:
-    depth = 1
-    for brace in re.compile(r"\n\}|\{(?=\n)").finditer(chunk, start):
-        depth += 1 if brace[0] == "{" else -1
-        if depth == 0:
-            return brace.start()
-    return -1

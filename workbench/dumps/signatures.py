@@ -9,6 +9,7 @@ from numbers import Number
 from typing import Any
 
 from workbench.arguments import expect
+from workbench.brackets import split_outside_brackets
 from workbench.errors import Error
 
 Signature = Mapping[Any, Any] | Sequence[Any] | str
@@ -47,7 +48,7 @@ def bind(
     options |= {name: given.pop(name) for name in _LAUNCH_OPTIONS if name in given and name not in names}
 
     if isinstance(signature, str):
-        signature = [kind.strip() for kind in re.split(r",(?![^<]*>)", signature) if kind.strip()]
+        signature = [kind.strip() for kind in split_outside_brackets(signature, ",") if kind.strip()]
     varying = [name for name in names if name not in given and name not in fixed]
     stated = _by_name(signature, names, varying, "types")
     if unknown := [name for name in (*stated, *given) if name not in names]:

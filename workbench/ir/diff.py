@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from workbench.aliases import substitute
 from workbench.ir.matching import Matching
 from workbench.ir.outline import Outline
-
-_ALIAS = re.compile(r"#[A-Za-z_][\w$]*(?![\w$.<])")
 
 
 class DiffLine(NamedTuple):
@@ -124,15 +122,14 @@ class Diff:
         """The lines that differ: `-` and `+`, or `<` and `>` if moved. An alias has one meaning in both."""
         names, gone = _common_aliases(self.before, self.after)
         lines = [f"- {name} = {meaning}" for name, meaning in gone.items()]
-        encodings = (name for name, meaning in self.after.aliases.items() if not meaning.startswith("loc("))
         kept = set(names.values())
-        lines += [f"+ {name} = {self.after.aliases[name]}" for name in encodings if name not in kept]
+        lines += [f"+ {name} = {meaning}" for name, meaning in self.after.aliases.items() if name not in kept]
         return "\n".join([self.summary(), *lines, *self._differing_lines(names)])
 
     def _differing_lines(self, names: dict[str, str]) -> Iterator[str]:
         for kind, old, new in self.rows:
             if kind != "same" and old is not None:
-                yield f"{'<' if kind == 'moved' else '-'} {_renamed(self.before.lines[old], names)}"
+                yield f"{'<' if kind == 'moved' else '-'} {substitute(self.before.lines[old], names)}"
             if kind != "same" and new is not None:
                 yield f"{'>' if kind == 'moved' else '+'} {self.after.lines[new]}"
 
@@ -165,13 +162,8 @@ def _common_aliases(before: Outline, after: Outline) -> tuple[dict[str, str], di
     names: dict[str, str] = {}
     gone = {}
     for name, meaning in before.aliases.items():
-        if not meaning.startswith("loc("):
-            meaning = _renamed(meaning, names)
-            names[name] = later.get(meaning, f"{name}_old")
-            if meaning not in later:
-                gone[names[name]] = meaning
+        meaning = substitute(meaning, names)
+        names[name] = later.get(meaning, f"{name}_old")
+        if meaning not in later:
+            gone[names[name]] = meaning
     return names, gone
-
-
-def _renamed(text: str, names: dict[str, str]) -> str:
-    return _ALIAS.sub(lambda found: names.get(found[0], found[0]), text)

@@ -7,17 +7,18 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Container, Mapping, Sequence
+from functools import cache, partial
 
-_STRING = r'"(?:[^"\\]|\\.)*+"?'  # one that is never closed ends with its line
-_ALIAS_DEFINITION = re.compile(r"([#!][\w$.-]+) = (.*)")
-_ALIAS = re.compile(r"[#!][A-Za-z_][\w$.-]*")
+from workbench import aliases
+from workbench.brackets import Unbalanced, closing_bracket
+from workbench.tokens import LOOSE_STRING
+
 _HEAD = re.compile(r'(?:(%[^=]*) = )?"?([A-Za-z_][\w.$]*)?')
 #: A value, its result number, and the ` =` or `:` that follows where it is defined rather than used.
-_VALUE = re.compile(rf"{_STRING}|(%[\w$.-]+)(#\d+)?( =|:)?|\^[\w$.-]+")
-_LOCATION_PART = re.compile(rf"{_STRING}|[()]")
-_COMMENT = re.compile(rf'^((?:[^"/]|{_STRING})*+)//.*')
+_VALUE = re.compile(rf"{LOOSE_STRING}|(%[\w$.-]+)(#\d+)?( =|:)?|\^[\w$.-]+")
+_STRING_OR_LOCATION = re.compile(rf"{LOOSE_STRING}| loc\(")
+_COMMENT = re.compile(rf'^((?:[^"/]|{LOOSE_STRING})*+)//.*')
 
 #: A value: the position of the op that defines it (-1 if none does), and its own among that op's results
 #: and arguments.
@@ -40,42 +41,34 @@ class Entry:
 
 
 class Outline:
-    """`ops` are in printed order. `lines` is the text without its locations, and `aliases` their meanings."""
+    """`ops` are in printed order. `lines` and `aliases` are as printed, but without the locations."""
 
     def __init__(self, lines: Sequence[str]) -> None:
         self.lines = list(lines)
         self.ops: list[Entry] = []
-        self.aliases = {
-            found[1]: found[2] for line in lines if (found := _ALIAS_DEFINITION.match(line.lstrip()))
+        definitions = {
+            number: found for number, line in enumerate(lines) if (found := aliases.defined_on(line))
         }
-        self._meanings = self._alias_meanings()
-        self._expand: Callable[[str], str] = cache(self._expand_aliases)
+        defined = dict(definitions.values())
+        self.aliases = {name: text for name, text in defined.items() if not text.startswith("loc(")}
+        self._expand: Callable[[str], str] = cache(partial(aliases.substitute, meanings=_meanings(defined)))
         self._values: dict[str, Source] = {}
         self._early_uses: list[tuple[Entry, int, str, int]] = []
         self._later_lines: dict[Entry, list[str]] = defaultdict(list)
-        self._read()
+        self._read(skipped=definitions)
 
     def same_ops(self, other: Outline) -> bool:
         mine, theirs = ([(op.detail, op.operands, op.parent) for op in side.ops] for side in (self, other))
         return mine == theirs
 
-    def _alias_meanings(self) -> dict[str, str]:
-        """An alias is defined before its use. Long meanings are hashed: nested ones grow without bound."""
-        self._meanings = {}
-        for name, text in self.aliases.items():
-            meaning = self._expand_aliases(text[4:-1] if text.startswith("loc(") else text)
-            self._meanings[name] = meaning if len(meaning) < 1000 else str(hash(meaning))
-        return self._meanings
-
-    def _expand_aliases(self, text: str) -> str:
-        return _ALIAS.sub(lambda found: self._meanings.get(found[0], found[0]), text)
-
-    def _read(self) -> None:
+    def _read(self, skipped: Container[int]) -> None:
         open_ops: list[int] = []
         for number, line in enumerate(self.lines):
+            if number in skipped:
+                continue
             if "//" in line:
                 line = _COMMENT.sub(r"\1", line)
-            if not (bare := line.strip()) or _ALIAS_DEFINITION.match(bare):
+            if not line.strip():
                 continue
             line, location = _without_locations(line.rstrip())
             self.lines[number], text = line, line.lstrip()
@@ -136,21 +129,30 @@ class Outline:
             op.location = hash(self._expand(location))
 
 
+def _meanings(defined: Mapping[str, str]) -> dict[str, str]:
+    """An alias is defined before its use. Long meanings are hashed: nested ones grow without bound."""
+    meanings: dict[str, str] = {}
+    for name, text in defined.items():
+        meaning = aliases.substitute(text[4:-1] if text.startswith("loc(") else text, meanings)
+        meanings[name] = meaning if len(meaning) < 1000 else str(hash(meaning))
+    return meanings
+
+
 def _without_locations(line: str) -> tuple[str, str]:
     """The line without any `loc(...)`, and the inside of the one that ends it, which is the op's own."""
     text, found, tail = line.partition(" loc(")
-    if not found or text.count('"') % 2:
+    if not found:
         return line, ""
-    if "(" not in tail and tail.find(")") == len(tail) - 1:
+    if '"' not in text and "(" not in tail and tail.find(")") == len(tail) - 1:
         return text, tail[:-1]
-    kept, start, location = [], 0, ""
-    while (opening := line.find(" loc(", start)) >= 0:
-        kept.append(line[start:opening])
-        depth, start = 0, len(line)
-        for part in _LOCATION_PART.finditer(line, opening):
-            depth += (part[0] == "(") - (part[0] == ")")
-            if depth == 0:
-                start = part.end()
-                break
-        location = line[opening + 5 : start - 1]
+    kept, start, offset, location = [], 0, 0, ""
+    while part := _STRING_OR_LOCATION.search(line, offset):
+        offset = part.end()
+        if part[0] == " loc(":
+            kept.append(line[start : part.start()])
+            try:
+                start = offset = closing_bracket(line, part.end() - 1)
+            except Unbalanced:
+                start = offset = len(line)
+            location = line[part.end() : start - 1]
     return "".join(kept) + line[start:], location if start == len(line) else ""

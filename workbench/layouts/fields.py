@@ -6,18 +6,19 @@ import json
 import re
 from typing import Any
 
-from workbench.errors import Error
+from workbench.brackets import Unbalanced, closing_bracket
+from workbench.errors import Error, excerpt
 from workbench.layouts.linear import Bases
 from workbench.layouts.spelling import RELEASES
+from workbench.tokens import SUFFIX_ID
 
-_ATTRIBUTE = re.compile(r"#([\w$.-]+)\s*(<.*>)?", re.DOTALL)
+_ATTRIBUTE = re.compile(rf"#({SUFFIX_ID})\s*(<.*>)?", re.DOTALL)
 _PADS = re.compile(r"\s*\[([\d\s:+,]*)\]")
 _PAD = re.compile(r"\s*(\d{1,10})\s*:\s*\+\s*(\d{1,10})\s*")
 _KEY = re.compile(r'\s*"?(\w+)"?\s*=\s*')
 _SCALAR = re.compile(r"(-?\w+)(?:\s*:\s*[su]?i\d+)?")
 _NUMBERS = re.compile(r"\[[\d\s,\[\]-]*\]")
-_NAME = re.compile(r"#[\w$.-]+\s*")
-_BRACKET = re.compile(r"[<>{}]")
+_NAME = re.compile(rf"#{SUFFIX_ID}\s*")
 _COMMA = re.compile(r"\s*(,|$)\s*")
 _ALL_RELEASES = frozenset(RELEASES)
 _JSON = json.JSONDecoder()
@@ -28,9 +29,9 @@ def read_attribute(text: str) -> tuple[str, str]:
     """An attribute's name and its body, with the angle brackets."""
     match = _ATTRIBUTE.fullmatch(text.strip())
     if match is None:
-        if text.count("<") > text.count(">"):
-            raise Error(f"{_excerpt(text)} lacks a closing '>'")
-        raise Error(f"expected an encoding such as #ttg.blocked<{{...}}>, found {_excerpt(text)}")
+        if (opening := text.find("<")) >= 0 and not _is_closed(text, opening):
+            raise Error(f"{excerpt(text)} lacks a closing '>'")
+        raise Error(f"expected an encoding such as #ttg.blocked<{{...}}>, found {excerpt(text)}")
     if "." not in match[1] and not match[2]:
         raise Error(f"the alias #{match[1]} is not defined")
     return match[1], match[2] or ""
@@ -64,13 +65,13 @@ class Fields:
         while at < len(text):
             key = _KEY.match(text, at)
             if key is None:
-                raise Error(f"expected 'name = value' at {_excerpt(text[at:])}")
+                raise Error(f"expected 'name = value' at {excerpt(text[at:])}")
             if key[1] in self._values:
                 raise Error(f"{key[1]} is given twice")
             self._values[key[1]], at = _value(text, key.end())
             comma = _COMMA.match(text, at)
             if comma is None:
-                raise Error(f"expected ',' after the value of {key[1]}, at {_excerpt(text[at:])}")
+                raise Error(f"expected ',' after the value of {key[1]}, at {excerpt(text[at:])}")
             at = comma.end()
 
     def since(self, first: str) -> None:
@@ -137,7 +138,7 @@ def _value(text: str, at: int) -> tuple[Any, int]:
         try:
             return _JSON.raw_decode(text, at)
         except (ValueError, RecursionError):
-            raise Error(f"cannot read the list {_excerpt(numbers[0])}") from None
+            raise Error(f"cannot read the list {excerpt(numbers[0])}") from None
     if scalar := _SCALAR.match(text, at):
         word = scalar[1]
         return int(word) if word.isdecimal() and len(word) < 20 else word, scalar.end()
@@ -146,24 +147,22 @@ def _value(text: str, at: int) -> tuple[Any, int]:
     if text.startswith("<" if name else "{", end):
         end = closing_bracket(text, end)
     if end == at:
-        raise Error(f"cannot read the value at {_excerpt(text[at:])}")
+        raise Error(f"cannot read the value at {excerpt(text[at:])}")
     return text[at:end], end
 
 
-def closing_bracket(text: str, at: int) -> int:
-    """The position after the bracket that closes the one at `at`."""
-    depth = 0
-    for bracket in _BRACKET.finditer(text, at):
-        depth += 1 if bracket[0] in "<{" else -1
-        if depth == 0:
-            return bracket.end()
-    raise Error(f"the '{text[at]}' of {_excerpt(text[at:])} is never closed")
+def _is_closed(text: str, opening: int) -> bool:
+    try:
+        closing_bracket(text, opening)
+    except Unbalanced:
+        return False
+    return True
 
 
 def _pad(text: str) -> tuple[int, int]:
     pad = _PAD.fullmatch(text)
     if pad is None:
-        raise Error(f"expected interval:+padding, found {_excerpt(text)}")
+        raise Error(f"expected interval:+padding, found {excerpt(text)}")
     return int(pad[1]), int(pad[2])
 
 
@@ -175,8 +174,3 @@ def _suggestion(key: str, others: set[str], verb: str = "did you mean") -> str:
     from difflib import get_close_matches
 
     return "".join(f" ({verb} {close})" for close in get_close_matches(key, sorted(others), n=1, cutoff=0.75))
-
-
-def _excerpt(text: str) -> str:
-    text = " ".join(text[:200].split())
-    return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
+from workbench.aliases import replace_uses
 from workbench.errors import Error
 from workbench.layouts import encodings as e
 from workbench.layouts.cga import ONE_CTA, Cga
@@ -16,10 +17,10 @@ from workbench.layouts.spelling import FIRST_RELEASE, RELEASES, ordered_bases
 
 Aliases = Mapping[str, str | e.Encoding]
 
-_ALIAS = re.compile(r"#([A-Za-z_][\w$-]*)(?![\w$.<-])")
 _IGNORE_UNKNOWN_FIELDS = (e.NvidiaMma.attribute, e.AmdMfma.attribute, e.AmdWmma.attribute)  # as Triton does
 _MAX_NESTING = 64
 _MAX_LENGTH = 1 << 20
+_ENDLESS = "an alias is defined in terms of itself, or nested too deeply"
 
 
 def parse_encoding(text: str, aliases: Aliases | None = None) -> e.Encoding:
@@ -30,23 +31,27 @@ def parse_encoding(text: str, aliases: Aliases | None = None) -> e.Encoding:
 def releases_of(text: str, aliases: Aliases | None = None) -> frozenset[str]:
     """The releases that read this spelling as it is meant. A parent that is an unknown alias is ignored."""
     text = expand_aliases(text, aliases) if aliases else text
-    return _parse(_ALIAS.sub(r"#alias.\1", text))[1]
+    return _parse(replace_uses(text, lambda use: f"{use[0][0]}alias.{use[0][1:]}"))[1]
 
 
 def expand_aliases(text: str, aliases: Aliases) -> str:
     """The text with every known `#name` replaced by its definition."""
+    length = len(text)
 
-    def definition(match: re.Match[str]) -> str:
-        return str(aliases.get(match[0]) or aliases.get(match[1]) or match[0])
+    def definition(use: re.Match[str]) -> str:
+        nonlocal length
+        meaning = str(aliases.get(use[0]) or aliases.get(use[0].removeprefix("#")) or use[0])
+        length += len(meaning) - len(use[0])
+        if length > _MAX_LENGTH:  # checked at each use, since one round can square the length
+            raise Error(_ENDLESS)
+        return meaning
 
     for _ in range(_MAX_NESTING):
-        expanded = _ALIAS.sub(definition, text)
+        expanded = replace_uses(text, definition)
         if expanded == text:
             return text
-        if len(expanded) > _MAX_LENGTH:
-            break
         text = expanded
-    raise Error("an alias is defined in terms of itself, or nested too deeply")
+    raise Error(_ENDLESS)
 
 
 @lru_cache(maxsize=8192)

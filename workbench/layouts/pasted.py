@@ -7,19 +7,21 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from workbench.aliases import DEFINITION
+from workbench.brackets import closing_bracket
 from workbench.errors import Error
 from workbench.layouts.encodings import Encoding, Sizes
-from workbench.layouts.fields import closing_bracket
 from workbench.layouts.gf2 import is_power_of_two
 from workbench.layouts.parsing import Aliases, parse_encoding
+from workbench.tokens import LOOSE_STRING, SUFFIX_ID
 
-_NOT_IR = re.compile(r"//.*|[\ufeff\u200b]|```\w+(?=\s)|`")
+_NOT_IR = re.compile(rf"({LOOSE_STRING})|//.*|[\ufeff\u200b]|```\w+(?=\s)|`")
 _LOST_HASH = re.compile(r"\A\s*(?=ttn?g\.(?!memdesc)\w+<)")
 _BARE = re.compile(r"#\w+\.\w+<[^/\n]*>")
-_DEFINITION = re.compile(r"^[ \t]*(#[\w$-]+)\s*=\s*(?:(#[\w$.-]+)[ \t]*(?=(<)?)|.*)", re.MULTILINE)
+_DEFINITION = re.compile(rf"^[ \t]*(?=#){DEFINITION}\s*(?:(#{SUFFIX_ID})[ \t]*(?=(<)?)|.*)", re.MULTILINE)
 _SHAPED = re.compile(r"(?:\btensor|memdesc)\s*(<)\s*((?:\d+\s*x\s*)*)(!tt\.ptr<[^<>]*>|[\w!.]+)\s*,?\s*")
 _DYNAMIC = re.compile(r"<[\dx]*\?")
-_ENCODING = re.compile(r"#[\w$.-]+\s*")
+_ENCODING = re.compile(rf"#{SUFFIX_ID}\s*")
 _ALLOCATION = re.compile(r",\s*(\d+(?:x\d+)*)\s*>$")
 _SHAPE = re.compile(r"[(\[]?\s*\d{1,19}(\s*[x,\u00d7]\s*\d{1,19})*\s*,?\s*[)\]]?", re.IGNORECASE)
 
@@ -37,7 +39,7 @@ def read_pasted(text: str, aliases: Aliases | None = None) -> Pasted:
     """The type or attribute after the alias definitions in `text`; with none, the last encoding defined."""
     if _BARE.fullmatch(text):
         return Pasted(parse_encoding(text, aliases))
-    defined, rest = _definitions(_LOST_HASH.sub("#", _NOT_IR.sub("", text)))
+    defined, rest = _definitions(_LOST_HASH.sub("#", _NOT_IR.sub(r"\1", text)))
     known = {**(aliases or {}), **defined}
     if not rest and defined:
         with_bodies = [name for name, definition in defined.items() if "<" in definition]

@@ -13,11 +13,12 @@ from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
 from workbench.ir.outline import Outline
 from workbench.ir.syntax import Printer
+from workbench.tokens import LOOSE_STRING
 from workbench.widgets.paths import code_without_paths
 from workbench.widgets.questions import Json
 from workbench.widgets.tables import Numbering, Tables, defined_by
 
-_DEFINITION = re.compile(r'"(?:[^"\\]|\\.)*"|(%[\w$.-]+)(?::(\d+)(?=,| =)|(?= =|:|(?:, %[\w$.:-]+)+ = ))')
+_DEFINITION = re.compile(rf"{LOOSE_STRING}|(%[\w$.-]+)(?::(\d+)(?=,| =)|(?= =|:|(?:, %[\w$.:-]+)+ = ))")
 
 
 def graph_of(module: Module) -> Graph | None:
@@ -92,9 +93,7 @@ class Printing:
         return (name for line in lines for name in _names_in(self.lines[line]))
 
     def alias_lines(self) -> list[str]:
-        return [
-            f"{name} = {text}" for name, text in self.outline.aliases.items() if not text.startswith("loc(")
-        ]
+        return [f"{name} = {text}" for name, text in self.outline.aliases.items()]
 
 
 def _names_in(text: str) -> Iterator[str]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from itertools import accumulate
 from types import MappingProxyType
 
+from workbench.brackets import deepest_nesting
 from workbench.collector import collector_paused
 from workbench.errors import Error, Place
 from workbench.ir import attributes, releases
@@ -15,13 +15,16 @@ from workbench.ir.syntax import source, translation
 from workbench.ir.syntax.locations import FLAT, Locations
 from workbench.ir.syntax.notes import Syntax
 from workbench.ir.syntax.reader import Reader
-from workbench.ir.text.scanner import SUFFIX_ID, token
+from workbench.ir.text.scanner import token
+from workbench.ir.text.terms import MAX_TERM_NESTING
 from workbench.ir.types import TensorType
 from workbench.layouts import Distributed, linear_layout
+from workbench.tokens import SUFFIX_ID
 
 _ALIAS = token(rf"([#!]{SUFFIX_ID})\s*=")
 _LOCATION_ALIAS = token(rf"(#{SUFFIX_ID}) = loc\(({FLAT})\)")
-_BRACKET = re.compile(r"[<(){}]|(?<!-)>")
+#: Arrays have a limit of their own.
+_TERM_BRACKETS = "<({"
 _SETTINGS = {"block": "ttg.num-ctas", "warp": "ttg.num-warps", "lane": "ttg.threads-per-warp"}
 _LOCATION = re.compile(r"loc\s*\(")
 
@@ -99,9 +102,9 @@ def _read_alias(reader: Reader, locations: Locations) -> str:
     else:
         reader.type_aliases[name] = reader.type()
         meaning = reader.type_aliases[name].text
-    # An alias of an alias nests deeper than any one line does.
-    steps = ({"<": 1, "(": 1, "{": 1}.get(bracket, -1) for bracket in _BRACKET.findall(meaning))
-    reader.check_depth(max(accumulate(steps), default=0), start)
+    # An alias of an alias nests deeper than any one line does. Counting is far quicker than matching.
+    if sum(map(meaning.count, _TERM_BRACKETS)) > MAX_TERM_NESTING:
+        reader.check_depth(deepest_nesting(meaning, _TERM_BRACKETS), start)
     reader.graph.syntax.aliases.setdefault(name, meaning)
     return name
 

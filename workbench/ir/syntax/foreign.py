@@ -19,9 +19,9 @@ from workbench.ir.syntax.notes import Syntax
 from workbench.ir.syntax.source import Section
 from workbench.ir.syntax.statement import Statement
 from workbench.ir.syntax.upstream import is_upstream as is_upstream
-from workbench.ir.text.scanner import STRING, SUFFIX_ID
 from workbench.ir.text.terms import TermReader
 from workbench.ir.types import Type
+from workbench.tokens import STRING, SUFFIX_ID
 
 if TYPE_CHECKING:
     from workbench.ir.syntax.reader import Reader

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
+from workbench import aliases
 from workbench.ir.syntax.notes import Syntax
-from workbench.ir.text.scanner import MAX_NESTING, STRING, SUFFIX_ID, Scanner, token
+from workbench.ir.text.scanner import MAX_NESTING, Scanner, token
 from workbench.ir.text.terms import TermReader
+from workbench.tokens import STRING, SUFFIX_ID
 
 _LEAF = (
     rf"(?:#{SUFFIX_ID}|unknown|{STRING}"
@@ -14,7 +16,6 @@ _LEAF = (
 )
 #: Nearly every location that Triton prints, since it gives each part an alias of its own.
 FLAT = rf"(?:#{SUFFIX_ID}|{STRING}\({_LEAF}\)|callsite\({_LEAF} at {_LEAF}\)|{_LEAF})"
-REFERENCE = re.compile(rf"{STRING}|#{SUFFIX_ID}(?!<)")
 
 _FLAT_LOCATION = token(rf"loc\(({FLAT})\)")
 _OPENING = token(r"loc\s*\(")
@@ -99,21 +100,17 @@ class Locations:
 
     def _expand(self, written: str) -> tuple[str, str]:
         """The location with its aliases expanded, and as written but for the aliases that are lost."""
-        if "#" not in written:
+        if "#" not in written and "!" not in written:
             return written, written
-        lost = set()
+        reader, lost = self._reader, {}
 
-        def replace(match: re.Match[str]) -> str:
-            name = match[0]
-            if name[0] == '"' or "." in name:
-                return name
-            meaning = self._expanded.get(name) or self._reader.attribute_aliases.get(name)
+        def replace(use: re.Match[str]) -> str:
+            name = use[0]
+            meaning = self._expanded.get(name) or reader.alias_text(name)
             if meaning is None:
-                lost.add(name)
+                lost[name] = "unknown"
                 return "unknown"
-            return self._reader.spend(meaning, self._reader.pos)
+            return reader.spend(meaning, reader.pos)
 
-        expanded = REFERENCE.sub(replace, written)
-        return expanded, REFERENCE.sub(
-            lambda m: "unknown" if m[0] in lost else m[0], written
-        ) if lost else written
+        expanded = aliases.replace_uses(written, replace)
+        return expanded, aliases.substitute(written, lost) if lost else written

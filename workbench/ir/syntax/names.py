@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import count
 
 from workbench.ir.graph import Block, Op, Value
-from workbench.ir.text.scanner import SUFFIX_ID
+from workbench.tokens import SUFFIX_ID
 
 _VALID = re.compile(SUFFIX_ID)
 _INVALID_CHARACTER = re.compile(r"[^A-Za-z0-9$._-]")

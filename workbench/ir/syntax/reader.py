@@ -22,9 +22,10 @@ from workbench.ir.syntax.structured import STRUCTURES, Reading
 from workbench.ir.syntax.templates import Template, template_of
 from workbench.ir.text import literals
 from workbench.ir.text.memo import Memo
-from workbench.ir.text.scanner import BARE_ID, MAX_NESTING, STRING, SUFFIX_ID, Mismatch, token
+from workbench.ir.text.scanner import MAX_NESTING, Mismatch, token
 from workbench.ir.text.terms import TermReader
 from workbench.ir.types import I1, TensorType, element_of
+from workbench.tokens import BARE_ID, STRING, SUFFIX_ID
 
 VALUE = re.compile(rf"%({SUFFIX_ID}(?:#[0-9]+)?)")
 

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from workbench.aliases import DEFINITION
 from workbench.errors import Error, Note, Place
-from workbench.ir.text.scanner import STRING
 from workbench.reading import check_size
+from workbench.tokens import STRING
 
 #: On a line of its own, with any language; or stuck to the start or the end of a line of IR.
 _FENCE = re.compile(
@@ -17,7 +18,7 @@ _FENCE = re.compile(
 _QUOTE = re.compile(r"^(?:> ?)+", re.MULTILINE)
 _QUOTED_IR = re.compile(r"^>[> ]*+(?:```|module\b|tt\.func\b)", re.MULTILINE)
 _LOOKS_LIKE_IR = re.compile(
-    r'^[^\S\n]*(?:"?(?:builtin\.)?module\b|"?\w+\.func\b|[#!][\w.$-]+ = )', re.MULTILINE
+    rf'^[^\S\n]*(?:"?(?:builtin\.)?module\b|"?\w+\.func\b|{DEFINITION})', re.MULTILINE
 )
 _SEPARATOR = re.compile(r"// -----+[^\S\n]*$", re.MULTILINE)
 _UP_TO_COMMENT = re.compile(rf'(?:[^"/\n]++|{STRING}|/(?!/))*+(?=//)')

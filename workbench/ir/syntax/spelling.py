@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from workbench.aliases import used_in
+from workbench.brackets import closing_bracket
 from workbench.errors import Error
-from workbench.ir.syntax.locations import REFERENCE
 from workbench.ir.syntax.notes import Syntax
-from workbench.ir.text.scanner import STRING, Scanner
 from workbench.ir.text.terms import ADDRESS_SPACES, LAYOUT
 from workbench.ir.text.texts import old_name
 from workbench.ir.types import SHARED_MEMORY
 from workbench.layouts import Encoding, parse_encoding
+from workbench.tokens import STRING
 
 _PART = re.compile(rf"{STRING}|#\w+(?:\.[\w.]+|(?=<))|!tt\.tensordesc<tensor|!tt\.ptr")
 _LAYOUT = re.compile(LAYOUT)
@@ -54,7 +55,7 @@ class Spelling:
         pending = [written]
         while pending:
             current = pending.pop()
-            for name in REFERENCE.findall(current) if "#" in current else ():
+            for name in used_in(current):
                 meaning = self._syntax.aliases.get(name)
                 if meaning is None or name in self.aliases:
                     continue
@@ -70,7 +71,7 @@ class Spelling:
         """The lines that define the aliases used: those that go before the module, and those after it."""
         known = [name for name in self._syntax.aliases if name in self.aliases]
         new = [name for name in self.aliases if name not in self._syntax.aliases]
-        in_ops = {name for spelt in self._spelt.values() for name in REFERENCE.findall(spelt)}
+        in_ops = {name for spelt in self._spelt.values() for name in used_in(spelt)}
         late = self._syntax.trailing - in_ops
         before = self._in_order_of_need(name for name in known + new if name not in late)
         after = [name for name in self._in_order_of_need(known) if name not in before]
@@ -89,7 +90,7 @@ class Spelling:
                 ordered[pending.pop()] = None
             else:
                 entered.add(name)
-                mentioned = REFERENCE.findall(self.aliases[name])
+                mentioned = used_in(self.aliases[name])
                 pending += [each for each in mentioned if each in self.aliases and each not in entered]
         return ordered
 
@@ -97,14 +98,10 @@ class Spelling:
         """Spell each type and attribute in the text; unless `whole`, the outermost is not given an alias."""
         pieces = []
         start = 0
-        scanner = Scanner(text)
         while match := _PART.search(text, start):
-            head = match[0]
-            end = (
-                scanner.partner(match.end())
-                if head[0] != '"' and text.startswith("<", match.end())
-                else match.end()
-            )
+            head, end = match[0], match.end()
+            if head[0] != '"' and text.startswith("<", end):
+                end = closing_bracket(text, end)
             pieces += [
                 text[start : match.start()],
                 self._part(head, text[match.end() : end], whole or match.start() > 0),

@@ -7,16 +7,12 @@ from collections.abc import Callable
 from functools import cache
 from typing import NoReturn
 
+from workbench.brackets import TooDeep, Unbalanced, closing_bracket
 from workbench.errors import Error, Place
 
 MAX_NESTING = 500
-STRING = r'"(?:[^"\\\n]++|\\.)*+"'
-SUFFIX_ID = r"(?:[0-9]+|[A-Za-z$._-][A-Za-z0-9$._-]*+)"
-BARE_ID = r"[A-Za-z_][A-Za-z0-9$._]*+"
 
 _SPACE = re.compile(r"\s*")
-_BRACKET = re.compile(rf'->|{STRING}|[<>(){{}}\[\]"]')
-_CLOSER = {"<": ">", "(": ")", "{": "}", "[": "]"}
 _NEXT_TOKEN = re.compile(r"[%#!@^]?[\w.$-]{1,40}|.", re.DOTALL)
 
 
@@ -86,22 +82,13 @@ class Scanner:
 
     def partner(self, start: int) -> int:
         """The offset after the bracket that closes the one at `start`."""
-        closers: list[str] = []
-        for match in _BRACKET.finditer(self.text, start):
-            found = match[0]
-            if found in _CLOSER:
-                closers.append(_CLOSER[found])
-                if len(closers) > MAX_NESTING:
-                    raise self.too_deep(match.start())
-            elif len(found) == 1:
-                if found != closers[-1]:
-                    self.pos = match.start()
-                    self.fail(f"'{closers[-1]}'")
-                closers.pop()
-                if not closers:
-                    return match.end()
-        self.pos = len(self.text)
-        self.fail(f"'{closers[-1]}'")
+        try:
+            return closing_bracket(self.text, start, MAX_NESTING)
+        except TooDeep as error:
+            raise self.too_deep(error.offset) from None
+        except Unbalanced as error:
+            self.pos, closer = error.offset, error.expected
+        self.fail(f"'{closer}'")
 
     def fail(self, expected: str) -> NoReturn:
         found = _NEXT_TOKEN.match(self.text, self.pos)

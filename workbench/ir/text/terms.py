@@ -8,11 +8,12 @@ from functools import lru_cache
 from types import MappingProxyType
 from typing import TypeVar
 
+from workbench import aliases
 from workbench.errors import Error
 from workbench.ir import attributes, types
 from workbench.ir.text import literals
 from workbench.ir.text.memo import Memo
-from workbench.ir.text.scanner import BARE_ID, MAX_NESTING, STRING, SUFFIX_ID, Scanner, token
+from workbench.ir.text.scanner import MAX_NESTING, Scanner, token
 from workbench.ir.text.texts import (
     array_text,
     dictionary_text,
@@ -23,6 +24,7 @@ from workbench.ir.text.texts import (
 )
 from workbench.ir.types import Type
 from workbench.layouts import Encoding, parse_encoding
+from workbench.tokens import BARE_ID, STRING, SUFFIX_ID
 
 Result = TypeVar("Result")
 
@@ -34,6 +36,7 @@ ADDRESS_SPACES = {"descriptor": 0, "global": 1, "constant": 4}
 TRITON_DIALECTS = frozenset({"tt", "ttg", "ttng", "tti", "amdg", "nvg", "nvws", "gluon", "proton"})
 LAYOUT = r"#(?:ttg\.(?!shared_memory\b)\w+|ttng\.tensor_memory_\w+|gluon\.\w+)"
 
+#: A quick guess at where a type ends, to look it up. It is remembered only if reading it ends there too.
 _ANGLES = r"<(?:[^<>]++|<(?:[^<>]++|<(?:[^<>]++|<[^<>]*+>)*+>)*+>)*+>"
 _WHOLE_TYPE = token(rf"(!?[\w.$-]*+(?:{_ANGLES}|(?!\s*<)))")
 _WHOLE_DICTIONARY = token(r"(\{[^{}]*+\})")
@@ -58,10 +61,7 @@ _PLAIN_STRING = re.compile(r'"[ !#-\[\]-~]*"')
 _ESCAPED_STRING = re.compile(r'"(?:[^\\]|\\[0-9A-Fa-f]{2}|\\[\\"nt])*+')
 _SYMBOL = token(rf"@(?:({BARE_ID})|({STRING}))")
 _KEY = token(rf"({BARE_ID})|({STRING})")
-_REFERENCE = re.compile(rf"{STRING}|[#!]{SUFFIX_ID}")
-_ALIAS = re.compile(r"[#!][\w$.-]+")
 _LAYOUT = re.compile(LAYOUT)
-_FLAT_BODY = token(r"(<\{[\w ,=]*+(?:\[(?:[\d, ]++|\[[\d, ]*+\])*+\][\w ,=]*+)*+\}>)")
 _WMMA_OF_ONE_WARP = re.compile(r"#ttg\.amd_wmma<\{(?![^>]*(?:rank|CGALayout))[^{}]*ctaLayout = \{\}")
 
 _known_types: Memo[Type] = Memo()
@@ -102,7 +102,7 @@ class TermReader(Scanner):
         """Equal for two pieces of text, in any files, if they are the same and so are their aliases."""
         if "#" not in written and "!" not in written:
             return written
-        names = _ALIAS.findall(written)
+        names = aliases.used_in(written)
         return written, *map(self.attribute_aliases.get, names), *map(self.type_aliases.get, names)
 
     def type_list(self) -> list[Type]:
@@ -173,14 +173,7 @@ class TermReader(Scanner):
 
     def expand(self, text: str, start: int) -> str:
         """Text whose structure we do not know, with the aliases in it expanded."""
-
-        def replace(match: re.Match[str]) -> str:
-            name = match[0]
-            if name[0] == '"' or "." in name or text.startswith("<", match.end()):
-                return name
-            return self._alias(name, start + match.start())
-
-        return _REFERENCE.sub(replace, text)
+        return aliases.replace_uses(text, lambda use: self._alias(use[0], start + use.start()))
 
     def check_depth(self, depth: int, start: int) -> None:
         if depth > MAX_TERM_NESTING:
@@ -294,8 +287,6 @@ class TermReader(Scanner):
 
     def _opaque_body(self) -> str:
         start = self.pos
-        if flat := self.take(_FLAT_BODY):
-            return flat[1]
         return self.expand(self.bracketed(), start) if self.at("<") else ""
 
     def _attribute(self) -> str:
@@ -386,11 +377,15 @@ class TermReader(Scanner):
             raise self.error("a string has an unknown escape", start + valid)
         return attributes.quote(attributes.unquote(literal))
 
+    def alias_text(self, name: str) -> str | None:
+        type_ = self.type_aliases.get(name)
+        return self.attribute_aliases.get(name) if type_ is None else type_.text
+
     def _alias(self, name: str, start: int) -> str:
-        meaning = self.type_aliases.get(name) or self.attribute_aliases.get(name)
+        meaning = self.alias_text(name)
         if meaning is None:
             raise self.error(f"the alias {name} is not defined: copy the line '{name} = ...' too", start)
-        return self.spend(str(meaning), start)
+        return self.spend(meaning, start)
 
     def spend(self, meaning: str, start: int) -> str:
         """Count the text that an alias stands for against the limit."""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from workbench.ir import attributes
-from workbench.ir.text.scanner import BARE_ID
+from workbench.tokens import BARE_ID
 
 #: Triton renamed two dialects that clashed with MLIR's; inside they always have the new name.
 _NEW_DIALECTS = {"amdgpu": "amdg", "nvgpu": "nvg"}

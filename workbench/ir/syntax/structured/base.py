@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.ir.graph import Block
 from workbench.ir.syntax.statement import Printing, Statement, Unfit
-from workbench.ir.text.scanner import SUFFIX_ID, token
+from workbench.ir.text.scanner import token
+from workbench.tokens import SUFFIX_ID
 
 if TYPE_CHECKING:
     from workbench.ir.syntax.reader import Reader
