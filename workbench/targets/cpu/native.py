@@ -16,7 +16,7 @@ WORD = 8
 
 
 class Pointer:
-    """`SomeType(address)` sees the memory at an address as that type."""
+    """`SomeType(address)` sees the memory at an address as that type. It is false if the address is 0."""
 
     address: int
 
@@ -25,6 +25,9 @@ class Pointer:
 
     def __index__(self) -> int:
         return self.address
+
+    def __bool__(self) -> bool:
+        return self.address != 0
 
 
 class Record(Pointer):
@@ -53,7 +56,8 @@ class Array(Pointer, Generic[Item]):
 class Numbers(Pointer):
     """Numbers of an LLVM type that lie end to end, taken `lanes` at a time. Only native code indexes them.
 
-    A narrow integer is read as unsigned, and a 16-bit float as an f32.
+    A narrow integer is read as unsigned, and a 16-bit float as an f32. In a vector, integers keep their
+    width and wrap at it.
     """
 
     element: ClassVar[str]
@@ -124,7 +128,7 @@ take_next = Primitive()
 set_if_zero = Primitive()
 #: set_last(word, value) sets a word so that a core which sees it also sees all that was written before.
 set_last = Primitive()
-#: The position of a number's lowest set bit.
+#: The position of a number's lowest set bit. The number must not be 0.
 lowest_bit = Primitive()
 
 
