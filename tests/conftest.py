@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from support.wheels import Unavailable
+from tests import needs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -20,12 +21,17 @@ def pytest_runtest_call(item):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    """CI installs everything but a GPU, so any other skip there hides a test."""
+    """CI installs everything but a GPU and Triton's test folder, so any other skip there hides a test."""
     report = yield
-    if report.skipped and os.environ.get("WORKBENCH_NO_SKIPS") and not item.get_closest_marker("gpu"):
+    if report.skipped and os.environ.get("WORKBENCH_NO_SKIPS") and not _may_skip(item, report):
         report.outcome = "failed"
-        report.longrepr = f"only GPU tests may skip here: {report.longrepr}"
+        report.longrepr = f"this test may not skip here: {report.longrepr}"
     return report
+
+
+def _may_skip(item, report):
+    lacks_folder = not os.environ.get("TRITON_TESTS") and needs.NO_TRITON_TESTS in str(report.longrepr)
+    return lacks_folder or item.get_closest_marker("gpu")
 
 
 @pytest.fixture

@@ -8,14 +8,21 @@ import pytest
 
 CASES = Path(__file__).parent / "cases"
 RELEASES = ("3.4", "3.5", "3.6", "3.7", "3.8", "3.9")
+NO_TRITON_TESTS = "TRITON_TESTS does not name the test folder of Triton 3.5.1 (.ci/run says what to fetch)"
 
 
 def triton_tests():
     """The `test` folder of Triton 3.5.1."""
     folder = os.environ.get("TRITON_TESTS")
     if not folder or not Path(folder).is_dir():
-        pytest.skip("TRITON_TESTS does not name the test folder of Triton 3.5.1")
+        pytest.skip(NO_TRITON_TESTS)
     return Path(folder).resolve()
+
+
+def triton_test_files():
+    """The files of that folder that we read, by name. The rest test other tools, dialects and lowerings."""
+    folder = triton_tests()
+    return {f"test/{name}": folder / name for name in (CASES / "triton_tests.txt").read_text("utf-8").split()}
 
 
 def triton_wheel(release):

@@ -101,7 +101,7 @@ def test_our_kernels(release, target):
     ("release", "target", "least"), [("3.5", "hip:gfx942", 700), ("3.9", "cuda:90", 300)]
 )
 def test_tritons_tests(release, target, least):
-    files = sorted(needs.triton_tests().rglob("*.mlir"))
+    files = needs.triton_test_files().values()
     chunks = [chunk for file in files for chunk in re.split(r"(?m)^\s*// -----.*$", file.read_text())]
     chunks = [code for chunk in chunks if (code := re.sub(r"//.*", "", chunk)).strip()]
     # Triton 3.5.1 reads uninitialised memory for an MFMA without isTransposed. A histogram needs a layout.

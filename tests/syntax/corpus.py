@@ -1,10 +1,10 @@
 """Triton's own tests, cut into the chunks that `// -----` separates."""
 
-import csv
 import re
+from functools import cache
 from typing import NamedTuple
 
-from tests import needs
+from tests import needs, oracle
 
 
 class Chunk(NamedTuple):
@@ -14,12 +14,24 @@ class Chunk(NamedTuple):
 
 def chunks(verdict):
     """The chunks on which Triton 3.5.1 gives this verdict: `ok`, `unregistered` or `expected-error`."""
-    root = needs.triton_tests().parent
-    with (root / "chunks.tsv").open(encoding="utf-8") as table:
-        rows = [row for row in csv.DictReader(table, delimiter="\t") if row["3.5.1"] == verdict]
-    files = {name: (root / name).read_text("utf-8") for name in {row["file"] for row in rows}}
-    pieces = {name: re.split(r"(?m)^// -----$", text) for name, text in files.items()}
-    return [Chunk(f"{row['file']}:{row['chunk']}", pieces[row["file"]][int(row["chunk"])]) for row in rows]
+    return [chunk for chunk, given in _verdicts() if given == verdict]
+
+
+@cache
+def _verdicts():
+    found = [
+        Chunk(f"{name}:{number}", text)
+        for name, path in needs.triton_test_files().items()
+        for number, text in enumerate(re.split(r"(?m)^// -----$", path.read_text("utf-8")))
+    ]
+    answers = oracle.reprint([chunk.text for chunk in found])
+    return [(chunk, _verdict(chunk, answer)) for chunk, answer in zip(found, answers, strict=True)]
+
+
+def _verdict(chunk, answer):
+    if answer.text is not None:
+        return "ok" if re.sub(r"(?m)//.*|^#\w+ = .*", "", chunk.text).strip() else "empty"
+    return "unregistered" if "unregistered dialect" in answer.message else "expected-error"
 
 
 def plain_lines(text):
