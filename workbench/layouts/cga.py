@@ -36,9 +36,19 @@ class CtaLists(NamedTuple):
 
 @dataclass(frozen=True)
 class Cga:
-    """One basis for each bit of the block index, counted in whole pieces of the tensor. None: one CTA.
+    """An encoding's `CGALayout`: one basis for each bit of the CTA's number. One CTA has no bases.
 
-    Several `CtaLists` mean the same bases. `written` keeps those that `lists` would not arrive at.
+    The tensor is cut into equal pieces, and a basis counts in pieces rather than elements. A zero basis
+    means that CTAs hold the same piece. Here four CTAs share the upper and the lower half of a matrix:
+
+    >>> cga = Cga.from_lists(ctas=[2, 2], splits=[2, 1], order=[1, 0])
+    >>> cga.bases
+    ((0, 0), (1, 0))
+    >>> cga.splits(rank=2)
+    (2, 1)
+
+    Different `CtaLists` can give the same bases. So that an encoding prints as it was read, `written` keeps
+    the original lists whenever `lists` would work out others.
     """
 
     bases: Bases = ()
@@ -78,7 +88,7 @@ class Cga:
         return bool(self.bases)
 
     def splits(self, rank: int) -> tuple[int, ...]:
-        """The number of pieces along each dimension."""
+        """The number of pieces along each dimension: `CTASplitNum`."""
         if not self.bases:
             return (1,) * rank
         return tuple(1 << max(steps).bit_length() for steps in zip(*self.bases, strict=True))
@@ -106,7 +116,7 @@ class Cga:
         return Cga(tuple(tuple(basis[dim] for dim in order) for basis in self.bases))
 
     def unsplit(self, dim: int) -> Cga:
-        """The same CTAs, with all of `dim` in each."""
+        """The same CTAs, but each holds the whole of `dim`, as a dot's operand needs for K."""
         return Cga(tuple((*basis[:dim], 0, *basis[dim + 1 :]) for basis in self.bases))
 
 

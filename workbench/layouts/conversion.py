@@ -1,4 +1,17 @@
-"""What `ttg.convert_layout` has to do: which bits of an element's number change hands, and at what cost."""
+"""What a `ttg.convert_layout` has to do: reorder registers, shuffle within a warp, or use shared memory.
+
+Triton decides this in `cvtReordersRegisters`, `cvtNeedsWarpShuffle` and `cvtNeedsSharedMemory`, and so do we,
+by comparing bases. If both layouts have the same warp bases, for example, no element changes its warp.
+
+Here one warp holds 64 elements. Before, lane 0 holds elements 0 and 1. After, it holds 0 and 32:
+
+>>> pairs, strided = (Blocked((size,), (32,), (1,), (0,)) for size in (2, 1))
+>>> change = conversion(pairs, strided, shape=[64], bits=32, allocator=Allocator("3.9", "cuda:90"))
+>>> change.kind, change.scratch_bytes()
+('warp', 0)
+>>> change.moves[0]
+Move(dim=0, step=1, source=('register', 0), destination=('lane', 0))
+"""
 
 from __future__ import annotations
 
@@ -21,7 +34,10 @@ Kind = Literal["same", "registers", "warp", "shared"]
 
 
 class Move(NamedTuple):
-    """One bit of the element's number, and the (input, bit) that selects it before and after."""
+    """A bit of the elements' coordinates that one input bit selects before, and another after.
+
+    It is the bit worth `step` along `dim`. `source` and `destination` are an input dimension and a bit of it.
+    """
 
     dim: int
     step: int
@@ -31,9 +47,10 @@ class Move(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Conversion(Shown):
-    """From one register layout to another, as `allocator` has it done.
+    """A conversion between two distributed layouts, as the release and target of `allocator` would do it.
 
-    `bits` is the width of an element in shared memory. With `must_shuffle`, shuffles are used at any cost.
+    `bits` is the width of an element in shared memory. `must_shuffle` takes shuffles even where shared memory
+    would be cheaper.
     """
 
     source: LinearLayout
@@ -58,7 +75,7 @@ class Conversion(Shown):
 
     @cached_property
     def swizzled(self) -> SwizzledScratch:
-        """The buffer under the swizzled scheme, whether or not the conversion needs one."""
+        """The swizzled scratch buffer, whether or not the conversion needs one."""
         return swizzled_scratch(self.source, self.destination, self.bits, self.allocator)
 
     @cached_property
@@ -69,25 +86,25 @@ class Conversion(Shown):
 
     @property
     def crosses_ctas(self) -> bool:
-        """Whether the two encodings divide the tensor among CTAs differently, if only in spelling."""
+        """Whether the CTA layouts differ. Two spellings of the same layout count as different."""
         before, after = (getattr(root_of(encoding), "cga", None) for encoding in self.encodings)
         is_respelt = before is not None and after is not None and before != after
         return is_respelt or self.source.masks["block"] != self.destination.masks["block"]
 
     @property
     def scheme(self) -> str:
-        """The one that the allocator uses unasked."""
+        """How the allocator lays out the scratch buffer by default."""
         return "padded" if self.allocator.release == "3.4" else "swizzled"
 
     def scratch_bytes(self, padded: bool = False) -> int:
-        """Under the allocator's own scheme, unless `padded` asks for that one."""
+        """The shared memory that it needs: under the default scheme, or the padded one if `padded`."""
         if not self.needs_shared_memory:
             return 0
         return self.padded.bytes if padded or self.scheme == "padded" else self.swizzled.bytes
 
     @cached_property
     def moves(self) -> tuple[Move, ...]:
-        """The bits whose first owner changes."""
+        """The bits that change place. For replicated elements, only the first owner counts."""
         moves = []
         before, after = self.source.pseudo_invert(), self.destination.pseudo_invert()
         for dim, name in enumerate(self.source.outputs):
@@ -125,7 +142,10 @@ class Conversion(Shown):
         return "warp", f"{counts} Below 2, shuffles do the work."
 
     def _picks_among_lanes(self, level: str) -> bool:
-        """From 3.9, warps or blocks that hold the same elements may each shuffle out their own part."""
+        """Whether shuffles are enough though the warp or block bases differ, which Triton sees from 3.9.
+
+        Warps that hold copies of the same elements can each take their new part from their own lanes.
+        """
         old, new = self.source.masks, self.destination.masks
         return self.allocator.release >= "3.9" and all(
             before == after or (not before and after in old["lane"])
@@ -180,6 +200,7 @@ def _conversion(
 
 
 def _covers(held: Sequence[int], wanted: Sequence[int]) -> bool:
+    """Whether every basis in `wanted` is an XOR of bases in `held`."""
     span = Span(held)
     return all(mask in span for mask in wanted)
 

@@ -1,7 +1,14 @@
-"""The encoding on the other side of an op that reshapes a tensor without moving any data.
+"""Infers the encoding of an op's result, for ops that change a tensor's shape but move no data.
 
-Each function takes the encoding and shape of one side. It returns None if the op cannot be done in place.
-Backwards, `trans` takes the inverse order, `reshape` the shapes swapped, and `join` and `split` swap roles.
+These match Triton's `inferReduceOpEncoding`, `inferTransOpEncoding` and the like. Each takes the operand's
+encoding, and returns None if no encoding of the result would leave every element in its thread.
+
+The same functions infer an operand from a result. Give `trans` the inverse order, and `reshape` the shapes
+swapped. `join` and `split` undo each other, and so do `reduce` and `expand_dims`.
+
+The examples use this encoding of an 8x16 tensor:
+
+>>> blocked = e.Blocked(size_per_thread=(1, 4), threads_per_warp=(8, 4), warps_per_cta=(1, 1), order=(1, 0))
 """
 
 from __future__ import annotations
@@ -21,12 +28,16 @@ Group = tuple[list[int], list[int]]
 
 
 def reduce(encoding: e.Encoding, axis: int) -> e.Encoding | None:
-    """Also `tt.expand_dims` backwards."""
+    """The result is a `#ttg.slice` of the operand's encoding.
+
+    >>> reduce(blocked, axis=1) == e.Slice(1, blocked)
+    True
+    """
     return e.Slice(axis, encoding) if isinstance(encoding, e.Distributed) and encoding.rank > 1 else None
 
 
 def expand_dims(encoding: e.Encoding, axis: int) -> e.Encoding | None:
-    """Also `tt.reduce` backwards."""
+    """The operand must be a `#ttg.slice` along `axis`. The result has its parent encoding."""
     return encoding.parent if isinstance(encoding, e.Slice) and encoding.dim == axis else None
 
 
@@ -35,7 +46,11 @@ def inverse_order(order: Sequence[int]) -> e.Sizes:
 
 
 def trans(encoding: e.Encoding, shape: Sequence[int], order: Sequence[int]) -> e.Encoding | None:
-    """Dimension i of the result is dimension `order[i]` of the operand."""
+    """Dimension i of the result is dimension `order[i]` of the operand.
+
+    >>> print(trans(blocked, (8, 16), order=(1, 0)))
+    #ttg.blocked<{sizePerThread = [4, 1], threadsPerWarp = [4, 8], warpsPerCTA = [1, 1], order = [0, 1]}>
+    """
     if list(order) == sorted(order):
         return encoding
     if not isinstance(encoding, e.Distributed):
@@ -49,7 +64,11 @@ def trans(encoding: e.Encoding, shape: Sequence[int], order: Sequence[int]) -> e
 
 
 def reshape(encoding: e.Encoding, shape: Sequence[int], new_shape: Sequence[int]) -> e.Encoding | None:
-    """Every element stays in its register, lane and warp. The result is blocked where that can say so."""
+    """The result is `#ttg.blocked` if the operand is and that can describe it, and otherwise `#ttg.linear`.
+
+    >>> print(reshape(blocked, (8, 16), (128,)))
+    #ttg.blocked<{sizePerThread = [4], threadsPerWarp = [32], warpsPerCTA = [1], order = [0]}>
+    """
     if not isinstance(encoding, e.Distributed) or math.prod(shape) != math.prod(new_shape):
         return None
     layout = linear_layout(encoding, shape).reshape(new_shape)
@@ -61,7 +80,14 @@ def reshape(encoding: e.Encoding, shape: Sequence[int], new_shape: Sequence[int]
 
 
 def join(encoding: e.Encoding, shape: Sequence[int]) -> e.Encoding | None:
-    """Two tensors of `shape` become one with a last dimension of 2, whose pairs share a thread."""
+    """Two tensors of `shape` become one, with a new last dimension of size 2. One thread holds each pair.
+
+    >>> joined = join(blocked, (8, 16))
+    >>> joined.size_per_thread, joined.order
+    ((1, 4, 2), (2, 1, 0))
+    >>> split(joined, (8, 16, 2)) == blocked
+    True
+    """
     if not isinstance(encoding, e.Distributed):
         return None
     rank, layout = len(shape), linear_layout(encoding, shape)
@@ -92,7 +118,7 @@ def split(encoding: e.Encoding, shape: Sequence[int]) -> e.Encoding | None:
 
 
 def fp4_to_fp(encoding: e.Encoding, shape: Sequence[int], axis: int) -> e.Encoding | None:
-    """Each byte of the operand, of `shape`, becomes two neighbours along `axis`."""
+    """Each byte of the operand holds two fp4 numbers, which become neighbours along `axis`."""
     if not isinstance(encoding, e.Distributed):
         return None
     return _repacked(encoding, shape, axis, _doubled(linear_layout(encoding, shape), axis))
@@ -107,7 +133,7 @@ def fp4_to_fp_backward(encoding: e.Encoding, shape: Sequence[int], axis: int) ->
 
 
 def _repacked(encoding: e.Encoding, shape: Sequence[int], axis: int, wanted: LinearLayout) -> e.Encoding:
-    """The same kind of encoding with twice or half the elements a thread, if that means `wanted`."""
+    """An encoding for `wanted`: `encoding` with another `kWidth` or `sizePerThread`, or a linear one."""
 
     def scaled(count: int) -> int:
         return count * wanted.shape[axis] // shape[axis]
@@ -135,7 +161,7 @@ def _levels(blocked: e.Blocked) -> tuple[e.Sizes, e.Sizes, e.Sizes]:
 
 
 def _doubled(layout: LinearLayout, axis: int) -> LinearLayout:
-    """Each element becomes two neighbours along `axis`, in a new first register bit."""
+    """Each element becomes two neighbours along `axis`. A new first register basis tells them apart."""
     pair = LinearLayout.identity(2, "register", f"dim{axis}")
     return pair.with_outputs(dict.fromkeys(layout.outputs, 1) | pair.outputs) * layout
 
@@ -205,7 +231,13 @@ def _reshape_blocked(blocked: e.Blocked, shape: e.Sizes, new_shape: e.Sizes) -> 
 
 
 def _groups(shape: e.Sizes, new_shape: e.Sizes) -> list[Group]:
-    """Runs of old and new dimensions with the same elements: 2x8x4 to 16x2x2 has 2x8 ~ 16 and 4 ~ 2x2."""
+    """Pair up runs of old and new dimensions that hold the same elements.
+
+    From 2x8x4 to 16x2x2, the 2x8 becomes the 16, and the 4 becomes the 2x2:
+
+    >>> _groups((2, 8, 4), (16, 2, 2))
+    [([0, 1], [0]), ([2], [1, 2])]
+    """
     groups: list[Group] = [([], [])]
     old = new = 0
     old_size = new_size = 1
@@ -225,7 +257,11 @@ def _groups(shape: e.Sizes, new_shape: e.Sizes) -> list[Group]:
 
 
 def _can_merge(blocked: e.Blocked, shape: e.Sizes, dims: list[int]) -> bool:
-    """Whether these dimensions lie row-major, and registers, lanes and warps fill them from the inner end."""
+    """Whether a blocked encoding can treat these dimensions as one.
+
+    They must follow each other in `order`, the last being the fastest. Registers, then lanes, then warps must
+    also cover each dimension wholly before they move along the next slower one.
+    """
     innermost = blocked.order.index(dims[-1])
     if list(blocked.order[innermost : innermost + len(dims)]) != dims[::-1]:
         return False

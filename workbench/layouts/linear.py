@@ -1,4 +1,31 @@
-"""Linear layouts: maps from the bits of hardware indices to the bits of tensor coordinates."""
+"""Triton's LinearLayout: which element of a tensor each register of each thread holds.
+
+Take 4 lanes with 2 registers each, which hold a 2x4 tensor. A table would need 8 entries. A LinearLayout
+keeps only 3, one for each bit of the register and lane numbers. Each entry is called a basis:
+
+    register 1 -> element (0, 1)
+    lane 1     -> element (0, 2)
+    lane 2     -> element (1, 0)
+
+The rest follows by XOR. Lane 3 is lane 1 ^ lane 2, so its register 1 holds (0, 1) ^ (0, 2) ^ (1, 0), which
+is (1, 3). That rule is all that "linear over GF(2)" means.
+
+>>> tile = LinearLayout.from_bases({"register": [(0, 1)], "lane": [(0, 2), (1, 0)]}, (2, 4))
+>>> tile.apply(register=1, lane=3)
+(1, 3)
+
+`register` and `lane` are the input dimensions. The tensor's axes, `dim0` and `dim1`, are the output
+dimensions. Every size is a power of two.
+
+A basis of zero changes nothing, so that bit selects another copy of the same elements. Triton says that they
+are replicated, or broadcast. Here lanes 2 and 3 repeat lanes 0 and 1:
+
+>>> replicated = LinearLayout.from_bases({"lane": [(1,), (0,)]}, (2,))
+>>> [replicated.apply(lane=lane) for lane in range(4)]
+[(0,), (1,), (0,), (1,)]
+
+The examples below use these two layouts. Names in parentheses are those of Triton's matching functions.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +41,7 @@ Masks = tuple[int, ...]
 
 
 def tensor_dims(shape: Sequence[int]) -> dict[str, int]:
-    """The outputs of a layout of a tensor: `{"dim0": shape[0], "dim1": shape[1], ...}`."""
+    """The output dimensions for a tensor: `{"dim0": shape[0], "dim1": shape[1], ...}`."""
     return {f"dim{dim}": size for dim, size in enumerate(shape)}
 
 
@@ -28,17 +55,16 @@ def _fields(sizes: dict[str, int]) -> dict[str, tuple[int, int]]:
 
 
 class LinearLayout:
-    """A linear map over GF(2) from named inputs to named outputs. Immutable.
+    """A map from input dimensions to output dimensions, given by one basis for each input bit.
 
-    Each bit of an input has a basis, one number for each output; an index maps to the XOR of the bases of
-    its set bits. A zero basis means that the data is replicated.
+    `outputs` has the size of each output dimension. `masks` has the same facts as `bases`, with each basis
+    packed into one int so that one `^` adds two of them. The first output dimension takes the lowest bits.
+    Layouts are cached and shared, so never change either.
 
-    >>> tile = LinearLayout.from_bases({"register": [(0, 1)], "lane": [(0, 2), (1, 0)]}, (2, 4))
-    >>> tile.apply(register=1, lane=3)
-    (1, 3)
-
-    `masks` holds each basis packed into one int, with the first output in the lowest bits. `outputs` holds
-    the size of each output. Treat both as read-only: layouts are cached and shared.
+    >>> tile.bases
+    {'register': ((0, 1),), 'lane': ((0, 2), (1, 0))}
+    >>> tile.masks  # dim0 takes one bit, and dim1 the two above it
+    {'register': (2,), 'lane': (4, 1)}
     """
 
     def __init__(self, masks: dict[str, Masks], outputs: dict[str, int]) -> None:
@@ -50,7 +76,7 @@ class LinearLayout:
     def from_bases(
         cls, bases: Mapping[str, Iterable[Sequence[int]]], outputs: Mapping[str, int] | Sequence[int]
     ) -> LinearLayout:
-        """A checked layout. `outputs` is a tensor's shape, or sizes by name."""
+        """`outputs` is a tensor's shape, or the size of each output dimension by name."""
         sizes = dict(outputs) if isinstance(outputs, Mapping) else tensor_dims(outputs)
         for name, size in sizes.items():
             if not is_power_of_two(size):
@@ -60,12 +86,12 @@ class LinearLayout:
 
     @classmethod
     def identity(cls, size: int, input: str, output: str) -> LinearLayout:
-        """Index i of `input` maps to coordinate i of `output`."""
+        """Index i of `input` maps to coordinate i of `output` (`identity1D`)."""
         return cls.from_bases({input: [(1 << bit,) for bit in range(log2(size))]}, {output: size})
 
     @classmethod
     def zeros(cls, size: int, input: str, output: str) -> LinearLayout:
-        """All `size` indices of `input` map to coordinate 0 of `output`."""
+        """All `size` indices of `input` map to coordinate 0 of `output`: a broadcast (`zeros1D`)."""
         return cls.identity(size, input, output).with_outputs({output: 1})
 
     # What it is
@@ -76,7 +102,7 @@ class LinearLayout:
 
     @cached_property
     def inputs(self) -> dict[str, int]:
-        """The size of each input."""
+        """The size of each input dimension (`getInDimSize`)."""
         return {name: 1 << len(masks) for name, masks in self.masks.items()}
 
     @cached_property
@@ -89,11 +115,11 @@ class LinearLayout:
 
     @cached_property
     def span(self) -> Span:
-        """The span of all the bases, numbered in input order."""
+        """The elements that the bases can reach. The bases are numbered in the order of the inputs."""
         return Span(chain.from_iterable(self.masks.values()))
 
     def pack(self, coordinates: Sequence[int]) -> int:
-        """The mask of one coordinate for each output."""
+        """An element's coordinates as one mask."""
         if len(coordinates) != len(self._fields):
             raise Error(f"{list(coordinates)} should have {len(self._fields)} coordinates")
         mask = 0
@@ -112,14 +138,18 @@ class LinearLayout:
         return largest << shift
 
     def split_index(self, index: int) -> dict[str, int]:
-        """The inputs' values, from one index that has the first input in its lowest bits."""
+        """The value of each input dimension, from one index that has the first of them in its lowest bits.
+
+        >>> tile.split_index(0b101)
+        {'register': 1, 'lane': 2}
+        """
         values = {}
         for name, size in self.inputs.items():
             index, values[name] = divmod(index, size)
         return values
 
     def apply(self, /, **indices: int) -> tuple[int, ...]:
-        """The coordinates at these indices. An input that is left out counts as 0."""
+        """The coordinates of the element at these indices. An input that is left out counts as 0."""
         mask = 0
         for name, index in indices.items():
             if name not in self.masks:
@@ -131,18 +161,24 @@ class LinearLayout:
 
     @property
     def is_surjective(self) -> bool:
-        """Whether every element is held."""
+        """Whether every element is held at least once."""
         return self.span.rank == self.output_bits
 
     @property
     def is_injective(self) -> bool:
-        """Whether no element is held twice."""
+        """Whether no element is replicated."""
         return not self.span.kernel
 
     # Algebra
 
     def compose(self, outer: LinearLayout) -> LinearLayout:
-        """The layout x -> outer(self(x)). Our outputs are `outer`'s inputs."""
+        """Apply this layout, and then `outer` to the result. Our outputs must be its inputs (`compose`).
+
+        >>> offsets = LinearLayout.from_bases({"lane": [(2,), (4,)]}, {"offset": 8})
+        >>> row_major = LinearLayout.from_bases({"offset": [(0, 1), (0, 2), (1, 0)]}, (2, 4))
+        >>> offsets.compose(row_major).apply(lane=3)  # lane 3 reads offset 6
+        (1, 2)
+        """
         if self.outputs.keys() != outer.masks.keys() or any(
             size > outer.inputs[name] for name, size in self.outputs.items()
         ):
@@ -151,14 +187,22 @@ class LinearLayout:
         return self._mapped(columns, outer.outputs)
 
     def invert(self) -> LinearLayout:
-        """The layout from coordinates back to indices."""
+        """The layout from an element to its owner. Every element must have exactly one (`invert`).
+
+        >>> tile.invert().apply(dim0=1, dim1=0)  # register 0 of lane 2
+        (0, 2)
+        """
         if not (self.is_surjective and self.is_injective):
             fault = "holds some elements twice" if self.is_surjective else "does not hold every element"
             raise Error(f"cannot invert a layout that {fault}")
         return self.pseudo_invert()
 
     def pseudo_invert(self) -> LinearLayout:
-        """The layout from coordinates to their first owner."""
+        """Like `invert`, but a replicated element maps to its first owner (`pseudoinvert`).
+
+        >>> replicated.pseudo_invert().apply(dim0=1)  # lanes 1 and 3 hold it
+        (1,)
+        """
         masks = {
             name: tuple(self.first_owner(1 << shift + bit) for bit in range(log2(size)))
             for (name, size), (shift, _) in zip(self.outputs.items(), self._fields, strict=True)
@@ -166,9 +210,16 @@ class LinearLayout:
         return LinearLayout(masks, self.inputs)
 
     def invert_and_compose(self, other: LinearLayout) -> LinearLayout:
-        """The layout C with other(C(x)) = self(x): for each of our indices, where `other` has that element.
+        """For each of our indices, the index at which `other` has the same element (`invertAndCompose`).
 
-        An input with the same name and bases in both maps to itself. Elsewhere the first owner is taken.
+        If `other` is a layout of shared memory, this gives the offset to which each register is stored:
+
+        >>> column_major = LinearLayout.from_bases({"offset": [(1, 0), (0, 1), (0, 2)]}, (2, 4))
+        >>> tile.invert_and_compose(column_major).apply(register=1, lane=1)  # element (0, 3)
+        (6,)
+
+        An input dimension with the same name and bases in both layouts maps to itself. Apart from that, an
+        element that `other` replicates maps to its first owner.
         """
         if self.outputs.keys() != other.outputs.keys() or any(
             size > other.outputs[name] for name, size in self.outputs.items()
@@ -195,7 +246,13 @@ class LinearLayout:
         return LinearLayout(result, other.inputs)
 
     def product(self, outer: LinearLayout) -> LinearLayout:
-        """This layout as a tile, repeated as `outer` says: its bits go above ours, in inputs and outputs."""
+        """This layout as a tile, repeated as `outer` says (`operator*`).
+
+        In each dimension that both have, the bits of `outer` go above ours. So lanes step over whole tiles:
+
+        >>> (LinearLayout.identity(2, "register", "dim0") * LinearLayout.identity(4, "lane", "dim0")).bases
+        {'register': ((1,),), 'lane': ((2,), (4,))}
+        """
         outputs = dict(self.outputs)
         for name, size in outer.outputs.items():
             outputs[name] = outputs.get(name, 1) * size
@@ -213,7 +270,11 @@ class LinearLayout:
     __mul__ = product
 
     def sublayout(self, inputs: Iterable[str], outputs: Iterable[str] | None = None) -> LinearLayout:
-        """Only these inputs and outputs (by default all), in the order that they have here."""
+        """Keep only these input and output dimensions, in their present order (`sublayout`).
+
+        >>> tile.sublayout(["lane"], ["dim1"]).bases
+        {'lane': ((2,), (0,))}
+        """
         kept_inputs = set(inputs)
         kept_outputs = set(self.outputs if outputs is None else outputs)
         if unknown := (kept_inputs - self.masks.keys()) | (kept_outputs - self.outputs.keys()):
@@ -223,7 +284,11 @@ class LinearLayout:
         return LinearLayout(masks, self.outputs).with_outputs(sizes)
 
     def with_outputs(self, outputs: Mapping[str, int]) -> LinearLayout:
-        """The same map into reordered, added, dropped or resized outputs. Bits that do not fit are lost."""
+        """Reorder, add, drop or resize the output dimensions. A coordinate wraps round a smaller size.
+
+        >>> tile.with_outputs({"dim0": 2, "dim1": 2}).bases  # lane 1 now repeats lane 0
+        {'register': ((0, 1),), 'lane': ((0, 0), (1, 0))}
+        """
         outputs = dict(outputs)
         if list(outputs.items()) == list(self.outputs.items()):
             return self
@@ -235,13 +300,21 @@ class LinearLayout:
         return self._mapped(columns, outputs)
 
     def permute(self, order: Sequence[int]) -> LinearLayout:
-        """The layout of the transposed tensor, whose dimension i is our dimension `order[i]`."""
+        """The layout after `tt.trans`: dimension i is our dimension `order[i]` (`transposeLinearLayout`).
+
+        >>> tile.permute([1, 0]).bases
+        {'register': ((1, 0),), 'lane': ((2, 0), (0, 1))}
+        """
         names = list(self.outputs)
         moved = self.with_outputs({names[dim]: self.shape[dim] for dim in order})
         return LinearLayout(moved.masks, tensor_dims(moved.shape))
 
     def reshape(self, shape: Sequence[int]) -> LinearLayout:
-        """The layout of the reshaped tensor. Elements are numbered row-major, and each stays where it is."""
+        """The layout after `tt.reshape`, if every element stays in its register (`reshapeLayout`).
+
+        >>> tile.reshape([8]).bases  # elements are numbered row by row, so (1, 0) becomes 4
+        {'register': ((1,),), 'lane': ((2,), (4,))}
+        """
         if not all(map(is_power_of_two, shape)) or sum(map(log2, shape)) != self.output_bits:
             raise Error(f"cannot reshape {list(self.shape)} to {list(shape)}")
         backwards = LinearLayout(self.row_major, tensor_dims(shape[::-1]))
@@ -249,11 +322,11 @@ class LinearLayout:
 
     @cached_property
     def row_major(self) -> dict[str, Masks]:
-        """Each basis as the row-major number of its element: the last output is in the lowest bits."""
+        """Each basis as the number of its element, when elements are numbered row by row."""
         return self.with_outputs(dict(reversed(self.outputs.items()))).masks
 
     def without_copies(self, input: str = "register") -> LinearLayout:
-        """The layout less the zero bases of one input."""
+        """Drop the zero bases of one input dimension (`removeZeroBasesAlongDim`)."""
         if all(self.masks[input]):
             return self
         return LinearLayout(self.masks | {input: tuple(filter(None, self.masks[input]))}, self.outputs)
@@ -262,18 +335,32 @@ class LinearLayout:
 
     @cached_property
     def replication(self) -> dict[str, int]:
-        """For each input, the bits that lead only to copies. A first owner has none of them set."""
+        """For each input dimension, the bits that only select another copy (`getFreeVariableMasks`).
+
+        An index with none of these bits set is the first owner of its element.
+
+        >>> replicated.replication
+        {'lane': 2}
+        """
         return self.split_index(sum(1 << log2(choice) for choice in self.span.kernel))
 
     @cached_property
     def order(self) -> tuple[int, ...]:
-        """Dimensions as they first appear in the first input's bases, then the others from last to first."""
+        """The tensor's dimensions from fastest to slowest, like the `order` of an encoding.
+
+        The bases of the first input dimension decide. Dimensions that they never move along come after, from
+        last to first.
+        """
         first = next(iter(self.bases.values()), ())
         seen = [next(dim for dim, value in enumerate(basis) if value) for basis in first if any(basis)]
         return tuple(dict.fromkeys([*seen, *reversed(range(len(self.outputs)))]))
 
     def run_length(self, dim: int, input: str = "register") -> int:
-        """2 to the number of leading bases of `input` that go 1, 2, 4... along `dim`."""
+        """How many of the first indices of `input` hold consecutive elements along `dim`.
+
+        >>> tile.run_length(dim=1), tile.run_length(dim=0)
+        (2, 1)
+        """
         shift, largest = self._fields[dim]
         length = 1
         for mask in self.masks[input]:
@@ -283,7 +370,15 @@ class LinearLayout:
         return length
 
     def contiguity(self, dim: int = 0) -> int:
-        """How many consecutive indices of the first input are always consecutive along `dim`."""
+        """The widest vector access along `dim`, in elements (`getNumConsecutiveInOut`, for dimension 0).
+
+        This is the `run_length` of the first input dimension, cut short if another basis reorders the run.
+        Here lane 1 has its registers at 6, 7, 4, 5, so only pairs stay in order:
+
+        >>> swizzled = LinearLayout.from_bases({"register": [(1,), (2,)], "lane": [(6,)]}, (8,))
+        >>> swizzled.run_length(0), swizzled.contiguity()
+        (4, 2)
+        """
         if not self.masks or not self.outputs:
             return 1
         length = self.run_length(dim, next(iter(self.masks)))
@@ -294,13 +389,17 @@ class LinearLayout:
         return min(length, along & -along) if along else length
 
     def count_along(self, input: str, dim: int) -> int:
-        """2 to the number of bases of `input` that move along `dim`: for example the warps on an axis."""
+        """How many lanes, warps or CTAs lie along `dim`: 2 to the number of their bases that move along it.
+
+        >>> tile.count_along("lane", dim=1)
+        2
+        """
         along = self.dim_mask(dim)
         return 1 << sum(1 for mask in self.masks[input] if mask & along)
 
     @cached_property
     def leading_tile(self) -> tuple[int, ...]:
-        """The block of neighbours that the first registers hold, filled dimension by dimension in `order`."""
+        """The shape of the consecutive elements in a thread's first registers (`getContigPerThread`)."""
         tile, masks = [1] * len(self.outputs), list(self.masks["register"])
         for dim in self.order:
             tile[dim] = LinearLayout({"register": tuple(masks)}, self.outputs).run_length(dim)
@@ -309,7 +408,7 @@ class LinearLayout:
 
     @cached_property
     def shape_per_block(self) -> tuple[int, ...]:
-        """The shape of the part that one block (CTA) holds."""
+        """The shape of the part that one CTA holds (`getShapePerCTA`)."""
         return tuple(size // self.count_along("block", dim) for dim, size in enumerate(self.shape))
 
     def check_holds_all(self) -> None:
@@ -317,7 +416,7 @@ class LinearLayout:
             self.first_owner(1 << bit)
 
     def first_owner(self, mask: int) -> int:
-        """The lowest index that maps to an element, with the first input in its lowest bits."""
+        """The lowest index that holds the element `mask`. `split_index` takes it apart."""
         index = self.span.solve(mask)
         if index is None:
             raise Error(f"nothing in the layout holds the element {list(self.unpack(mask))}")

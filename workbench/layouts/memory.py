@@ -1,4 +1,8 @@
-"""The linear layout of each encoding of a buffer, in shared memory or in tensor memory."""
+"""The LinearLayout of each encoding of shared memory or tensor memory (`toLinearLayout`).
+
+It maps a place in memory to the element that is stored there. The input dimensions are `offset` for shared
+memory, counted in elements, or `row` and `col` for tensor memory; and `block`, the CTA's number.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +19,18 @@ _TMA_BOX = 256
 
 
 def memory_layout(encoding: e.Encoding, shape: e.Sizes) -> LinearLayout:
+    """The bases of `encoding` for a buffer of `shape`.
+
+    A swizzle shows as a basis that moves along two dimensions. Here row r has its columns XORed with r, so
+    the elements of a column lie in different banks:
+
+    >>> swizzled = e.SwizzledShared(vec=1, per_phase=1, max_phase=4, order=(1, 0))
+    >>> layout = memory_layout(swizzled, (4, 4))
+    >>> layout.bases["offset"]
+    ((0, 1), (0, 2), (1, 1), (2, 2))
+    >>> [layout.apply(offset=offset) for offset in range(4, 8)]
+    [(1, 1), (1, 0), (1, 3), (1, 2)]
+    """
     match encoding:
         case e.SwizzledShared() | e.RotatingShared():
             return _swizzled(encoding, shape)
@@ -62,7 +78,7 @@ def _swizzled(shared: e.SwizzledShared | e.RotatingShared, shape: e.Sizes) -> Li
 
 
 def _nvmma(shared: e.NvmmaShared, shape: e.Sizes) -> LinearLayout:
-    """Boxes as TMA copies them. A box is a stack of rows, each as wide as the swizzle."""
+    """The buffer is a series of boxes, each one TMA copy. A box's rows are as wide as the swizzle."""
     swizzle, bits = shared.swizzling_byte_width, shared.element_bit_width
     if swizzle not in (0, 32, 64, 128):
         raise Error(f"swizzlingByteWidth is {swizzle}; it must be 0, 32, 64 or 128")
@@ -141,7 +157,7 @@ def _tensor_memory(memory: e.TensorMemory, shape: e.Sizes) -> LinearLayout:
 
 
 def _tensor_memory_scales(scales: e.TensorMemoryScales, shape: e.Sizes) -> LinearLayout:
-    """Blocks of 32 rows by 4 scales, copied to the rows of all four warps."""
+    """Blocks of 32 rows by 4 scales, replicated in the rows of all four warps."""
     tile = Tiling([ROW, COLUMN], shape, scales.cga)
     tile.grow(ROW, 0, 32)
     tile.copy(ROW, 4)

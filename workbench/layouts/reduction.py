@@ -1,4 +1,8 @@
-"""From 3.8, Triton finishes a reduction across warps by converting the warps' results into lanes."""
+"""The shared memory that a `tt.reduce` needs from Triton 3.8 on (`ReduceOpHelper::getScratchSizeInBytes`).
+
+Each warp first reduces its own part of the axis. A layout conversion then brings the warps' partial results
+into the lanes of one warp, where shuffles combine them. This repeats until one result is left.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,15 @@ from workbench.layouts.swizzling import swizzled_scratch
 
 @lru_cache(maxsize=1024)
 def reduction_bytes(layout: LinearLayout, axis: int, widths: tuple[int, ...], allocator: Allocator) -> int:
-    """The scratch of the largest of those conversions, for operands with elements of these widths."""
+    """The scratch size of the largest of those conversions. `widths` has the element bits of each operand.
+
+    Four warps each leave one partial result of 4 bytes:
+
+    >>> lanes, warps = [(1,), (2,), (4,), (8,), (16,)], [(32,), (64,)]
+    >>> layout = LinearLayout.from_bases({"register": [], "lane": lanes, "warp": warps, "block": []}, [128])
+    >>> reduction_bytes(layout, 0, (32,), Allocator("3.9", "cuda:90"))
+    16
+    """
     most = 0
     while (layout := _reduced_in_warps(layout, axis)).shape[axis] > 1:
         gathered = _axis_into_lanes(layout, axis)
@@ -21,7 +33,7 @@ def reduction_bytes(layout: LinearLayout, axis: int, widths: tuple[int, ...], al
 
 
 def _reduced_in_warps(layout: LinearLayout, axis: int) -> LinearLayout:
-    """What is left of the axis is one entry for each warp and block on it, in their order."""
+    """The layout of the partial results: the axis keeps one element for each warp and CTA along it."""
     bases = {level: [list(basis) for basis in each] for level, each in layout.bases.items()}
     length = 1
     for level, each in bases.items():
@@ -34,7 +46,7 @@ def _reduced_in_warps(layout: LinearLayout, axis: int) -> LinearLayout:
 
 
 def _axis_into_lanes(layout: LinearLayout, axis: int) -> LinearLayout:
-    """Warp and block bits on the axis trade places with lane bits: with idle ones, if there are enough."""
+    """Swap the warp and block bases on the axis with lane bases: with zero ones, if there are enough."""
     masks, along = {level: list(each) for level, each in layout.masks.items()}, layout.dim_mask(axis)
     movers = [
         (level, bit) for level in ("warp", "block") for bit, mask in enumerate(masks[level]) if mask & along

@@ -1,4 +1,7 @@
-"""The linear layout of each encoding of a tensor in registers."""
+"""The LinearLayout of each distributed encoding, which keeps a tensor in registers (`toLinearLayout`).
+
+The input dimensions are `register`, `lane`, `warp` and `block`, which is the CTA's number in its cluster.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,19 @@ REGISTER, LANE, WARP, BLOCK = INPUTS = ("register", "lane", "warp", "block")
 
 
 def register_layout(encoding: e.Encoding, shape: e.Sizes) -> LinearLayout:
+    """The bases of `encoding` for a tensor of `shape`.
+
+    This encoding covers 128 elements. For 256, a second register basis repeats it:
+
+    >>> blocked = e.Blocked(size_per_thread=(2,), threads_per_warp=(32,), warps_per_cta=(2,), order=(0,))
+    >>> register_layout(blocked, (256,)).bases
+    {'register': ((1,), (128,)), 'lane': ((2,), (4,), (8,), (16,), (32,)), 'warp': ((64,),), 'block': ()}
+
+    For 64, the second warp replicates the first:
+
+    >>> register_layout(blocked, (64,)).bases["warp"]
+    ((0,),)
+    """
     match encoding:
         case e.Blocked():
             return _blocked(encoding, shape)
@@ -70,7 +86,7 @@ def _slice(sliced: e.Slice, shape: e.Sizes) -> LinearLayout:
 
 
 def _linear(linear: e.Linear, shape: e.Sizes) -> LinearLayout:
-    """The bases as written, cut down to a smaller shape or repeated in more registers over a larger one."""
+    """The bases as written. A smaller shape cuts them down, and a larger one adds register bases."""
     written = LinearLayout.from_bases(
         {name: getattr(linear, name) for name in INPUTS}, e.reach(linear.all_bases)
     )
@@ -88,7 +104,11 @@ def _linear(linear: e.Linear, shape: e.Sizes) -> LinearLayout:
 
 
 def _mma_fragment(tile: Tiling, inner: int, outer: int, width: int, inner_size: int, outer_size: int) -> None:
-    """One warp's fragment: four lanes share a row, with `width` elements each, and 32 lanes cover 8 rows."""
+    """One warp's part of an MMA's matrix (`nvidiaMmaTile`).
+
+    Four lanes share a row, with `width` consecutive elements each, so the 32 lanes cover 8 rows. More
+    registers repeat that pattern, first along `outer` and then along `inner`.
+    """
     tile.grow(REGISTER, inner, width)
     tile.grow(LANE, inner, 4)
     tile.grow(LANE, outer, 8)
@@ -112,7 +132,7 @@ def _mma_instruction(mma: e.NvidiaMma) -> tuple[int, int]:
 
 
 def _mma_warp_order(mma: e.NvidiaMma, shape: e.Sizes) -> list[int]:
-    """The warps of a `wgmma` group lie one below the other."""
+    """The dimensions along which warps are numbered. For `wgmma`, they go down the rows first."""
     row, column, batch = _matrix_dims(shape)
     return [row, column, *batch] if mma.version_major == 3 else [column, row, *batch]
 

@@ -1,4 +1,8 @@
-"""The padded scheme for the shared memory through which a layout conversion passes."""
+"""The padded scratch buffer of a layout conversion (Triton's `getScratchConfigForCvt`).
+
+The tensor passes through shared memory one tile at a time. A gap after each row of the buffer makes the rows
+start in different banks. Triton 3.4 always does this; later releases swizzle by default.
+"""
 
 from __future__ import annotations
 
@@ -12,16 +16,16 @@ VECTOR_BITS = 128
 
 
 class PaddedScratch(NamedTuple):
-    """The older scheme: one tile of each layout at a time, with a gap after each row."""
+    """The buffer's size, with each figure that leads to it. `repetition_shape` is what passes at once."""
 
     source_tile: tuple[int, ...]
     destination_tile: tuple[int, ...]
     repetition_shape: tuple[int, ...]
     in_vector: int
     out_vector: int
-    """With `in_vector`, the consecutive elements that a thread stores and loads, before the clamp."""
+    """A thread could store `in_vector` consecutive elements at once, and load `out_vector`."""
     clamped: tuple[int, int]
-    """Both, held to one row and to 128 bits."""
+    """Those two, each limited to one row and to 128 bits."""
     padded_dim: int
     padding: int
     padded_shape: tuple[int, ...]
@@ -32,7 +36,17 @@ class PaddedScratch(NamedTuple):
 def padded_scratch(
     source: LinearLayout, destination: LinearLayout, bits: int, crosses_ctas: bool, any_run: bool
 ) -> PaddedScratch:
-    """With `any_run`, a load is as long as its thread's run in whichever dimension that lies."""
+    """The buffer for elements of `bits` bits. With `any_run`, loads are vectors along any dimension.
+
+    Otherwise only accesses along the last dimension are. Here each lane writes a column and reads a row:
+
+    >>> down, across = [(1, 0), (2, 0)], [(0, 1), (0, 2)]
+    >>> columns = LinearLayout.from_bases({"register": down, "lane": across, "block": []}, (4, 4))
+    >>> rows = LinearLayout.from_bases({"register": across, "lane": down, "block": []}, (4, 4))
+    >>> scratch = padded_scratch(columns, rows, bits=32, crosses_ctas=False, any_run=False)
+    >>> scratch.in_vector, scratch.out_vector, scratch.padded_shape, scratch.bytes
+    (1, 4, (4, 8), 128)
+    """
     tiles = tile_of(source), tile_of(destination)
     shape = source.shape_per_block if crosses_ctas else tuple(map(max, *tiles))
 
@@ -52,7 +66,10 @@ def padded_scratch(
 
 
 def tile_of(layout: LinearLayout) -> tuple[int, ...]:
-    """One CTA's shape less its repetitions: the last register bits, while each is its dimension's top."""
+    """The tile that a CTA's threads cover before more registers repeat it (`getShapePerCTATile`).
+
+    Going back from the last register basis, each one that steps over half of the tile is such a repetition.
+    """
     tile = list(layout.shape_per_block)
     visited: list[int] = []
     for basis in reversed(layout.bases["register"]):

@@ -1,4 +1,4 @@
-"""Builds the layout of an encoding by laying one run of bits after another over a shape."""
+"""Builds the LinearLayout of an encoding, one basis at a time."""
 
 from __future__ import annotations
 
@@ -11,9 +11,18 @@ from workbench.layouts.linear import LinearLayout, tensor_dims
 
 
 class Tiling:
-    """A layout in the making: a tile that grows until it covers one CTA's piece of the shape.
+    """A tile that starts as one element, and doubles with each new basis until it covers the tensor.
 
-    A step that leaves the piece becomes a zero basis, so a tile larger than the tensor holds copies.
+    With several CTAs, it covers one CTA's piece of the tensor. Once the tile is as large as that, further
+    bases are zero, so the data is replicated. Here 8 lanes with 2 registers each hold only 8 elements:
+
+    >>> tile = Tiling(["register", "lane"], shape=[8], cga=Cga())
+    >>> tile.grow("register", dim=0, factor=2)
+    >>> tile.grow("lane", dim=0, factor=8)
+    >>> tile.finish().bases
+    {'register': ((1,),), 'lane': ((2,), (4,), (0,)), 'block': ()}
+
+    Triton multiplies `identity1D` layouts instead, and fits them to the shape in `combineCtaCgaWithShape`.
     """
 
     def __init__(self, inputs: Sequence[str], shape: Sequence[int], cga: Cga) -> None:
@@ -28,11 +37,11 @@ class Tiling:
             self._shifts.append(self._shifts[-1] + log2(size))
 
     def step(self, dim: int, distance: int) -> int:
-        """The mask that moves `distance` along `dim`, wrapped round the piece."""
+        """The basis, as a mask, that moves `distance` along `dim`. It wraps round the CTA's piece."""
         return distance % self.piece[dim] << self._shifts[dim]
 
     def grow(self, input: str, dim: int, factor: int) -> None:
-        """Let more bits of `input` make the tile `factor` times as long along `dim`."""
+        """Add bases to `input` that make the tile `factor` times as long along `dim`."""
         if not is_power_of_two(factor):
             raise Error(f"the tile repeats {factor} times along dimension {dim}, which is not a power of two")
         masks, piece, shift = self.masks[input], self.piece[dim], self._shifts[dim]
@@ -47,13 +56,13 @@ class Tiling:
             self.grow(input, dim, size // self.covered[dim])
 
     def copy(self, input: str, factor: int) -> None:
-        """Let more bits of `input` hold `factor` copies."""
+        """Add zero bases to `input`, which replicate the tile `factor` times."""
         self.masks[input] += [0] * log2(factor)
 
     def spread(
         self, input: str, factors: Sequence[int], order: Iterable[int], copied: int | None = None
     ) -> None:
-        """Grow along each dimension in turn, but hold copies instead along the dimension `copied`."""
+        """Grow by `factors[dim]` along each dimension in `order`. Along `copied`, replicate instead."""
         for dim in order:
             if dim == copied:
                 self.copy(input, factors[dim])
@@ -61,11 +70,12 @@ class Tiling:
                 self.grow(input, dim, factors[dim])
 
     def fill(self, input: str, order: Iterable[int]) -> None:
-        """Repeat the tile along each dimension in turn until it covers the piece there."""
+        """Grow along each dimension in `order` until the tile covers the CTA's piece there."""
         for dim in order:
             self.grow_to(input, dim, self.piece[dim])
 
     def finish(self) -> LinearLayout:
+        """The layout, with the input dimension `block` added to select each CTA's piece."""
         masks = {name: tuple(each) for name, each in self.masks.items()}
         masks["block"] = tuple(
             sum(
@@ -80,7 +90,7 @@ class Tiling:
 
 
 def piece_of(shape: Sequence[int], cga: Cga) -> tuple[int, ...]:
-    """The shape that one CTA holds. Leading dimensions that the cluster does not describe stay whole."""
+    """The shape that one CTA holds (`getShapePerCTA`). Leading dimensions that `cga` lacks stay whole."""
     if not cga:
         return tuple(shape)
     if cga.written:
