@@ -38,4 +38,6 @@ def replace_uses(text: str, replace: Callable[[re.Match[str]], str]) -> str:
 
 def substitute(text: str, meanings: Mapping[str, str]) -> str:
     """Replace the aliases that `meanings` has, and leave the others."""
+    if "#" not in text and "!" not in text:
+        return text
     return _STRING_OR_USE.sub(lambda found: meanings.get(found[0], found[0]), text)

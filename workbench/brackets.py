@@ -18,8 +18,10 @@ _CLOSER = {"<": ">", "(": ")", "[": "]", "{": "}"}
 _TOKEN = re.compile(rf'->|{STRING}|[<>()\[\]{{}}"]')
 _COMPARISON = re.compile(r"[<>]\s*=")
 _PLAIN_FIELDS = r"\{(?:[\w ,=]++|\[(?:[\d, ]++|\[[\d, ]*+\])*+\])*+\}"
-#: The body of most encodings, which one match passes over far quicker than the loop in `_brackets`.
-_PLAIN_BODY = re.compile(rf"<{_PLAIN_FIELDS}>|{_PLAIN_FIELDS}")
+_PLAIN_LOCATION = rf"\((?:[\w#: ]++|{STRING}|\([\w#]*+\))*+\)"
+#: Most encodings and locations, which one match passes over far quicker than the loop in `_brackets`.
+_PLAIN_BODY = re.compile(rf"<{_PLAIN_FIELDS}>|{_PLAIN_FIELDS}|{_PLAIN_LOCATION}")
+_PLAIN_DEPTH = 4
 _REGION_BRACE = re.compile(r"\n\}|\{(?=\n)")
 
 
@@ -38,7 +40,7 @@ class TooDeep(Error):
 
 def closing_bracket(text: str, start: int, limit: int = sys.maxsize) -> int:
     """The offset after the bracket that closes the one at `start`, with at most `limit` open at once."""
-    if limit >= 4 and (plain := _PLAIN_BODY.match(text, start)):
+    if limit >= _PLAIN_DEPTH and (plain := _PLAIN_BODY.match(text, start)):
         return plain.end()
     for offset, depth in _brackets(text, start):
         if depth == 0:

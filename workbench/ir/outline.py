@@ -47,7 +47,9 @@ class Outline:
         self.lines = list(lines)
         self.ops: list[Entry] = []
         definitions = {
-            number: found for number, line in enumerate(lines) if (found := aliases.defined_on(line))
+            number: found
+            for number, line in enumerate(lines)
+            if line.lstrip().startswith(("#", "!")) and (found := aliases.defined_on(line))
         }
         defined = dict(definitions.values())
         self.aliases = {name: text for name, text in defined.items() if not text.startswith("loc(")}
