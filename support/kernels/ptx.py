@@ -1,4 +1,4 @@
-"""The kernel set as Triton's cache holds it, down to PTX, under `build/kernels/<release>/<target>/<name>/`."""
+"""The kernel set as Triton's cache holds it, with PTX, under `build/kernels/<release>/<target>/<name>/`."""
 
 import json
 from collections.abc import Iterable

@@ -16,11 +16,12 @@ from workbench.files import anchored
 from workbench.ir import attributes, edits
 from workbench.ir.types import TensorType, Type
 from workbench.layouts import Distributed, linear_layout
+from workbench.tokens import STRING
 
 if TYPE_CHECKING:
     from typing import Self
 
-_FILE_LINE_COLUMN = re.compile(r'("(?:[^"\\]|\\.)*"):(\d+):(\d+)')
+_FILE_LINE_COLUMN = re.compile(rf"({STRING}):(\d+):(\d+)")
 NO_ATTRIBUTES: Mapping[str, str] = MappingProxyType({})
 #: The type and the name of each value to be made.
 _Definitions = Sequence[tuple[Type, str]]
