@@ -10,6 +10,20 @@ from workbench.errors import Error, Place
 PADS_WITH_NAN, ROUNDS_TO_TF32 = 1, 4
 
 
+TENSOR_MAP_BYTES = 128
+
+
+class TensorMapShape(NamedTuple):
+    """What the compiler fixes of a tensor map. The launch adds the array's address, shape and strides."""
+
+    #: The elements that one copy moves along each dimension, outermost first.
+    box: tuple[int, ...]
+    #: The bytes that a row of the swizzle spans, or 0 for none.
+    swizzle: int
+    #: PTX's number for the element type (see `hardware.tensor_maps`).
+    element_type: int
+
+
 class Parameter(NamedTuple):
     """`kind` is scalar, pointer, tensor (of `shape`), descriptor, or derived from the descriptor before it.
 
@@ -25,6 +39,8 @@ class Parameter(NamedTuple):
     divisibility: int = 1
     written: bool = False
     shape: tuple[int, ...] = ()
+    #: If a descriptor has one, the kernel receives a tensor map that the launch makes, and no `registers`.
+    tensor_map: TensorMapShape | None = None
 
     @property
     def rank(self) -> int:
@@ -46,6 +62,8 @@ class Signature(NamedTuple):
     warp_size: int
     shared_bytes: int
     place: Place | None = None
+    #: Global memory that the launch provides for each program. If any, a last register points at all of it.
+    scratch_bytes: int = 0
 
     @property
     def threads(self) -> int:

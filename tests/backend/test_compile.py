@@ -12,8 +12,8 @@ import workbench as wb
 from support.kernels import CASES, ir_text
 from tests import needs
 from tests.machines import BOTH
+from workbench import codegen
 from workbench.passes.trace import Replay
-from workbench.targets import codegen
 
 TARGETS = ["cpu", "cuda:80", "cuda:90", "cuda:120"]
 

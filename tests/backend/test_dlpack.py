@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.emulator.arrays import as_numpy
 from workbench.runtime import dlpack
-from workbench.targets.cpu.arrays import as_numpy
 
 contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)

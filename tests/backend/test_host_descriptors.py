@@ -14,7 +14,7 @@ from tests import needs
 from tests.machines import BOTH
 from workbench import runtime
 from workbench.dumps.jobs import Job, run_jobs
-from workbench.targets.cpu.arrays import describe
+from workbench.emulator.arrays import describe
 
 KERNEL = str(Path(__file__).with_name("descriptor_kernel.py"))
 JOB = Job(KERNEL, "corner", {"source": "tensordesc<fp32[8, 32]>", "out": "*fp32:16"}, {}, "cuda:90")

@@ -10,7 +10,7 @@ import pytest
 
 import workbench as wb
 from tests.cpu.compiling import kernel_file, wrong
-from workbench.targets.cpu import residents
+from workbench.emulator import residents
 
 THREADS = "threadsPerWarp = [32], warpsPerCTA = [4], order = [0]"
 ALIGNED = "{tt.divisibility = 16 : i32}"

@@ -7,10 +7,10 @@ import re
 import pytest
 
 import workbench as wb
-from workbench.targets import codegen
-from workbench.targets.cpu import linking
-from workbench.targets.cpu import machine as package
-from workbench.targets.cpu.translate import translate
+from workbench import codegen
+from workbench.emulator import linking
+from workbench.emulator import machine as package
+from workbench.emulator.translate import translate
 
 HOSTS = [
     ("aarch64-unknown-linux-gnu", "neoverse-n1"),

@@ -11,10 +11,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from workbench.targets import codegen
-from workbench.targets.cpu import linking, native
-from workbench.targets.cpu.native import Array, Bytes, Ints, Record, Shorts, Words, out_of_line
-from workbench.targets.cpu.translate import symbol, translate
+from workbench import codegen
+from workbench.emulator import linking, native
+from workbench.emulator.native import Array, Bytes, Ints, Record, Shorts, Words, out_of_line
+from workbench.emulator.translate import symbol, translate
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 EDGES = [0, 1, -1, 2, -2, 3, -3, 7, -8, 63, 64, 65, 2**32, -(2**32) - 5, LOWEST, HIGHEST]

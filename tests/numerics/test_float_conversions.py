@@ -126,7 +126,7 @@ def test_a_machine_with_no_f16_instructions_gets_none(monkeypatch):
     x = every("f16")
     ops = [cast("extf", "f16", "f32"), (f"arith.mulf %x0, %x0 : {of('f16')}", "f16")]
     module = wb.parse(kernel_text(["f16"], ops))
-    monkeypatch.setattr("workbench.targets.cpu.linking.has_halves", lambda: False)
+    monkeypatch.setattr("workbench.emulator.linking.has_halves", lambda: False)
     assert not any(word in wb.compile(module, "cpu").llvm for word in ("fpext", "fptrunc", "fmul half"))
     wide, square = apply(Cpu(), ops, x)
     assert_same(wide, x.astype(np.float32), x)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench import codegen
 from workbench.arguments import as_list
 from workbench.display import Shown
 from workbench.errors import Error, Place
@@ -25,7 +26,7 @@ from workbench.passes.memory.choose_lowerings import ops_with_a_choice
 from workbench.passes.memory.insert_proxy_fences import ENGINE_READS
 from workbench.passes.registry import PassLike, find_pass
 from workbench.passes.trace import Trace
-from workbench.targets import codegen, find_target, origins
+from workbench.targets import find_target, origins
 
 
 class Kernel(Shown):

@@ -10,6 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from workbench import codegen
+from workbench.emulator import faults, linking, tensor_core
+from workbench.emulator.coroutine import POINTER, Coroutine, coroutine
+from workbench.emulator.launch import Launcher
+from workbench.emulator.machine import chip_memory, copies, global_memory, global_races, taint
+from workbench.emulator.machine.state import Machine, Thread, Use, Wait
+from workbench.emulator.native import as_array
+from workbench.emulator.plan import Care, Plan
+from workbench.emulator.run import Build
 from workbench.hardware import GPUS, gpu_for, known_gpu
 from workbench.hardware.matrices import MatrixInstruction
 from workbench.ir.graph import Graph, Op, Value
@@ -43,17 +52,9 @@ from workbench.passes.memory.triton_progress import (
 from workbench.passes.plans.registers import register_type
 from workbench.passes.plans.widths import Axes, axes_of, axes_without_promises
 from workbench.signature import Signature
-from workbench.targets import codegen
-from workbench.targets.cpu import faults, idle_warps, linking, rules, tensor_core, value_checks
-from workbench.targets.cpu.coroutine import POINTER, Coroutine, coroutine
-from workbench.targets.cpu.launch import Launcher
-from workbench.targets.cpu.machine import chip_memory, copies, global_memory, global_races, taint
-from workbench.targets.cpu.machine.state import Machine, Thread, Use, Wait
-from workbench.targets.cpu.native import as_array
-from workbench.targets.cpu.plan import Care, Plan
+from workbench.targets.cpu import idle_warps, rules, value_checks
 from workbench.targets.cpu.rules.accesses import writing_together
 from workbench.targets.cpu.rules.tensor_maps import opened
-from workbench.targets.cpu.run import Build
 
 _MATRIX_ROW_BYTES = 16
 _C_CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d+)?)[hlz]*([a-zA-Z%])")

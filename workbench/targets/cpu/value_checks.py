@@ -5,6 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import reduce
 
+from workbench.emulator.coroutine import coroutine
+from workbench.emulator.machine import chip_memory
+from workbench.emulator.machine.state import Taint, Wait
+from workbench.emulator.native import WORD
+from workbench.emulator.plan import Care
 from workbench.ir.graph import Op, Value
 from workbench.ir.ops import mask_of
 from workbench.ir.types import ShapedType
@@ -15,11 +20,6 @@ from workbench.passes.axis.rules import step_of
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.plans.registers import register_type
-from workbench.targets.cpu.coroutine import coroutine
-from workbench.targets.cpu.machine import chip_memory
-from workbench.targets.cpu.machine.state import Taint, Wait
-from workbench.targets.cpu.native import WORD
-from workbench.targets.cpu.plan import Care
 
 Check = Callable[[Lowering, Op], None]
 #: By op name: what runs before the op, and after it.

@@ -8,6 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from workbench.emulator.coroutine import coroutine
+from workbench.emulator.launch import Launcher
+from workbench.emulator.machine.state import UNTAGGED, Machine, Thread
+from workbench.emulator.native import as_array
 from workbench.errors import Error
 from workbench.ir.graph import Graph, Value
 from workbench.ir.types import MemDescType, PointerType, ScalarType, element_of
@@ -17,10 +21,6 @@ from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.plans.registers import register_type
 from workbench.passes.plans.widths import Axes, axes_without_promises
-from workbench.targets.cpu.coroutine import coroutine
-from workbench.targets.cpu.launch import Launcher
-from workbench.targets.cpu.machine.state import UNTAGGED, Machine, Thread
-from workbench.targets.cpu.native import as_array
 from workbench.targets.cpu.processor import Cpu
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 
+from workbench import codegen
 from workbench.hardware import Gpu
 from workbench.hardware.matrices import MatrixInstruction
 from workbench.hardware.mma import oldest_ptx
@@ -15,7 +16,6 @@ from workbench.passes.lowering.target import Hints, Ordering, Target, size_of, w
 from workbench.passes.memory.insert_proxy_fences import ENGINE_READS
 from workbench.runtime.cuda import CudaKernel
 from workbench.signature import Signature
-from workbench.targets import codegen
 from workbench.targets.cuda import floats, mbarriers, warp_group
 from workbench.targets.cuda.ptx import SHARED, Statement
 

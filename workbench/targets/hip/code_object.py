@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from workbench import codegen
 from workbench.files import write_file
 from workbench.signature import Signature
-from workbench.targets import codegen
 
 
 class CodeObject:

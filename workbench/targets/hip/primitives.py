@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from workbench import codegen
 from workbench.hardware import Gpu
 from workbench.hardware.matrices import MatrixInstruction
 from workbench.ir.graph import Graph, Op
@@ -15,7 +16,6 @@ from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.target import Hints, Target, WaveLoad, bundle, size_of
 from workbench.passes.plans.async_copies import COPIES
 from workbench.signature import Signature
-from workbench.targets import codegen
 from workbench.targets.hip import buffers, floats, matrices, messages
 from workbench.targets.hip.code_object import CodeObject
 

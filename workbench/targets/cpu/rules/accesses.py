@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from workbench.emulator.coroutine import coroutine
+from workbench.emulator.machine.state import UNTAGGED
 from workbench.ir.graph import Op
 from workbench.ir.ops import row_of
 from workbench.ir.types import PointerType, TensorType, element_of
 from workbench.passes.lowering import context
 from workbench.passes.lowering.context import Lowering
-from workbench.targets.cpu.coroutine import coroutine
-from workbench.targets.cpu.machine.state import UNTAGGED
 from workbench.targets.cpu.rules.table import lowers
 
 

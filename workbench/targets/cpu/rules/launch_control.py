@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from workbench.emulator.coroutine import coroutine
+from workbench.emulator.machine import mbarriers
+from workbench.emulator.machine.state import Engine
 from workbench.ir.graph import Op
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.plans.registers import register_type
-from workbench.targets.cpu.coroutine import coroutine
-from workbench.targets.cpu.machine import mbarriers
-from workbench.targets.cpu.machine.state import Engine
 from workbench.targets.cpu.rules.mbarriers import address_of
 from workbench.targets.cpu.rules.table import lowers
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from workbench.emulator.coroutine import coroutine
+from workbench.emulator.machine import clocks, mbarriers
+from workbench.emulator.machine.state import Engine, Wait
 from workbench.ir.graph import Op, Value
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.targets.cpu.coroutine import coroutine
-from workbench.targets.cpu.machine import clocks, mbarriers
-from workbench.targets.cpu.machine.state import Engine, Wait
 from workbench.targets.cpu.rules.table import lowers
 from workbench.targets.cpu.rules.views import predicate
 

@@ -9,6 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from workbench.emulator.coroutine import Coroutine, coroutine
+from workbench.emulator.machine import engines
+from workbench.emulator.machine.state import Engine, Thread
+from workbench.emulator.native import as_array
+from workbench.emulator.tensor_core import Dense, Product, put, taint_total
 from workbench.ir.graph import Op, Value
 from workbench.ir.ops import enum_name
 from workbench.ir.types import MemDescType, ShapedType, element_of
@@ -17,15 +22,10 @@ from workbench.layouts.thread_layout import ThreadLayout
 from workbench.number_types import FLOATS, dtype_named
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.targets.cpu.coroutine import Coroutine, coroutine
-from workbench.targets.cpu.machine import engines
-from workbench.targets.cpu.machine.state import Engine, Thread
-from workbench.targets.cpu.native import as_array
 from workbench.targets.cpu.rules import mbarriers
 from workbench.targets.cpu.rules.table import lowers
 from workbench.targets.cpu.rules.tensor_memory import no_tokens, scale_steps
 from workbench.targets.cpu.rules.views import buffer_of, tile_of, view_type
-from workbench.targets.cpu.tensor_core import Dense, Product, put, taint_total
 
 _SCALED_TYPES = {
     "e4m3": "float8_e4m3fn",

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from workbench.emulator.coroutine import Coroutine, coroutine
+from workbench.emulator.machine import scheduler
+from workbench.emulator.machine.state import Wait
+from workbench.emulator.native import WORD
 from workbench.ir.graph import Block, Op
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.control import lower_region
-from workbench.targets.cpu.coroutine import Coroutine, coroutine
-from workbench.targets.cpu.machine import scheduler
-from workbench.targets.cpu.machine.state import Wait
-from workbench.targets.cpu.native import WORD
 from workbench.targets.cpu.rules.table import lowers
 
 

@@ -4,6 +4,11 @@ from __future__ import annotations
 
 import math
 
+from workbench.emulator.coroutine import Coroutine, coroutine
+from workbench.emulator.machine import engines
+from workbench.emulator.machine.state import Engine, Machine, Wait
+from workbench.emulator.native import WORD, size_of
+from workbench.emulator.plan import round_up
 from workbench.ir.graph import Op, Value
 from workbench.ir.types import TensorDescType
 from workbench.layouts.gf2 import log2
@@ -18,11 +23,6 @@ from workbench.passes.lowering.memory.descriptors import (
 )
 from workbench.passes.lowering.target import Hints
 from workbench.passes.plans.registers import bytes_of, register_type
-from workbench.targets.cpu.coroutine import Coroutine, coroutine
-from workbench.targets.cpu.machine import engines
-from workbench.targets.cpu.machine.state import Engine, Machine, Wait
-from workbench.targets.cpu.native import WORD, size_of
-from workbench.targets.cpu.plan import round_up
 from workbench.targets.cpu.rules.mbarriers import address_of
 from workbench.targets.cpu.rules.table import lowers
 from workbench.targets.cpu.rules.views import buffer_of, predicate, tile_of, view_type

@@ -5,6 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
+from workbench.emulator.core import tensor_memory_start
+from workbench.emulator.coroutine import coroutine
+from workbench.emulator.machine import chip_memory, engines
+from workbench.emulator.machine.state import TENSOR_COLUMN_BYTES, Use
 from workbench.errors import Error
 from workbench.ir.graph import Op, Value
 from workbench.ir.types import TOKEN
@@ -17,10 +21,6 @@ from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.target import bundle, bundle_type, unbundle
 from workbench.passes.plans.registers import register_type
-from workbench.targets.cpu.core import tensor_memory_start
-from workbench.targets.cpu.coroutine import coroutine
-from workbench.targets.cpu.machine import chip_memory, engines
-from workbench.targets.cpu.machine.state import TENSOR_COLUMN_BYTES, Use
 from workbench.targets.cpu.rules import mbarriers
 from workbench.targets.cpu.rules.table import lowers
 from workbench.targets.cpu.rules.views import (

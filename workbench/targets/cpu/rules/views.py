@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.emulator.coroutine import coroutine
+from workbench.emulator.machine.state import TENSOR_COLUMN_BYTES
+from workbench.emulator.plan import append
 from workbench.errors import Error
 from workbench.ir.graph import Value
 from workbench.ir.types import TENSOR_MEMORY, MemDescType, Type
@@ -18,9 +21,6 @@ from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.memory import shared
 from workbench.passes.lowering.memory.buffer import Buffer
 from workbench.passes.plans.registers import bytes_of
-from workbench.targets.cpu.coroutine import coroutine
-from workbench.targets.cpu.machine.state import TENSOR_COLUMN_BYTES
-from workbench.targets.cpu.plan import append
 
 _CELL_BYTES = 4
 

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple, NoReturn, get_args, get_origin, get_type_hin
 
 from llvmlite import ir
 
-from workbench.targets.cpu import native
+from workbench.emulator import native
 
 _BITS = 8 * native.WORD
 _WORD, _POINTER = ir.IntType(_BITS), ir.PointerType()

@@ -14,10 +14,10 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from workbench import codegen
+from workbench.emulator.translate import symbol, translate
 from workbench.errors import Error
 from workbench.files import write_file
-from workbench.targets import codegen
-from workbench.targets.cpu.translate import symbol, translate
 
 _serial = itertools.count()
 

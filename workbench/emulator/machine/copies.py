@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from workbench.targets.cpu.machine.chip_memory import access_chip, count_in_flight
-from workbench.targets.cpu.machine.races import SITE_SHIFT, own_stamp, restamp
-from workbench.targets.cpu.machine.state import Copy, Engine, Thread, Use
-from workbench.targets.cpu.native import out_of_line
+from workbench.emulator.machine.chip_memory import access_chip, count_in_flight
+from workbench.emulator.machine.races import SITE_SHIFT, own_stamp, restamp
+from workbench.emulator.machine.state import Copy, Engine, Thread, Use
+from workbench.emulator.native import out_of_line
 
 
 def oldest(thread: Thread) -> Copy:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from workbench.targets.cpu.machine.races import track
-from workbench.targets.cpu.machine.state import Engine, Fault, Machine, Thread, Use, fail
-from workbench.targets.cpu.native import WORD, Words
+from workbench.emulator.machine.races import track
+from workbench.emulator.machine.state import Engine, Fault, Machine, Thread, Use, fail
+from workbench.emulator.native import WORD, Words
 
 #: The address of a stage outside its ring. Only an access to it is a fault, since it may be predicated off.
 STRAY = 1 << 30

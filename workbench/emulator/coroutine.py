@@ -7,17 +7,17 @@ from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
+from workbench.emulator.machine import chip_memory, taint
+from workbench.emulator.machine.state import WAIT_BITS, Machine, Taint, Thread, Wait
+from workbench.emulator.native import WORD, Record, fields_of
+from workbench.emulator.plan import Plan, Service, append, round_up
+from workbench.emulator.suspending import Frame, add_dispatch
+from workbench.emulator.translate import symbol
+from workbench.emulator.twins import TAINT_OF, Twins
 from workbench.ir.ops import row_of
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Jump, Program, Reg
 from workbench.passes.lowering.context import Lowering
-from workbench.targets.cpu.machine import chip_memory, taint
-from workbench.targets.cpu.machine.state import WAIT_BITS, Machine, Taint, Thread, Wait
-from workbench.targets.cpu.native import WORD, Record, fields_of
-from workbench.targets.cpu.plan import Plan, Service, append, round_up
-from workbench.targets.cpu.suspending import Frame, add_dispatch
-from workbench.targets.cpu.translate import symbol
-from workbench.targets.cpu.twins import TAINT_OF, Twins
 
 POINTER = "!llvm.ptr"
 

@@ -6,8 +6,8 @@ register and of every byte of the core's memory (see `twins`), which is 0 or say
 
 from __future__ import annotations
 
-from workbench.targets.cpu.machine.state import SOURCE_BITS, SOURCES, Fault, Taint, Thread, Use, fail
-from workbench.targets.cpu.native import Bytes, Record, out_of_line
+from workbench.emulator.machine.state import SOURCE_BITS, SOURCES, Fault, Taint, Thread, Use, fail
+from workbench.emulator.native import Bytes, Record, out_of_line
 
 #: The number of the message about memory that nothing has written.
 UNWRITTEN = 0

@@ -11,7 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from workbench.targets.cpu.core import Core
+from workbench.emulator.core import Core
 
 MOST_RESIDENT = 1024
 #: No further core is made once they take this much memory.

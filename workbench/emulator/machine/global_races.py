@@ -7,13 +7,13 @@ the latest and the one least like it, which is enough wherever all warps pass th
 
 from __future__ import annotations
 
-from workbench.targets.cpu.machine.clocks import KNOWLEDGE, actor_of, learn
-from workbench.targets.cpu.machine.heap import allocate
-from workbench.targets.cpu.machine.knowledge import joined, knows, of_own_program
-from workbench.targets.cpu.machine.pages import ATOMIC_WORDS, PAGE, READ_WORDS, WRITE_WORDS
-from workbench.targets.cpu.machine.races import SITE_BITS, SITE_MASK
-from workbench.targets.cpu.machine.state import Fault, Knowledge, Machine, Page, Thread, Use, fail
-from workbench.targets.cpu.native import WORD, Words, out_of_line
+from workbench.emulator.machine.clocks import KNOWLEDGE, actor_of, learn
+from workbench.emulator.machine.heap import allocate
+from workbench.emulator.machine.knowledge import joined, knows, of_own_program
+from workbench.emulator.machine.pages import ATOMIC_WORDS, PAGE, READ_WORDS, WRITE_WORDS
+from workbench.emulator.machine.races import SITE_BITS, SITE_MASK
+from workbench.emulator.machine.state import Fault, Knowledge, Machine, Page, Thread, Use, fail
+from workbench.emulator.native import WORD, Words, out_of_line
 
 # A stamp is a time since the program began, a program, a site, an actor and these flags.
 WRITES, ATOMIC, IN_PROGRAM, UNCHANGED = 1, 2, 4, 8

@@ -10,6 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.emulator.coroutine import Coroutine
+from workbench.emulator.machine import products, taint
+from workbench.emulator.machine.products import Format
+from workbench.emulator.plan import append, round_up
 from workbench.errors import Error
 from workbench.hardware.matrices import Fragment, MatrixInstruction
 from workbench.ir.graph import Op
@@ -20,10 +24,6 @@ from workbench.passes.lowering.arithmetic import floats
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.target import Factors, Totals
 from workbench.passes.plans.registers import bytes_of, thread_layout_of
-from workbench.targets.cpu.coroutine import Coroutine
-from workbench.targets.cpu.machine import products, taint
-from workbench.targets.cpu.machine.products import Format
-from workbench.targets.cpu.plan import append, round_up
 
 _ROUTINES = {"f32": products.multiply_f32, "f64": products.multiply_f64, "i32": products.multiply_i32}
 _FACTORS = {"f32": FLOATS.keys() - {"f64"}, "f64": {"f64"}, "i32": {"i8", "i32"}}

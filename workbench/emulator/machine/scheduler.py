@@ -2,17 +2,10 @@
 
 from __future__ import annotations
 
-from workbench.targets.cpu.machine.clocks import (
-    actor_of,
-    clock_number,
-    merge,
-    order_warps,
-    release,
-    start_epoch,
-)
-from workbench.targets.cpu.machine.mbarriers import hasten
-from workbench.targets.cpu.machine.races import forget, list_rivals
-from workbench.targets.cpu.machine.state import (
+from workbench.emulator.machine.clocks import actor_of, clock_number, merge, order_warps, release, start_epoch
+from workbench.emulator.machine.mbarriers import hasten
+from workbench.emulator.machine.races import forget, list_rivals
+from workbench.emulator.machine.state import (
     WAIT_BITS,
     WAIT_MASK,
     Engine,
@@ -24,7 +17,7 @@ from workbench.targets.cpu.machine.state import (
     Warp,
     fail,
 )
-from workbench.targets.cpu.native import WORD, Words, call, fields_of, out_of_line, take_next
+from workbench.emulator.native import WORD, Words, call, fields_of, out_of_line, take_next
 
 #: A warp is seen to spin if what it polls repeats itself within this many rounds of its loops.
 _LONGEST_PERIOD = 8

@@ -13,17 +13,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench import forks
+from workbench import codegen, forks
+from workbench.emulator import linking
+from workbench.emulator.core import Core, Reachable
+from workbench.emulator.machine import global_races, heap, pages, scheduler
+from workbench.emulator.machine.state import Launch, Thread
+from workbench.emulator.native import WORD, size_of
+from workbench.emulator.plan import Plan
+from workbench.emulator.residents import Residents
 from workbench.errors import Error
 from workbench.signature import Signature
-from workbench.targets import codegen
-from workbench.targets.cpu import linking
-from workbench.targets.cpu.core import Core, Reachable
-from workbench.targets.cpu.machine import global_races, heap, pages, scheduler
-from workbench.targets.cpu.machine.state import Launch, Thread
-from workbench.targets.cpu.native import WORD, size_of
-from workbench.targets.cpu.plan import Plan
-from workbench.targets.cpu.residents import Residents
 
 _Function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _Host = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from workbench.targets.cpu.native import Array, Bytes, Ints, Record, Words, out_of_line
+from workbench.emulator.native import Array, Bytes, Ints, Record, Words, out_of_line
 
 #: The top byte of a global address is the number of the array that it was computed from; 0 is "any".
 TAG_SHIFT = 56

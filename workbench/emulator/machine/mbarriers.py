@@ -5,11 +5,11 @@ An mbarrier's word of shared memory holds a mark with the number of its record, 
 
 from __future__ import annotations
 
-from workbench.targets.cpu.machine.chip_memory import access_chip, count_in_flight
-from workbench.targets.cpu.machine.clocks import KNOWLEDGE, actor_of, clock_number, merge, publish, release
-from workbench.targets.cpu.machine.copies import land_oldest
-from workbench.targets.cpu.machine.races import restamp, stamp_of
-from workbench.targets.cpu.machine.state import (
+from workbench.emulator.machine.chip_memory import access_chip, count_in_flight
+from workbench.emulator.machine.clocks import KNOWLEDGE, actor_of, clock_number, merge, publish, release
+from workbench.emulator.machine.copies import land_oldest
+from workbench.emulator.machine.races import restamp, stamp_of
+from workbench.emulator.machine.state import (
     ENGINES,
     MOST_FLIGHTS,
     MOST_MBARRIERS,
@@ -23,7 +23,7 @@ from workbench.targets.cpu.machine.state import (
     Use,
     fail,
 )
-from workbench.targets.cpu.native import WORD, Words, out_of_line, size_of
+from workbench.emulator.native import WORD, Words, out_of_line, size_of
 
 _MARK = 0x6D62617272 << 16
 _MBARRIER_BYTES, _FLIGHT_WORDS = size_of(Mbarrier), size_of(Flight) // WORD

@@ -7,9 +7,9 @@ The word before a clock holds its `Knowledge` of other programs. Times rise from
 
 from __future__ import annotations
 
-from workbench.targets.cpu.machine.knowledge import joined
-from workbench.targets.cpu.machine.state import ENGINES, Engine, Knowledge, Machine, Thread, Warp
-from workbench.targets.cpu.native import WORD, Words, out_of_line
+from workbench.emulator.machine.knowledge import joined
+from workbench.emulator.machine.state import ENGINES, Engine, Knowledge, Machine, Thread, Warp
+from workbench.emulator.native import WORD, Words, out_of_line
 
 KNOWLEDGE = -1
 

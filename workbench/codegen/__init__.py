@@ -35,7 +35,7 @@ class _Child:
         self.log: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
         # A session of its own keeps Ctrl-C away from it: the parent decides when it stops.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("codegen_child.py")), *options],
+            [sys.executable, "-P", str(Path(__file__).with_name("child.py")), *options],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,

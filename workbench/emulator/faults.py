@@ -6,15 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.errors import Error, Note
-from workbench.ir.graph import Graph
-from workbench.ir.syntax import Syntax
-from workbench.ir.syntax.translation import CDNA
-from workbench.passes.memory.triton_progress import has_tritons_barriers
-from workbench.targets.cpu.arrays import footprint
-from workbench.targets.cpu.core import SCRATCH_TAG, Core, tensor_memory_start
-from workbench.targets.cpu.machine import chip_memory, global_races, races, state
-from workbench.targets.cpu.machine.state import (
+from workbench.emulator.arrays import footprint
+from workbench.emulator.core import SCRATCH_TAG, Core, tensor_memory_start
+from workbench.emulator.machine import chip_memory, global_races, races, state
+from workbench.emulator.machine.state import (
     UNTAGGED,
     WAIT_BITS,
     WAIT_MASK,
@@ -26,8 +21,13 @@ from workbench.targets.cpu.machine.state import (
     Wait,
     Warp,
 )
-from workbench.targets.cpu.native import as_array
-from workbench.targets.cpu.plan import Plan, Site
+from workbench.emulator.native import as_array
+from workbench.emulator.plan import Plan, Site
+from workbench.errors import Error, Note
+from workbench.ir.graph import Graph
+from workbench.ir.syntax import Syntax
+from workbench.ir.syntax.translation import CDNA
+from workbench.passes.memory.triton_progress import has_tritons_barriers
 
 _VERBS = {Use.READ: "reads", Use.WRITE: "writes", Use.ADD: "adds to", Use.COPY: "starts a copy to"}
 _BARRIER = "a barrier between the two would order them (tl.debug_barrier)"

@@ -15,17 +15,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench import codegen
+from workbench.emulator import arrays, faults, linking
+from workbench.emulator.core import FIRST_TAG, Core, Reachable, tagged
+from workbench.emulator.machine.state import Fault
+from workbench.emulator.plan import Care, Plan
+from workbench.emulator.residents import MOST_RESIDENT
+from workbench.emulator.run import Build, Job, Printer, Run
 from workbench.errors import Error, Note
 from workbench.runtime.binding import Array, bind, checked_grid
 from workbench.runtime.descriptor import array_of
 from workbench.signature import Signature
-from workbench.targets import codegen
-from workbench.targets.cpu import arrays, faults, linking
-from workbench.targets.cpu.core import FIRST_TAG, Core, Reachable, tagged
-from workbench.targets.cpu.machine.state import Fault
-from workbench.targets.cpu.plan import Care, Plan
-from workbench.targets.cpu.residents import MOST_RESIDENT
-from workbench.targets.cpu.run import Build, Job, Printer, Run
 
 _OPTIONS = ("races", "cores", "reachable", "keep")
 #: A launch on arrays of up to this many bytes is kept unasked, so that it can be watched.

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from workbench.targets.cpu.machine.chip_memory import count_in_flight, may_touch
-from workbench.targets.cpu.machine.clocks import actor_of
-from workbench.targets.cpu.machine.global_memory import search_arrays, watch_row
-from workbench.targets.cpu.machine.global_races import WRITES, stamp_of
-from workbench.targets.cpu.machine.mbarriers import find, new_flight
-from workbench.targets.cpu.machine.state import UNTAGGED, Engine, Fault, Thread, Tile, Use, fail
-from workbench.targets.cpu.machine.taint import forbid, gravest
-from workbench.targets.cpu.native import (
+from workbench.emulator.machine.chip_memory import count_in_flight, may_touch
+from workbench.emulator.machine.clocks import actor_of
+from workbench.emulator.machine.global_memory import search_arrays, watch_row
+from workbench.emulator.machine.global_races import WRITES, stamp_of
+from workbench.emulator.machine.mbarriers import find, new_flight
+from workbench.emulator.machine.state import UNTAGGED, Engine, Fault, Thread, Tile, Use, fail
+from workbench.emulator.machine.taint import forbid, gravest
+from workbench.emulator.native import (
     WORD,
     Array,
     Bytes,

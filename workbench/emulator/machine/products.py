@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from workbench.targets.cpu.machine.state import Thread
-from workbench.targets.cpu.native import Bytes, Ints, Numbers
+from workbench.emulator.machine.state import Thread
+from workbench.emulator.native import Bytes, Ints, Numbers
 
 #: A product has a multiple of this many rows, and of this many columns.
 ROWS, COLUMNS = 4, 16

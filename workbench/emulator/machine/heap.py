@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from workbench.targets.cpu.machine.state import Fault, Machine, Thread, fail
-from workbench.targets.cpu.native import (
+from workbench.emulator.machine.state import Fault, Machine, Thread, fail
+from workbench.emulator.native import (
     WORD,
     Words,
     calloc,

@@ -5,9 +5,9 @@ A page also keeps what its bytes held before the launch, so that the launch can 
 
 from __future__ import annotations
 
-from workbench.targets.cpu.machine.heap import allocate, lock
-from workbench.targets.cpu.machine.state import Machine, Page, Thread
-from workbench.targets.cpu.native import (
+from workbench.emulator.machine.heap import allocate, lock
+from workbench.emulator.machine.state import Machine, Page, Thread
+from workbench.emulator.native import (
     WORD,
     Bytes,
     Words,

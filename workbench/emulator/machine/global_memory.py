@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from workbench.targets.cpu.machine import global_races
-from workbench.targets.cpu.machine.global_races import ATOMIC, IN_PROGRAM, WRITES, stamp_of
-from workbench.targets.cpu.machine.heap import unlock
-from workbench.targets.cpu.machine.pages import ATOMIC_WORDS, PAGE, locked_page, prepare_write
-from workbench.targets.cpu.machine.state import (
+from workbench.emulator.machine import global_races
+from workbench.emulator.machine.global_races import ATOMIC, IN_PROGRAM, WRITES, stamp_of
+from workbench.emulator.machine.heap import unlock
+from workbench.emulator.machine.pages import ATOMIC_WORDS, PAGE, locked_page, prepare_write
+from workbench.emulator.machine.state import (
     TAG_SHIFT,
     TAGS,
     UNTAGGED,
@@ -18,7 +18,7 @@ from workbench.targets.cpu.machine.state import (
     Use,
     fail,
 )
-from workbench.targets.cpu.native import WORD, Bytes, Ints, Shorts, Words, out_of_line
+from workbench.emulator.native import WORD, Bytes, Ints, Shorts, Words, out_of_line
 
 #: What an atomic does besides its access. They share a word with the flags of its stamp.
 ACQUIRES, RELEASES = 16, 32

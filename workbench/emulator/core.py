@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.emulator.arrays import footprint
+from workbench.emulator.machine import races, state
+from workbench.emulator.machine.state import TAG_SHIFT, TAGS, Machine
+from workbench.emulator.native import WORD, as_array, size_of
+from workbench.emulator.plan import Plan, round_up
 from workbench.runtime.binding import Array
 from workbench.signature import Signature
-from workbench.targets.cpu.arrays import footprint
-from workbench.targets.cpu.machine import races, state
-from workbench.targets.cpu.machine.state import TAG_SHIFT, TAGS, Machine
-from workbench.targets.cpu.native import WORD, as_array, size_of
-from workbench.targets.cpu.plan import Plan, round_up
 
 ALIGNMENT = 128
 #: The regions that come before those of the arguments: untagged addresses, and the program's global scratch.

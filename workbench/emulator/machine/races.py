@@ -6,10 +6,10 @@ stamp of its last write, and since then a stamp of the last read and of the last
 
 from __future__ import annotations
 
-from workbench.targets.cpu.machine.clocks import actor_of
-from workbench.targets.cpu.machine.state import Cell, Engine, Fault, Machine, Taint, Thread, Use, fail
-from workbench.targets.cpu.machine.taint import UNWRITTEN, fill, note_source
-from workbench.targets.cpu.native import Words, lowest_bit, out_of_line
+from workbench.emulator.machine.clocks import actor_of
+from workbench.emulator.machine.state import Cell, Engine, Fault, Machine, Taint, Thread, Use, fail
+from workbench.emulator.machine.taint import UNWRITTEN, fill, note_source
+from workbench.emulator.native import Words, lowest_bit, out_of_line
 
 LINE = 16
 # A stamp is a time, whether it is of an async copy, a site, an actor and a lane.

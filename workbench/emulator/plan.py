@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench.emulator.machine.races import SITE_BITS
+from workbench.emulator.machine.state import Fault, Thread
 from workbench.errors import Error, Note, Place
 from workbench.ir.graph import Op, Value
 from workbench.ir.types import MemDescType
 from workbench.passes.memory.allocation import OFFSET, allocations_behind
-from workbench.targets.cpu.machine.races import SITE_BITS
-from workbench.targets.cpu.machine.state import Fault, Thread
 
 #: Python that a thread calls, with the address of some data. It may give a line to print.
 Service = Callable[[Thread, int], str | None]

@@ -6,9 +6,9 @@ time, whose knowledge it joins. Vector clocks are worked out when two programs t
 
 from __future__ import annotations
 
-from workbench.targets.cpu.machine.heap import allocate, lock, unlock
-from workbench.targets.cpu.machine.state import Clocks, Engine, Knowledge, Launch, Machine, Thread
-from workbench.targets.cpu.native import WORD, Words, fields_of, out_of_line, set_last, size_of
+from workbench.emulator.machine.heap import allocate, lock, unlock
+from workbench.emulator.machine.state import Clocks, Engine, Knowledge, Launch, Machine, Thread
+from workbench.emulator.native import WORD, Words, fields_of, out_of_line, set_last, size_of
 
 #: Once a core has spent this much, what is joined counts as knowing everything: no false alarm can follow.
 MOST_BYTES = 128 << 20
