@@ -20,7 +20,7 @@ LOWEST, HIGHEST = -(2**63), 2**63 - 1
 EDGES = [0, 1, -1, 2, -2, 3, -3, 7, -8, 63, 64, 65, 2**32, -(2**32) - 5, LOWEST, HIGHEST]
 SMALL = [-5, -1, 0, 1, 2, 6]
 PRELUDE = """\
-from workbench.targets.cpu.native import *
+from workbench.emulator.native import *
 class Pair(Record):
     left: int
 class Floats(Numbers):

@@ -85,7 +85,9 @@ class CudaKernel:
         described = self.signature._asdict() | {
             "parameters": [each._asdict() for each in self.signature.parameters]
         }
-        del described["place"]
+        del described["place"], described["scratch_bytes"]
+        for each in described["parameters"]:
+            del each["tensor_map"]
         header = {
             "version": 2 if any(each.has_flags for each in self.signature.parameters) else 1,
             "target": self.target,
