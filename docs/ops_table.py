@@ -1,5 +1,6 @@
-"""Writes ops.md, the table of ops by target, from the lowering's own rules: `python docs/ops_table.py`."""
+"""Writes ops.md, the ops that each target lowers: `python docs/ops_table.py`."""
 
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 
@@ -16,10 +17,9 @@ BY_A_PASS = (*SCALED_OPS, "gluon.set_auto_layout", "tt.make_tensor_ptr", "tt.adv
 PARTS = ("builtin.module", "tt.func", "ttg.memdesc_subview")
 HEAD = """# Ops by target
 
-`python docs/ops_table.py` writes this page from the rules, and a test keeps it current. Terminators
-are lowered with their parent. Any op without a rule is refused, by name and line. The AMD columns are
-compiled, not run on hardware. Only NVIDIA takes every kind of
-[inline assembly](floats.md#print-assert-and-inline-assembly).
+`python docs/ops_table.py` writes this page from the lowering's rules. An op that a target cannot lower is
+refused, with its name and line. Only NVIDIA takes all [inline assembly](floats.md#inline-assembly).
+Terminators are lowered with their parent. "Every target" includes AMD's, whose code is not run on hardware.
 """
 
 
@@ -27,29 +27,36 @@ def lowers(target, name):
     return name in target.rules or name in RULES or name in BY_A_PASS
 
 
-def listed(names):
+def bullets(names):
+    """An item for each dialect, in short lines."""
     by_dialect = defaultdict(list)
     for name in sorted(names):
         dialect, _, op = name.partition(".")
         by_dialect[dialect].append(f"`{op}`")
-    return "<br>".join(f"**{dialect}**: {', '.join(ops)}" for dialect, ops in by_dialect.items())
+    for dialect, ops in by_dialect.items():
+        yield textwrap.fill(f"- **{dialect}**: {', '.join(ops)}", 110, subsequent_indent="  ")
+
+
+def heading(targets):
+    if targets == TARGETS:
+        return "Every target"
+    return f"Only {', '.join(targets)}" if targets else "No target"
 
 
 def page():
     graph = wb.example("add").graph
-    targets = [find_target(name, graph) for name in TARGETS]
+    targets = {name: find_target(name, graph) for name in TARGETS}
     known = {
         name for name, row in ROWS.items() if not row.terminator and not name.startswith(("llvm.", "func."))
     }
     groups = defaultdict(list)
-    for name in known.union(RULES, *(target.rules for target in targets)).difference(PARTS):
-        groups[tuple(lowers(target, name) for target in targets)].append(name)
-    lines = [HEAD, f"| Ops | {' | '.join(TARGETS)} |", "|---|" + ":-:|" * len(TARGETS)]
-    for support in sorted(groups, reverse=True):
-        lines.append(
-            f"| {listed(groups[support])} | {' | '.join('yes' if each else 'no' for each in support)} |"
-        )
-    return "\n".join(lines) + "\n"
+    for op in known.union(RULES, *(target.rules for target in targets.values())).difference(PARTS):
+        groups[tuple(name for name, target in targets.items() if lowers(target, op))].append(op)
+    lines = [HEAD]
+    # What differs between targets comes first.
+    for names in sorted(groups, key=lambda names: (names == TARGETS, not names, len(names), names)):
+        lines += [f"## {heading(names)}", "", *bullets(groups[names]), ""]
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":
