@@ -37,6 +37,53 @@ def reverse_post_order(entry: Node, following: Callable[[Node], Iterable[Node]])
     return order[::-1]
 
 
+class Dominators(Generic[Node]):
+    """The dominator tree of all that an entry leads to (Cooper, Harvey and Kennedy's iteration)."""
+
+    def __init__(self, entry: Node, following: Callable[[Node], Iterable[Node]]) -> None:
+        self.order = reverse_post_order(entry, following)
+        self.rank = {node: rank for rank, node in enumerate(self.order)}
+        self.parent = {entry: entry}
+        self.predecessors: dict[Node, list[Node]] = {node: [] for node in self.order}
+        for node in self.order:
+            for successor in following(node):
+                self.predecessors[successor].append(node)
+        changed = True
+        while changed:
+            changed = False
+            for node in self.order[1:]:
+                # Deepest first, so that a long chain of early exits climbs the tree only once.
+                common, *others = (each for each in reversed(self.predecessors[node]) if each in self.parent)
+                for other in others:
+                    common = self._meet(common, other)
+                changed |= self.parent.get(node) is not common
+                self.parent[node] = common
+
+    def dominates(self, above: Node, below: Node) -> bool:
+        """As in MLIR, every node dominates one that cannot be reached."""
+        if below not in self.rank:
+            return True
+        return above in self.rank and self._meet(above, below) is above
+
+    def frontiers(self) -> dict[Node, list[Node]]:
+        """For each node, where the ways through it first meet ways that go round it."""
+        found: dict[Node, list[Node]] = {node: [] for node in self.order}
+        for node, predecessors in self.predecessors.items():
+            for above in predecessors:
+                while above is not self.parent[node] and found[above][-1:] != [node]:
+                    found[above].append(node)
+                    above = self.parent[above]
+        return found
+
+    def _meet(self, left: Node, right: Node) -> Node:
+        while left is not right:
+            if self.rank[left] > self.rank[right]:
+                left = self.parent[left]
+            else:
+                right = self.parent[right]
+        return left
+
+
 class Search(Generic[Node, Label]):
     """A breadth-first search that remembers the way. Each start and each edge has a label, such as an op."""
 

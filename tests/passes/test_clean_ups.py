@@ -51,6 +51,11 @@ def test_dce_erases_chains_and_idle_loops_but_no_effect():
     assert defined(run("%x: i32, %p: !tt.ptr<i32>", body, "dce")) == ["volatile", "atomic", "unknown"]
 
 
+def test_dce_keeps_a_prefetch():
+    body = "amdg.tdm_prefetch %d[%x, %x], %c, speculative = false : !tt.tensordesc<64x64xf16>"
+    assert not run("%d: !tt.tensordesc<64x64xf16>, %x: i32, %c: i1", body, "dce").steps
+
+
 def test_conversions_fold_into_what_they_convert():
     body = f"""
     %there = ttg.convert_layout %x : {A} -> {B}

@@ -294,7 +294,6 @@ _DATA_MOVER = [
         "$desc[$indices], $pred, speculative = $speculative{ returnOffsets$returnOffsets} attrs"
         " : type(desc){ -> type(maybeOffsets)}",
         "speculative:bool returnOffsets:unit",
-        reads="desc",
         since="3.7+",
     ),
     OpRow(

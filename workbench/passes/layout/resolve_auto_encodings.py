@@ -181,7 +181,7 @@ def _reason(link: Link, origin: Value) -> str:
     if link.kind == FLOW:
         return f"{link.op.name} hands {link.source} on as {link.target}, so the two have one type."
     side = "operand" if origin is link.source else "result"
-    caveat = " No firm encoding reached it, and others might do as well." if link.may_vary else ""
+    caveat = " No fixed encoding reached it, and others might do as well." if link.may_vary else ""
     return f"It follows from the {side} {origin} of {link.kind}.{caveat}"
 
 

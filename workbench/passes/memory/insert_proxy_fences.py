@@ -35,7 +35,7 @@ def insert_proxy_fences(graph: Graph) -> Iterator[Step]:
         why = f"{named(read)} reads through the async proxy what threads stored in {named(store)}."
         yield Step("proxy-fence", why, [read, store, fence], decision=f"fence before {hazard.site.name}")
     if not hazards:
-        why = "No engine reads what threads have stored to shared memory since the last fence."
+        why = "No async op reads what threads have stored to shared memory since the last fence."
         yield Step("no-hazard", why, decision="no fence needed")
 
 
