@@ -13,7 +13,7 @@ from workbench.ir.graph import Graph, Op
 from workbench.ir.ops import row_of
 from workbench.passes.memory.allocation import OFFSET, SCRATCH, TOTAL, scratch_of
 from workbench.passes.memory.hazards import Hazard, find_hazards, named
-from workbench.passes.memory.shared_accesses import effects_in
+from workbench.passes.memory.shared_accesses import effects_in, handover_effects
 from workbench.passes.memory.shared_footprints import TENSOR_MEMORY, Ruler
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
@@ -35,7 +35,11 @@ def insert_barriers(graph: Graph) -> Iterator[Step]:
     hazards = list(find_hazards(graph, ruler, effects_of))
     for hazard in hazards:
         yield _place(hazard, ruler)
-    if not hazards:
+    # Only between partitions can an mbarrier stand in for a barrier.
+    handovers = list(find_hazards(graph, ruler, handover_effects)) if graph.ops("ttg.warp_specialize") else []
+    for hazard in handovers:
+        yield _place_before_handover(hazard)
+    if not hazards and not handovers:
         why = "No op clashes with what other threads may have done to shared memory since the last barrier."
         yield Step("no-hazard", why, decision="no barrier needed")
 
@@ -72,6 +76,17 @@ def _place(hazard: Hazard, ruler: Ruler) -> Step:
     barrier = _create_barrier(site)
     return Step(
         kind, why, [later.op, earlier.op, barrier], decision=f"barrier before {site.name}", bytes=extent
+    )
+
+
+def _place_before_handover(hazard: Hazard) -> Step:
+    access, arrival = (accesses.op for accesses in hazard.culprits()[:2])
+    assert access and arrival
+    other = named(access)
+    why = f"In {named(arrival)} one thread signals for all, while others may use global memory in {other}."
+    barrier = _create_barrier(hazard.site)
+    return Step(
+        "signal", why, [arrival, access, barrier], decision=f"barrier before {hazard.site.name}", bytes=None
     )
 
 

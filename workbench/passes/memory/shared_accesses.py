@@ -127,6 +127,20 @@ def _effect_of(op: Op, footprints: Footprints) -> Effect | None:
     return Effect(touched, Accesses(signals=touched.signals, op=op) if is_async else touched)
 
 
+def handover_effects(ops: Sequence[Op], footprints: Footprints) -> dict[Op, Effect]:
+    """An arrival also says that its partition is done with global memory, for all of which one bit stands."""
+    effects = {}
+    for op in ops:
+        row = row_of(op)
+        if is_barrier(op) or op.name == "ttg.warp_specialize":
+            effects[op] = BARRIER
+        elif op.name == "ttng.arrive_barrier":
+            effects[op] = Effect(first=Accesses(signals=1, op=op))
+        elif (row.reads_global or row.writes_global) and not row.is_async:
+            effects[op] = Effect(last=Accesses(reads=1, op=op))
+    return effects
+
+
 def _holds_the_phase_open(op: Op) -> bool:
     """Each thread adds an arrival for its copies, and all must have done so before one arrives for them."""
     return op.name == "ttng.async_copy_mbarrier_arrive" and not op.attr("noIncrement")
