@@ -11,6 +11,8 @@ PADS_WITH_NAN, ROUNDS_TO_TF32 = 1, 4
 
 
 TENSOR_MAP_BYTES = 128
+#: Of the global scratch that a launch provides.
+SCRATCH_ALIGNMENT = 256
 
 
 class TensorMapShape(NamedTuple):
@@ -39,8 +41,13 @@ class Parameter(NamedTuple):
     divisibility: int = 1
     written: bool = False
     shape: tuple[int, ...] = ()
-    #: If a descriptor has one, the kernel receives a tensor map that the launch makes, and no `registers`.
+    #: If a descriptor has one, the launch makes a tensor map of `registers`, and passes that instead.
     tensor_map: TensorMapShape | None = None
+
+    @property
+    def received(self) -> tuple[str, ...]:
+        """What the kernel's code is given. Of a tensor map, that is its generic address."""
+        return ("i64",) if self.tensor_map else self.registers
 
     @property
     def rank(self) -> int:
@@ -71,7 +78,8 @@ class Signature(NamedTuple):
 
     @property
     def registers(self) -> list[str]:
-        return [type_ for parameter in self.parameters for type_ in parameter.registers]
+        received = [type_ for parameter in self.parameters for type_ in parameter.received]
+        return received + ["i64"] * bool(self.scratch_bytes)
 
     def error(self, cause: str) -> Error:
         return Error(f"cannot launch {self.name}: {cause}", self.place)

@@ -36,6 +36,8 @@ class Gpu:
     #: NVIDIA: the compute capability, and the oldest PTX that has the GPU.
     capability: int = 0
     ptx_version: int = 0
+    #: NVIDIA: the registers that the threads of a block share out.
+    registers: int = 64 * _KIB
 
     #: AMD: the version of `#ttg.amd_mfma` or of `#ttg.amd_wmma` that is made for it.
     mfma_version: int = 0
@@ -59,10 +61,10 @@ class Gpu:
 
     @property
     def processor(self) -> str:
-        """LLVM's name for it. The suffix `a` unlocks `wgmma`."""
+        """LLVM's name for it. The suffix `a` unlocks `wgmma`, `setmaxnreg` and `tensormap.replace`."""
         if self.is_amd:
             return self.name.partition(":")[2]
-        return f"sm_{self.capability}{'a' * self.has_wgmma}"
+        return f"sm_{self.capability}{'a' * (self.capability >= 90)}"
 
     @property
     def has_ldmatrix(self) -> bool:
@@ -83,6 +85,23 @@ class Gpu:
     @property
     def has_async_proxy(self) -> bool:
         """And so TMA."""
+        return self.capability >= 90
+
+    @property
+    def has_tma_gather(self) -> bool:
+        return self.capability >= 100
+
+    @property
+    def has_tma_scatter(self) -> bool:
+        return 100 <= self.capability < 120
+
+    @property
+    def has_packed_tensor_maps(self) -> bool:
+        """Of values of 4 or 6 bits."""
+        return self.capability >= 100
+
+    @property
+    def has_setmaxnreg(self) -> bool:
         return self.capability >= 90
 
     @property

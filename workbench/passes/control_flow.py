@@ -10,6 +10,7 @@ from typing import NamedTuple
 from workbench.ir.graph import Op, Value
 from workbench.ir.ops import ops_where
 from workbench.ir.types import ScalarType, element_of
+from workbench.walks import reachable
 
 #: The ops that hand values on unchanged, other than calls and returns.
 FORWARDING_OPS = ops_where(lambda row: row.forwards)
@@ -112,6 +113,12 @@ def callees(ops: Sequence[Op], functions: Mapping[str, Op] | None = None) -> dic
     """The function that each call among the ops names: one of `functions`, by default those among the ops."""
     functions = functions_by_name(ops) if functions is None else functions
     return {op: callee for op in ops if op.name == "tt.call" and (callee := callee_of(op, functions))}
+
+
+def functions_run_by(kernel: Op) -> list[Op]:
+    """Itself, and all that it calls, directly or not."""
+    named = functions_by_name(kernel.block.ops)
+    return list(reachable([kernel], lambda function: callees(function.walk(), named).values()))
 
 
 class Expansion(NamedTuple):

@@ -4,73 +4,33 @@ from __future__ import annotations
 
 import array
 import json
+import math
 import os
 import weakref
 from collections.abc import Callable, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from workbench.arguments import as_path
 from workbench.errors import Error, Place
 from workbench.files import write_file
-from workbench.runtime import libraries
-from workbench.runtime.binding import bind, checked_grid
-from workbench.signature import Parameter, Signature
+from workbench.runtime import driver, libraries, tensor_maps
+from workbench.runtime.binding import Binding, bind, checked_grid
+from workbench.signature import Parameter, Signature, TensorMapShape
 
-#: Version 2 passes a descriptor's flags. A kernel that takes none is saved as 1, which more releases read.
-FORMAT_VERSIONS = (1, 2)
+#: Version 2 passes a descriptor's flags, and 3 tensor maps and global scratch. A kernel is saved as the
+#: earliest that will do, which more releases read.
+FORMAT_VERSIONS = (1, 2, 3)
 _HEADER = "// workbench kernel "
 _MOST_PROGRAMS_ON_Y_AND_Z = 65535
 _LOG_BYTES = 4096
 
 
-@cache
-def _driver() -> Any:
-    try:
-        from cuda.bindings import driver
-    except ImportError:
-        raise Error("running on an NVIDIA GPU needs cuda-bindings: pip install cuda-bindings") from None
-    try:
-        (status,) = driver.cuInit(0)
-    except RuntimeError as error:
-        status = error
-    if status:
-        raise Error(f"found no NVIDIA GPU with a driver ({status!r}); wb.compile(module, 'cpu') needs none")
-    return driver
-
-
-def _call(name: str, *arguments: Any) -> Any:
-    status, *results = getattr(_driver(), name)(*arguments)
-    if status:
-        raise Error(f"{name} failed with {status.name}")
-    return results[0] if results else None
-
-
-@cache
-def _primary_context(device: int) -> Any:
-    """The context that torch and CuPy use too."""
-    return _call("cuDevicePrimaryCtxRetain", _call("cuDeviceGet", device))
-
-
-class _On:
-    """Makes a GPU's context the current one for a `with`."""
-
-    def __init__(self, device: int) -> None:
-        _call("cuCtxPushCurrent", _primary_context(device))
-
-    def __enter__(self) -> None:
-        return
-
-    def __exit__(self, *exception: object) -> None:
-        _driver().cuCtxPopCurrent()
-
-
 def _unload(device: int, module: Any) -> None:
     # A launch may still be running, and only the context knows of them all.
-    with _On(device):
-        _driver().cuCtxSynchronize()
-        _driver().cuModuleUnload(module)
+    with driver.On(device):
+        driver.bindings().cuCtxSynchronize()
+        driver.bindings().cuModuleUnload(module)
 
 
 class CudaKernel:
@@ -79,21 +39,23 @@ class CudaKernel:
     def __init__(self, ptx: str, signature: Signature, target: str, symbol: str) -> None:
         self.ptx, self.signature, self.target, self.symbol = ptx, signature, target, symbol
         self._functions: dict[int, Any] = {}
+        self._takes_maps = any(each.tensor_map for each in signature.parameters)
 
     @property
     def asm(self) -> str:
-        described = self.signature._asdict() | {
-            "parameters": [each._asdict() for each in self.signature.parameters]
-        }
-        del described["place"], described["scratch_bytes"]
-        for each in described["parameters"]:
-            del each["tensor_map"]
-        header = {
-            "version": 2 if any(each.has_flags for each in self.signature.parameters) else 1,
-            "target": self.target,
-            "symbol": self.symbol,
-            "signature": described,
-        }
+        signature = self.signature
+        described = signature._asdict() | {"parameters": [each._asdict() for each in signature.parameters]}
+        del described["place"]
+        if self._takes_maps or signature.scratch_bytes:
+            version = 3
+            for each in described["parameters"]:
+                each["tensor_map"] = each["tensor_map"] and each["tensor_map"]._asdict()
+        else:
+            version = 2 if any(each.has_flags for each in signature.parameters) else 1
+            del described["scratch_bytes"]
+            for each in described["parameters"]:
+                del each["tensor_map"]
+        header = {"version": version, "target": self.target, "symbol": self.symbol, "signature": described}
         return f"{_HEADER}{json.dumps(header)}\n{self.ptx}"
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -115,33 +77,59 @@ class CudaKernel:
                 f"a GPU's grid has at most {_MOST_PROGRAMS_ON_Y_AND_Z:,} programs on axes 1 and 2"
             )
         try:
-            _driver()
+            driver.bindings()
         except Error as error:
             raise signature.error(error.cause) from None
         device, stream, describe = libraries.destination(arguments, stream)
-        words = bind(signature, arguments, describe).words
+        binding = bind(signature, arguments, describe)
         if not all(sizes):
             return
-        # The GPU is little-endian, so a narrow parameter is the start of its word.
-        values = array.array("Q", words)
+        # The GPU is little-endian, so a narrow parameter is the start of its word. The last is for scratch.
+        values = array.array("Q", [*binding.words, 0])
         start = values.buffer_info()[0]
-        pointers = array.array("Q", range(start, start + 8 * len(words), 8))
+        pointers = array.array("Q", range(start, start + 8 * len(values), 8))
         shape = (*sizes, signature.threads, 1, 1, signature.shared_bytes)
         try:
-            with _On(device):
-                _call("cuLaunchKernel", self._function(device), *shape, stream, pointers.buffer_info()[0], 0)
+            with driver.On(device):
+                function = self._function(device)
+                # The list keeps the maps alive until the driver has copied them.
+                maps = self._tensor_maps(binding) if self._takes_maps else []
+                for words, tensor_map in reversed(maps):
+                    pointers[words] = array.array("Q", [tensor_map.getPtr()])
+                if signature.scratch_bytes:
+                    values[-1] = driver.allocate(device, signature.scratch_bytes * math.prod(sizes), stream)
+                try:
+                    driver.call("cuLaunchKernel", function, *shape, stream, pointers.buffer_info()[0], 0)
+                finally:
+                    if signature.scratch_bytes:
+                        driver.call("cuMemFreeAsync", values[-1], stream)
         except Error as error:
             raise signature.error(error.cause) from None
 
+    def _tensor_maps(self, binding: Binding) -> list[tuple[slice, Any]]:
+        """Each, and the words that it replaces."""
+        maps = []
+        for at, (parameter, given) in binding.arrays.items():
+            if parameter.tensor_map:
+                words = slice(at, at + len(parameter.registers))
+                try:
+                    made = tensor_maps.encode(
+                        parameter.tensor_map, given.itemsize, tuple(binding.words[words])
+                    )
+                except Error as error:
+                    raise Error(f"the argument {parameter.name} {error.cause}") from None
+                maps.append((words, made))
+        return maps
+
     def _function(self, device: int) -> Any:
         if device not in self._functions:
-            driver, log = _driver(), bytearray(_LOG_BYTES)
+            api, log = driver.bindings(), bytearray(_LOG_BYTES)
             names = [
-                driver.CUjit_option.CU_JIT_ERROR_LOG_BUFFER,
-                driver.CUjit_option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+                api.CUjit_option.CU_JIT_ERROR_LOG_BUFFER,
+                api.CUjit_option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
             ]
             try:
-                module = _call(
+                module = driver.call(
                     "cuModuleLoadDataEx", self.ptx.encode() + b"\0", len(names), names, [log, len(log)]
                 )
             except Error as error:
@@ -150,14 +138,21 @@ class CudaKernel:
                     f"GPU {device} cannot load code for {self.target}: {error.cause}\n{details}"
                 ) from None
             weakref.finalize(self, _unload, device, module).atexit = False
-            function = _call("cuModuleGetFunction", module, self.symbol.encode())
-            limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            _call("cuFuncSetAttribute", function, limit, self.signature.shared_bytes)
+            function = driver.call("cuModuleGetFunction", module, self.symbol.encode())
+            limit = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            driver.call("cuFuncSetAttribute", function, limit, self.signature.shared_bytes)
             self._functions[device] = function
         return self._functions[device]
 
     def __repr__(self) -> str:
         return f"<Kernel {self.signature.name} for {self.target}>"
+
+
+def _parameter(fields: dict[str, Any]) -> Parameter:
+    fields = fields | {key: tuple(fields[key]) for key in ("registers", "shape")}
+    if fixed := fields.get("tensor_map"):
+        fields["tensor_map"] = TensorMapShape(**fixed | {"box": tuple(fixed["box"])})
+    return Parameter(**fields)
 
 
 def load(path: str | os.PathLike[str]) -> CudaKernel:
@@ -173,10 +168,7 @@ def load(path: str | os.PathLike[str]) -> CudaKernel:
                 f"the file has format version {header['version']}, which needs a later workbench", place
             )
         fields = header["signature"]
-        parameters = tuple(
-            Parameter(**each | {key: tuple(each[key]) for key in ("registers", "shape")})
-            for each in fields["parameters"]
-        )
+        parameters = tuple(map(_parameter, fields["parameters"]))
         signature = Signature(**fields | {"parameters": parameters, "place": place})
         return CudaKernel(ptx, signature, header["target"], header["symbol"])
     except (OSError, ValueError, KeyError, TypeError) as error:

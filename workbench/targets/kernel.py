@@ -18,12 +18,14 @@ from workbench.ir.graph import Graph, Value
 from workbench.ir.module import Module
 from workbench.ir.types import TensorType
 from workbench.passes.decompose.decompose_scaled import SCALED_OPS
+from workbench.passes.decompose.rewrite_descriptors import DESCRIPTOR_OPS
 from workbench.passes.lowering.code import Line
 from workbench.passes.lowering.entry import entry_point, signature_of
 from workbench.passes.lowering.target import Target
 from workbench.passes.memory.allocation import check_fits, would_fit
 from workbench.passes.memory.choose_lowerings import ops_with_a_choice
-from workbench.passes.memory.insert_proxy_fences import ENGINE_READS
+from workbench.passes.memory.insert_proxy_fences import ENGINES
+from workbench.passes.plans.tensor_maps import uses_tensor_maps
 from workbench.passes.registry import PassLike, find_pass
 from workbench.passes.trace import Trace
 from workbench.targets import find_target, origins
@@ -40,7 +42,8 @@ class Kernel(Shown):
         self.target, self.fuses = target.name, target.fuses
         #: The module that `lower-to-llvm` was given.
         self.module = trace.passes[-1].before
-        self.signature = signature_of(self.module.graph, entry_point(self.module.graph, name))
+        graph = self.module.graph
+        self.signature = signature_of(graph, entry_point(graph, name), target.has_tensor_maps)
         self.llvm: str = translate_module_to_llvmir(trace.module.mlir.operation)
         self._machine = target
         self.executable = target.finish(self.llvm, self.signature)
@@ -137,6 +140,9 @@ def compile(
             run(name, **({"target": machine.gpu.name} if "target" in find_pass(name).defaults else {}))
         for each in as_list(passes):
             trace.passes += trace.module.run(each).passes
+        graph = trace.module.graph
+        if machine.has_tensor_maps and graph.ops(*DESCRIPTOR_OPS) and uses_tensor_maps(graph):
+            run("rewrite-descriptors")
         for name in machine.passes:
             run(name)
         if trace.module.graph.ops("tt.histogram"):
@@ -149,7 +155,7 @@ def compile(
             target=machine.name if machine.name == machine.gpu.name else "",
         )
         check_fits(trace.module.graph, machine.name)
-        if trace.module.graph.ops(*ENGINE_READS):
+        if trace.module.graph.ops(*ENGINES):
             run("insert-proxy-fences")
         run("insert-barriers")
         run("lower-to-llvm", target=machine, kernel=kernel)

@@ -53,6 +53,10 @@ class Lowering:
         #: The calls being lowered, outermost first. A callee's code is emitted where it is called.
         self.calls: list[Op] = []
         self.op = graph.root
+        #: The kernel, and the registers that its launch passes.
+        self.kernel, self.arguments = graph.root, list[Reg]()
+        #: For each `ttg.warp_specialize` so far, what emits the code of its partitions.
+        self.for_workers: list[Callable[[], object]] = []
         self._registers: dict[Value, list[Reg]] = {}
         self._explained: set[Op] = set()
         self._reasons: set[tuple[Op, str]] = set()

@@ -18,7 +18,10 @@ from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.control import note_divisibility
 from workbench.passes.lowering.target import Hints
 from workbench.passes.memory.allocation.sizes import is_shared
+from workbench.passes.plans.global_scratch import global_scratch_of
+from workbench.passes.plans.partitions import workers_of
 from workbench.passes.plans.registers import bytes_of, register_type
+from workbench.passes.plans.tensor_maps import tensor_map_shape, uses_tensor_maps
 from workbench.signature import PADS_WITH_NAN, ROUNDS_TO_TF32, Parameter, Signature
 from workbench.walks import reachable
 
@@ -44,9 +47,13 @@ def entry_point(graph: Graph, name: str = "") -> Op:
     raise Error(f"the module has {problem} (its functions: {names})", graph.root.place or Place(graph.file))
 
 
-def signature_of(graph: Graph, function: Op) -> Signature:
+def signature_of(graph: Graph, function: Op, has_tensor_maps: bool = False) -> Signature:
+    """`has_tensor_maps` is the target's."""
+    takes_maps = has_tensor_maps and uses_tensor_maps(graph)
     written, arguments = _written_through(graph), function.body.arguments
-    parameters = [_parameter(function, value)._replace(written=value in written) for value in arguments]
+    parameters = [
+        _parameter(function, value, takes_maps)._replace(written=value in written) for value in arguments
+    ]
     for at, parameter in enumerate(parameters):
         if parameter.kind == "pointer" and (
             count := _count_descriptor_fields(arguments[at], arguments[at + 1 :])
@@ -61,14 +68,14 @@ def signature_of(graph: Graph, function: Op) -> Signature:
                 parameters[following] = [each._replace(kind="derived") for each in parameters[following]]
         elif parameter.kind == "tensor":
             parameters[at] = parameter._replace(written=False)
-    partitions = [sum(op.attr("partitionNumWarps")) for op in graph.ops("ttg.warp_specialize")]
     return Signature(
         name=function.attr("sym_name"),
         parameters=tuple(parameters),
-        num_warps=graph.num_warps + max(partitions, default=0),
+        num_warps=workers_of(function).end,
         warp_size=graph.warp_size,
         shared_bytes=graph.root.attr("ttg.shared", 0),
         place=function.place,
+        scratch_bytes=global_scratch_of(function).bytes if has_tensor_maps else 0,
     )
 
 
@@ -85,7 +92,7 @@ def _descriptor_registers(rank: int) -> tuple[str, ...]:
     return ("i64", *["i32"] * rank, *["i64"] * rank)
 
 
-def _parameter(function: Op, value: Value) -> Parameter:
+def _parameter(function: Op, value: Value, takes_maps: bool) -> Parameter:
     """Triton's kernels take numbers, pointers and descriptors; IR that people write also takes the rest."""
     type_, name = value.type, value.name
     promised = decode(argument_attrs(function, value.index).get("tt.divisibility", "1"))
@@ -97,7 +104,8 @@ def _parameter(function: Op, value: Value) -> Parameter:
             return Parameter(name, "pointer", _stored_as(type_.pointee), ("i64",), divisibility)
         if isinstance(type_, TensorDescType):
             registers = (*_descriptor_registers(type_.block.rank), "i32")
-            return Parameter(name, "descriptor", str(type_.block.element), registers)
+            tensor_map = tensor_map_shape(type_) if takes_maps else None
+            return Parameter(name, "descriptor", str(type_.block.element), registers, tensor_map=tensor_map)
         if isinstance(type_, TensorType):
             return Parameter(name, "tensor", _stored_as(type_.element), ("i64",), shape=type_.shape)
         if is_shared(type_) or type_ is TOKEN:
@@ -124,7 +132,7 @@ def receive(cx: Lowering, value: Value, parameter: Parameter, registers: list[Re
     if value.type is TOKEN:
         return []
     note_divisibility(cx, value, registers[0])
-    if isinstance(value.type, PointerType):
+    if isinstance(value.type, PointerType) or parameter.tensor_map:
         return registers[:1]
     if parameter.has_flags:
         registers[-1].may &= PADS_WITH_NAN | ROUNDS_TO_TF32

@@ -74,15 +74,22 @@ def emit(graph: Graph, function: Op, target: Target, steps: list[Step]) -> list[
             f"is laid out for warps of {graph.warp_size} lanes, which {target.name} does not have"
         )
     check_runnable(graph)
-    depth, signature = _depth_with_calls(graph, function), signature_of(graph, function)
+    depth, signature = (
+        _depth_with_calls(graph, function),
+        signature_of(graph, function, target.has_tensor_maps),
+    )
     if signature.threads > (most := target.threads_per_block):
         raise function.error(f"has {signature.threads:,} threads, and a block has at most {most:,}")
 
     def body(b: Builder, arguments: list[Reg]) -> None:
         cx = Lowering(graph, target, b, target.axes(graph), steps, signature.threads)
-        remaining = iter(arguments)
+        cx.kernel, cx.arguments = function, arguments
+        target.run_kernel(cx, lambda: run(cx))
+
+    def run(cx: Lowering) -> None:
+        remaining = iter(cx.arguments)
         for value, parameter in zip(function.body.arguments, signature.parameters, strict=True):
-            cx[value] = receive(cx, value, parameter, [next(remaining) for _ in parameter.registers])
+            cx[value] = receive(cx, value, parameter, [next(remaining) for _ in parameter.received])
         lower_region(cx, function.regions[0])
 
     program = Program()

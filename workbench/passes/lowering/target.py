@@ -54,6 +54,13 @@ class Ordering(NamedTuple):
         return self.semantics in ("release", "acq_rel")
 
 
+class NamedBarrier(NamedTuple):
+    """One of NVIDIA's 16, and the threads that meet at it."""
+
+    number: int
+    threads: int
+
+
 class WaveLoad(NamedTuple):
     """One instruction of CDNA, by which lane number n fills the nth place from `shared` on.
 
@@ -106,6 +113,10 @@ class Target(ABC):
     loads_matrices = stores_matrices = False
     #: Whether the text of `tt.elementwise_inline_asm` can be passed on to its assembler.
     takes_inline_assembly = False
+    #: Whether a module with TMA ops has tensor maps for descriptors, and a launch provides global scratch.
+    has_tensor_maps = False
+    #: In a kernel with partitions, that of the warps being lowered for. `barrier` must use it.
+    named_barrier: NamedBarrier | None = None
     global_space = 1
     #: The lowered text, once there is one.
     emitted: Sequence[Line] = ()
@@ -375,6 +386,10 @@ class Target(ABC):
     def enter(self, cx: Lowering) -> None:
         """Called before any op of a function is lowered."""
         return
+
+    def run_kernel(self, cx: Lowering, body: Callable[[], object]) -> None:
+        """Emit the kernel's own code by `body()`. A target with worker warps gives them theirs here."""
+        body()
 
     def before_repeating(self, b: Builder) -> None:
         """Called on each way back to the top of a loop."""

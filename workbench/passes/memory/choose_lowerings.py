@@ -13,7 +13,7 @@ from workbench.hardware import gpu_for
 from workbench.ir.checks import check_runnable
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.ops import row_of
-from workbench.ir.types import TensorType, bit_width
+from workbench.ir.types import TensorDescType, TensorType, bit_width
 from workbench.layouts import LinearLayout, linear_encoding, linear_layout
 from workbench.passes.memory.allocation import OFFSET, scratch_of
 from workbench.passes.memory.allocation.allocators import reserve
@@ -27,7 +27,9 @@ from workbench.passes.plans.exchanges import (
     row_number_scratch,
     scan_scratch,
 )
+from workbench.passes.plans.partitions import SPECIALIZE, captures_of, spelt_out_capture_bytes
 from workbench.passes.plans.registers import thread_layout_of
+from workbench.passes.plans.tensor_maps import uses_tensor_maps
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
 
@@ -119,19 +121,28 @@ def choose_lowerings(graph: Graph, histogram: str = "auto", target: str = "") ->
             yield from reserve(op, row_number_scratch(op), target)
         elif op.name in ATOMICS:
             yield from reserve(op, _bytes_between_warps(op), target)
+        elif op.name == SPECIALIZE:
+            yield from reserve(op, spelt_out_capture_bytes(op), target)
         elif not can_reorder_in_threads(op):
             yield _reorder_then_convert(op)
     yield from stay_within_limit(graph, target)
 
 
 def ops_with_a_choice(graph: Graph) -> list[Op]:
-    ops = graph.ops("tt.histogram", "tt.scan", "tt.cat", "tt.reshape", *ROW_OPS, *ATOMICS)
+    ops = graph.ops("tt.histogram", "tt.scan", "tt.cat", "tt.reshape", SPECIALIZE, *ROW_OPS, *ATOMICS)
     return [
         op
         for op in ops
         if (op.name != "tt.reshape" or op.attr("allow_reorder"))
         and (op.name not in ATOMICS or _bytes_between_warps(op))
+        and (op.name != SPECIALIZE or _captures_spelt_out_descriptor(op))
     ]
+
+
+def _captures_spelt_out_descriptor(op: Op) -> bool:
+    """Triton's scratch has room only for the address of a tensor map."""
+    has_one = any(isinstance(value.type, TensorDescType) for value in captures_of(op))
+    return has_one and not uses_tensor_maps(op.graph)
 
 
 def _bytes_of_bins(histogram: Op, copies: int) -> int:

@@ -47,6 +47,17 @@ def geometry_of(type_: Type) -> Geometry:
     return Geometry(type_.shape, bits, tuple(pads), tuple(strides), extent)
 
 
+def swizzled(offset: int, swizzle: int) -> int:
+    """NVIDIA's swizzle of this many bytes XORs the number of a 128-byte line into that of a 16-byte chunk.
+
+    It is its own inverse.
+
+    >>> [swizzled(offset, 64) for offset in (0, 128, 256, 384, 512)]
+    [0, 144, 288, 432, 512]
+    """
+    return offset ^ offset >> 3 & max(0, swizzle - 16)
+
+
 def index_step(op: Op) -> int:
     """Bytes between a `memdesc_index`'s choices. In a view of one dimension, they are its elements."""
     is_row = len(geometry_of(op.operands[0].type).shape) == 1

@@ -1,49 +1,56 @@
-"""mbarriers that threads and `cp.async` arrive at. One thread acts for all, and every thread waits."""
+"""mbarriers, and clusters of one CTA. One thread acts for its partition, and every thread waits."""
 
 from __future__ import annotations
 
-from workbench.ir.graph import Op
+from workbench.ir.graph import Op, Value
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, Rule, lowers
 from workbench.targets.cuda.ptx import Statement
+from workbench.targets.cuda.threads import leader, predicate
 
 RULES: dict[str, Rule] = {}
+HOPPER_RULES: dict[str, Rule] = {}
 
 
-def _predicate(cx: Lowering, op: Op) -> Reg | None:
-    given = op.optional_operand("pred")
-    return cx.scalar(given) if given else None
+def address_of(cx: Lowering, mbarrier: Value) -> Reg:
+    return cx.b.add(*cx[mbarrier])
 
 
 def _act(cx: Lowering, op: Op, text: str, mask: Reg | None) -> None:
     """`{}` in the text stands for the mbarrier's address."""
     ptx = Statement(cx.b)
-    ptx.emit(ptx.guard(mask) + text.format(ptx.shared_address(cx.b.add(*cx[op.operands[0]]))))
-
-
-def _first_thread(cx: Lowering) -> Reg:
-    return cx.b.compare("eq", cx.thread, 0)
+    ptx.emit(ptx.guard(mask) + text.format(ptx.shared_address(address_of(cx, op.operands[0]))))
 
 
 @lowers("ttng.init_barrier", table=RULES)
 def initialise(cx: Lowering, op: Op) -> None:
     """One thread sets the number of arrivals that each phase takes."""
-    _act(cx, op, f"mbarrier.init.shared.b64 {{}}, {op.attr('count')};", _first_thread(cx))
+    _act(cx, op, f"mbarrier.init.shared.b64 {{}}, {op.attr('count')};", leader(cx))
 
 
 @lowers("ttng.inval_barrier", table=RULES)
 def invalidate(cx: Lowering, op: Op) -> None:
     """One thread gives the mbarrier's word back to shared memory."""
-    _act(cx, op, "mbarrier.inval.shared.b64 {};", _first_thread(cx))
+    _act(cx, op, "mbarrier.inval.shared.b64 {};", leader(cx))
 
 
 @lowers("ttng.arrive_barrier", table=RULES)
 def arrive(cx: Lowering, op: Op) -> None:
     """One thread arrives for all. On Ampere, an arrival that counts for several may not end the phase."""
-    mask = cx.b.all_of(_first_thread(cx), _predicate(cx, op))
-    if (others := op.attr("count", 1) - 1) > 0:
-        _act(cx, op, f"mbarrier.arrive.noComplete.shared.b64 _, {{}}, {others};", mask)
+    mask, count = cx.b.all_of(leader(cx), predicate(cx, op)), op.attr("count", 1)
+    if count > 1 and cx.target.gpu.has_async_proxy:
+        _act(cx, op, f"mbarrier.arrive.shared.b64 _, {{}}, {count};", mask)
+        return
+    if count > 1:
+        _act(cx, op, f"mbarrier.arrive.noComplete.shared.b64 _, {{}}, {count - 1};", mask)
     _act(cx, op, "mbarrier.arrive.shared.b64 _, {};", mask)
+
+
+@lowers("ttng.barrier_expect", table=HOPPER_RULES)
+def expect(cx: Lowering, op: Op) -> None:
+    """One thread arrives for all, and the phase lasts until copies have brought this many bytes."""
+    mask = cx.b.all_of(leader(cx), predicate(cx, op))
+    _act(cx, op, f"mbarrier.arrive.expect_tx.shared.b64 _, {{}}, {op.attr('size')};", mask)
 
 
 @lowers("ttng.async_copy_mbarrier_arrive", table=RULES)
@@ -54,15 +61,28 @@ def arrive_after_copies(cx: Lowering, op: Op) -> None:
 
 @lowers("ttng.wait_barrier", table=RULES)
 def wait(cx: Lowering, op: Op) -> None:
-    """Each thread tests the mbarrier until the phase of this parity is over."""
-    b, address = cx.b, cx.b.add(*cx[op.operands[0]])
-    parity = b.and_(cx.scalar(op.operand("phase")), 1)
+    """Each thread tests the mbarrier until the phase of this parity is over. `try_wait` sleeps a while."""
+    b, ptx = cx.b, Statement(cx.b)
+    parity, mask = b.and_(cx.scalar(op.operand("phase")), 1), b.all_of(predicate(cx, op))
+    test = "try_wait" if cx.target.gpu.has_async_proxy else "test_wait"
+    operands = f"{ptx.shared_address(address_of(cx, op.operands[0]))}, {ptx.input(parity)}"
+    lines = [
+        ".reg .pred is_over;",
+        *([f"@!{ptx.input(mask)} bra.uni done;"] if mask else []),
+        "again:",
+        f"mbarrier.{test}.parity.shared.b64 is_over, {operands};",
+        "@!is_over bra.uni again;",
+        *["done:"] * bool(mask),
+    ]
+    ptx.emit("\n\t".join(["{", *lines, "}"]))
 
-    def test(_: list[Reg]) -> tuple[Reg, list[Reg]]:
-        ptx = Statement(b)
-        ptx.results(["i1"])
-        operands = f"$0, {ptx.shared_address(address)}, {ptx.input(parity)}"
-        (is_over,) = ptx.emit(f"mbarrier.test_wait.parity.shared.b64 {operands};")
-        return b.not_(is_over), []
 
-    b.repeat([], test, enter=_predicate(cx, op))
+@lowers("ttng.cluster_arrive", "ttng.fence_mbarrier_init_release_cluster", table=HOPPER_RULES)
+def tell_cluster(cx: Lowering, op: Op) -> None:
+    """The cluster is this one CTA, so there is no other to tell."""
+
+
+@lowers("ttng.cluster_wait", "ttng.cluster_barrier", table=HOPPER_RULES)
+def cluster_barrier(cx: Lowering, op: Op) -> None:
+    """The cluster is this one CTA, so its threads wait for each other."""
+    cx.target.barrier(cx.b)

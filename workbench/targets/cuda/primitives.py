@@ -14,10 +14,13 @@ from workbench.passes.lowering.code import WIDTHS, Program, Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.target import Hints, Ordering, Target, size_of, word_type
 from workbench.passes.memory.insert_proxy_fences import ENGINE_READS
+from workbench.passes.plans.partitions import registers_of, workers_of
+from workbench.passes.plans.tensor_maps import TMA_OPS
 from workbench.runtime.cuda import CudaKernel
-from workbench.signature import Signature
-from workbench.targets.cuda import floats, mbarriers, warp_group
+from workbench.signature import TENSOR_MAP_BYTES, Signature
+from workbench.targets.cuda import floats, partitions, warp_group
 from workbench.targets.cuda.ptx import SHARED, Statement
+from workbench.targets.cuda.rules import rules_for
 
 #: Words that ptxas and LLVM keep for themselves, though they look like any other name.
 _RESERVED = re.compile(r"WARP_SZ|A7|function_name|inlined_at|__(?:cuda|nv|U[DF]T|local_depot)\w*")
@@ -33,6 +36,11 @@ _ATOMICS = {
     "umin": "min.u",
 }
 _ATOMICS_OF_32_BITS = {"uinc_wrap": "inc.u", "udec_wrap": "dec.u"}
+#: It has copies to `.shared::cta`. Also, assemblers for earlier ones take a tensor map's strides in 16 bytes.
+_PTX_FOR_TMA = 86
+_BY_VALUE = (
+    f"{{llvm.byval = !llvm.array<{TENSOR_MAP_BYTES} x i8>, llvm.align = 64 : i64, nvvm.grid_constant}}"
+)
 
 
 class Cuda(Target):
@@ -43,7 +51,8 @@ class Cuda(Target):
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu, self.name, self.stores_matrices = gpu, gpu.name, gpu.has_stmatrix
-        self.rules = mbarriers.RULES | warp_group.FENCES | (warp_group.RULES if gpu.has_wgmma else {})
+        self.rules, self.has_tensor_maps = rules_for(gpu), gpu.has_async_proxy
+        self._most_registers = 0
         self._copied_by_stores = self._has_engines = False
         self._symbol, self._ptx_version = "", gpu.ptx_version
 
@@ -57,12 +66,29 @@ class Cuda(Target):
             f"llvm.mlir.global external @{SHARED}() {{addr_space = 3 : i32, alignment = 1024 : i64}}"
             " : !llvm.array<0 x i8>"
         )
-        threads = f'passthrough = [["nvvm.reqntid", "{signature.threads}"]]'
-        b = Builder(program, "", signature.registers, prefix="ptx_kernelcc", attributes=threads)
-        body(b, b.params)
+        b = Builder(program, "", signature.registers, prefix="ptx_kernelcc")
+        arguments, at = list(b.params), 0
+        for parameter in signature.parameters:
+            if parameter.tensor_map:
+                # As a `__grid_constant__`, the map is read where the launch put it, and is not copied.
+                b.params[at].type, b.params[at].template = "!llvm.ptr", _BY_VALUE
+                arguments[at] = b.cast("ptrtoint", b.params[at], "i64")
+            at += len(parameter.received)
+        body(b, arguments)
         b.return_()
+        limits = {"reqntid": signature.threads, "maxnreg": self._most_registers}
+        settings = [f'["nvvm.{name}", "{limit}"]' for name, limit in limits.items() if limit]
+        b.function.attributes = f"nvvm.kernel, passthrough = [{', '.join(settings)}]"
         program.name_kernel(b.function, self._symbol)
         self._symbol = b.function.name
+
+    def run_kernel(self, cx: Lowering, body: Callable[[], object]) -> None:
+        """ptxas ignores `setmaxnreg` unless `.maxnreg` says what the warps start with."""
+        registers = registers_of(workers_of(cx.kernel), self.gpu)
+        self._most_registers = registers.at_launch if registers else cx.graph.root.attr("ttg.maxnreg", 0)
+        if cx.graph.ops(*TMA_OPS, "ttng.tensormap_create"):
+            self._ptx_version = max(self._ptx_version, _PTX_FOR_TMA)
+        partitions.run_kernel(cx, body)
 
     def assembly(self, llvm: str) -> str:
         # The builder has already folded and hoisted, and ptxas optimises PTX anew, so LLVM only selects.
@@ -93,7 +119,10 @@ class Cuda(Target):
         return self._special(b, f"nctaid.{'xyz'[axis]}")
 
     def barrier(self, b: Builder) -> None:
-        b.call("llvm.nvvm.barrier.cta.sync.aligned.all", [b.i32(0)])
+        if self.named_barrier:
+            partitions.barrier(b, self.named_barrier)
+        else:
+            b.call("llvm.nvvm.barrier.cta.sync.aligned.all", [b.i32(0)])
 
     def ballot(self, b: Builder, predicate: Reg) -> Reg:
         return b.call("llvm.nvvm.vote.ballot.sync", [b.i32(-1), predicate], "i32")

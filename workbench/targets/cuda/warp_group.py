@@ -13,9 +13,11 @@ from workbench.layouts.gf2 import Span, all_sums, combine, log2
 from workbench.layouts.thread_layout import ThreadLayout
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, Rule, lowers
-from workbench.passes.lowering.memory.shared import buffer_of
+from workbench.passes.lowering.memory.shared import buffer_of, unswizzled_start
 from workbench.passes.lowering.target import word_type
+from workbench.passes.plans.views import swizzled
 from workbench.targets.cuda.ptx import Statement, window_address
+from workbench.targets.cuda.threads import warp_number
 
 #: Only Hopper has `wgmma`; the fence is for every GPU.
 RULES: dict[str, Rule] = {}
@@ -36,9 +38,9 @@ class SharedOperand:
 
     def __init__(self, cx: Lowering, view: Value, *, depth_is_last: bool) -> None:
         assert isinstance(view.type, MemDescType)
-        self.cx, self.buffer = cx, buffer_of(cx, view)
+        self.cx, self.view, self.buffer = cx, view, buffer_of(cx, view)
         self.swizzle = max(_CHUNK, getattr(view.type.encoding, "swizzling_byte_width", 0))
-        plain = [column ^ column >> 3 & self.swizzle - _CHUNK for column in self.buffer.columns]
+        plain = [swizzled(column, self.swizzle) for column in self.buffer.columns]
         split = log2(view.type.shape[-1])
         self.depth, self.outer = (
             (plain[:split], plain[split:]) if depth_is_last else (plain[split:], plain[:split])
@@ -62,19 +64,9 @@ class SharedOperand:
 
     def start(self, groups: Sequence[int]) -> Reg:
         """The descriptor's address field for this warp group, whose `outer` start has the bases `groups`."""
-        b, buffer = self.cx.b, self.buffer
-        assert buffer.slice_offset is not None
-        address = b.add(
-            buffer.base,
-            b.xor(buffer.slice_offset, b.and_(b.lshr(buffer.slice_offset, 3), self.swizzle - _CHUNK)),
-        )
+        b, address = self.cx.b, unswizzled_start(self.cx, self.view, self.swizzle)
         if any(groups):
-            # A shuffle shows ptxas that the whole warp has one value, fit for a uniform register.
-            ptx = Statement(b)
-            ptx.results(["i32"])
-            (group,) = ptx.emit(
-                f"shfl.sync.idx.b32 $0, {ptx.input(b.lshr(self.cx.thread, 7))}, 0, 31, -1;", pure=True
-            )
+            group = b.lshr(warp_number(self.cx), 2)
             address = b.add(address, b.linear([combine(self.outer, basis) for basis in groups], group))
         return b.resize(b.and_(b.lshr(window_address(b, address), 4), 0x3FFF), "i64")
 

@@ -22,6 +22,14 @@ def buffer_of(cx: Lowering, view: Value) -> Buffer:
     )
 
 
+def unswizzled_start(cx: Lowering, view: Value, swizzle: int) -> Reg:
+    """The address of a view for TMA or the tensor cores, which apply the swizzle themselves."""
+    b, buffer = cx.b, buffer_of(cx, view)
+    assert buffer.slice_offset is not None
+    line = b.and_(b.lshr(buffer.slice_offset, 3), max(0, swizzle - 16))
+    return b.add(buffer.base, b.xor(buffer.slice_offset, line))
+
+
 @lowers("ttg.local_alloc")
 def allocate(cx: Lowering, op: Op) -> None:
     """The buffer lies at the offset that the allocator chose."""

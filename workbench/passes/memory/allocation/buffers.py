@@ -78,7 +78,10 @@ class Frame:
         self.allocator = allocator
         self.ops = post_order(function)
         """The ops by time."""
-        self.sizes = dict(_sizes(function, callees, allocator))
+        own = (sum(op.attr("partitionNumWarps", ())) for op in self.ops if op.name == "ttg.warp_specialize")
+        self.extra_warps: int = max([0, *own, *(callee.extra_warps for callee in callees.values())])
+        """The most that run partitions, here or in a callee. They wait for work while the kernel runs."""
+        self.sizes = dict(_sizes(function, callees, allocator, self.extra_warps))
         """What each op that might need memory does need, in program order; 0 bytes too."""
         self.buffers = sorted(self._buffers(), key=lambda buffer: _KINDS.index(buffer.kind))
         self.is_tritons: bool = not any(
@@ -183,10 +186,11 @@ def _live_at(buffers: Iterable[Buffer], time: int) -> list[Buffer]:
     return [buffer for buffer in buffers if buffer.start <= time < buffer.end]
 
 
-def _sizes(function: Op, callees: Mapping[Op, Frame], allocator: Allocator) -> Iterator[tuple[Op, Size]]:
+def _sizes(
+    function: Op, callees: Mapping[Op, Frame], allocator: Allocator, warps: int
+) -> Iterator[tuple[Op, Size]]:
     ops = function.walk()
-    counts = (sum(op.attr("partitionNumWarps", ())) for op in ops if op.name == "ttg.warp_specialize")
-    if warps := max(counts, default=0):
+    if warps:
         warps += -warps % _WARPS_IN_A_GROUP
         yield function, Size(warps, f"One byte tells each of {warps} extra warps which partition to run.", 4)
     for op in ops:

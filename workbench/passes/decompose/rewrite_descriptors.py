@@ -1,0 +1,157 @@
+"""Turns the ops on tensor descriptors into tensor maps, and TMA copies through shared memory.
+
+It mirrors Triton's TMALowering. Triton's pipeliner has rewritten only the loads and stores that it could
+overlap with other work. Each of the others is waited for where it stands.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
+
+from workbench.errors import Error
+from workbench.hardware.tensor_maps import SWIZZLES
+from workbench.ir.attributes import Attribute
+from workbench.ir.graph import Graph, Op, Value
+from workbench.ir.ops import enum_name, row_of
+from workbench.ir.ops.row import SEGMENTS
+from workbench.ir.types import I1, I8, I32, I64, TensorDescType, TensorType, Type, bit_width, memdesc, pointer
+from workbench.layouts import Blocked, NvmmaShared, Slice, SwizzledShared
+from workbench.passes.plans.registers import thread_layout_of
+from workbench.passes.plans.tensor_maps import PADDED_FP4, ROWS_AT_ONCE, counts_half_bytes, tensor_map_shape
+from workbench.passes.registry import compiler_pass
+from workbench.passes.step import Step
+from workbench.signature import TENSOR_MAP_BYTES
+
+_LOADS = {
+    "tt.descriptor_load": "ttng.async_tma_copy_global_to_local",
+    "tt.descriptor_gather": "ttng.async_tma_gather",
+}
+_STORES = {
+    "tt.descriptor_store": "ttng.async_tma_copy_local_to_global",
+    "tt.descriptor_reduce": "ttng.async_tma_reduce",
+    "tt.descriptor_scatter": "ttng.async_tma_scatter",
+}
+DESCRIPTOR_OPS = ("tt.make_tensor_descriptor", *_LOADS, *_STORES)
+_MBARRIER = memdesc([1], I64, SwizzledShared(1, 1, 1, (0,)), mutable=True)
+
+
+@compiler_pass
+def rewrite_descriptors(graph: Graph) -> Iterator[Step]:
+    """Run it once tensors have their layouts, and before `allocate-shared-memory`."""
+    ops = graph.ops(*DESCRIPTOR_OPS)
+    for op in ops:
+        rewrite = _load if op.name in _LOADS else _store if op.name in _STORES else _make
+        try:
+            step = rewrite(_Site(op))
+        except Error as error:
+            raise (error if error.place else op.error(f"cannot use TMA: {error.cause}")) from None
+        yield step
+    if not ops:
+        yield Step("no-descriptor", "No op makes, loads or stores by a descriptor.", decision="no change")
+
+
+class _Site:
+    """An op on a descriptor, before which the ops that replace it are created."""
+
+    def __init__(self, op: Op) -> None:
+        self.op = op
+        descriptor = op.result if op.name == "tt.make_tensor_descriptor" else op.operand("desc")
+        self.map = tensor_map_shape(descriptor.type)
+        self.block = cast(TensorDescType, descriptor.type).block
+        self.is_fp4 = self.map.element_type == PADDED_FP4
+
+    def create(self, name: str, operands: Sequence[Value] = (), *results: Type, **attrs: Any) -> Op:
+        return self.op.graph.create(name, operands, results, attrs, before=self.op)
+
+    def constant(self, number: int, type_: Type = I32) -> Value:
+        text = "true" if type_ is I1 else f"{number} : {type_}"
+        return self.create("arith.constant", [], type_, value=Attribute(text)).result
+
+    def times(self, value: Value, factor: int) -> Value:
+        if factor == 1:
+            return value
+        return self.create("arith.muli", [value, self.constant(factor, value.type)], value.type).result
+
+    def buffer_for(self, moved: Type, *, mutable: bool) -> Type:
+        """In the descriptor's layout. The tensor may lack the block's dimensions of size 1."""
+        assert isinstance(moved, TensorType)
+        encoding = self.block.encoding
+        if not isinstance(encoding, NvmmaShared) or encoding.rank != moved.rank:
+            encoding = NvmmaShared(self.map.swizzle, False, bit_width(moved), self.is_fp4, moved.rank)
+        return memdesc(moved.shape, moved.element, encoding, mutable=mutable)
+
+    def coordinates(self) -> list[Value]:
+        op = self.op
+        if row_of(op).exchange:
+            *outer, column = self._in_runs(op.operand("x_offsets")), op.operand("y_offset")
+        else:
+            *outer, column = op.operand_group("indices")
+        return [*outer, self.times(column, 2 if self.is_fp4 and counts_half_bytes(op) else 1)]
+
+    def _in_runs(self, rows: Value) -> Value:
+        """One thread names four rows to an instruction, and the warps share the instructions out."""
+        assert isinstance(rows.type, TensorType)
+        layout = thread_layout_of(rows.type)
+        if layout.run(0) >= ROWS_AT_ONCE and not any(layout.lane):
+            return rows
+        parent = Blocked((1, ROWS_AT_ONCE), (1 << len(layout.lane), 1), (1, 1 << len(layout.warp)), (1, 0))
+        return self.create("ttg.convert_layout", [rows], rows.type.with_encoding(Slice(0, parent))).result
+
+
+def _make(site: _Site) -> Step:
+    op, size = site.op, bit_width(site.block) // 8
+    *outer, width = op.operand_group("shape")
+    # A tensor map lists the innermost dimension first, and counts strides in bytes.
+    sizes = [site.times(width, 2 if site.is_fp4 else 1), *reversed(outer)]
+    strides = [site.times(stride, size) for stride in reversed(op.operand_group("strides")[:-1])]
+    box, ones = [site.constant(side) for side in reversed(site.map.box)], [site.constant(1)] * len(sizes)
+    place = site.create(
+        "ttg.global_scratch_alloc", [], pointer(I8), nbytes=TENSOR_MAP_BYTES, alignment=TENSOR_MAP_BYTES
+    ).result
+    groups = [[place], [op.operand("base")], box, sizes, strides, ones]
+    made = site.create(
+        "ttng.tensormap_create",
+        [value for group in groups for value in group],
+        elem_type=site.map.element_type,
+        interleave_layout=0,
+        swizzle_mode=SWIZZLES.index(site.map.swizzle),
+        fill_mode=int(enum_name(op, "padding") == "nan"),
+        **{SEGMENTS: list(map(len, groups))},
+    )
+    site.create("ttng.tensormap_fenceproxy_acquire", [place])
+    descriptor = site.create("ttng.reinterpret_tensor_descriptor", [place], op.result.type).result
+    op.replace_with(descriptor)
+    why = "TMA reads a tensor's address, shape and strides from a map, so each program writes one to memory."
+    return Step("tensor-map", why, [made], [descriptor], f"boxes of {'x'.join(map(str, site.map.box))}")
+
+
+def _load(site: _Site) -> Step:
+    op, coordinates = site.op, site.coordinates()
+    moved = cast(TensorType, op.result.type)
+    size, always = moved.size * bit_width(moved) // 8, site.constant(1, I1)
+    buffer = site.create("ttg.local_alloc", [], site.buffer_for(moved, mutable=True)).result
+    mbarrier = site.create("ttg.local_alloc", [], _MBARRIER).result
+    site.create("ttng.init_barrier", [mbarrier], count=1)
+    site.create("ttng.barrier_expect", [mbarrier, always], size=size)
+    copy = site.create(_LOADS[op.name], [op.operand("desc"), *coordinates, mbarrier, buffer, always])
+    if row_of(copy).segmented:
+        copy.set_attr(SEGMENTS, [1, len(coordinates), 0, 1, 1, 1])
+    site.create("ttng.wait_barrier", [mbarrier, site.constant(0)]).set_attr(SEGMENTS, [1, 1, 0, 0])
+    site.create("ttng.inval_barrier", [mbarrier])
+    loaded = site.create("ttg.local_load", [buffer], moved).result
+    op.replace_with(loaded)
+    why = "TMA writes only shared memory. The threads wait at an mbarrier for its bytes, and then load them."
+    return Step("load", why, [copy], [loaded], f"{size:,} bytes through shared memory")
+
+
+def _store(site: _Site) -> Step:
+    op, coordinates, source = site.op, site.coordinates(), site.op.operand("src")
+    buffer = site.create("ttg.local_alloc", [source], site.buffer_for(source.type, mutable=False)).result
+    site.create("ttng.fence_async_shared", bCluster=False)
+    kind = {"kind": op.attrs["kind"]} if op.name == "tt.descriptor_reduce" else {}
+    copy = site.create(_STORES[op.name], [op.operand("desc"), *coordinates, buffer], **kind)
+    site.create("ttng.async_tma_store_wait", pendings=0)
+    op.erase()
+    why = "TMA reads only shared memory. The threads store and fence there, and wait before it is used again."
+    return Step("store", why, [copy], [buffer], "through shared memory")
