@@ -134,7 +134,7 @@ def test_format_1_stays_readable(tmp_path):
         (b".version 8.0", "does not start with"),
         (b"\x80\x04pickle", "not a saved kernel"),
         (b"// workbench kernel {", "not a saved kernel"),
-        (b"// workbench kernel " + json.dumps({"version": 3}).encode(), "format version 3"),
+        (b"// workbench kernel " + json.dumps({"version": 4}).encode(), "format version 4"),
     ],
 )
 def test_other_files_are_refused(tmp_path, content, cause):

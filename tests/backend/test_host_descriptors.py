@@ -11,15 +11,16 @@ import pytest
 
 import workbench as wb
 from tests import needs
-from tests.machines import BOTH
+from tests.machines import BOTH, GPU_ONLY
 from workbench import runtime
 from workbench.dumps.jobs import Job, run_jobs
 from workbench.emulator.arrays import describe
+from workbench.signature import TensorMapShape
 
 KERNEL = str(Path(__file__).with_name("descriptor_kernel.py"))
 JOB = Job(KERNEL, "corner", {"source": "tensordesc<fp32[8, 32]>", "out": "*fp32:16"}, {}, "cuda:90")
 FORMS = {"descriptor": ("cuda:90", "ttir"), "spelt out": ("cuda:80", "ttgir"), "TMA": ("cuda:90", "ttgir")}
-SAVED = needs.CASES / "saved" / "corner_format_1.ptx"
+SAVED = needs.CASES / "saved"
 
 
 @cache
@@ -63,11 +64,12 @@ def test_a_launch_sets_shape_padding_and_rounding(machine, release, form):
     check_settings(machine, kernel, rounding=(release, form) != ("3.5", "spelt out"))
 
 
-@pytest.mark.parametrize("machine", ["cpu"], indirect=True)
+@BOTH
 @pytest.mark.parametrize("release", ["3.5", "3.9"])
 def test_tma_copies_follow_them_too(machine, release):
-    assert "async_tma_copy" in ir(release, "TMA")
-    check_settings(machine, machine.compile(ir(release, "TMA")), rounding=True)
+    kernel = machine.compile(lambda: ir(release, "TMA"))
+    assert machine.name == "cpu" or "cp.async.bulk.tensor" in kernel.asm
+    check_settings(machine, kernel, rounding=True)
 
 
 @pytest.mark.parametrize(
@@ -96,19 +98,21 @@ def words_launched(kernel, monkeypatch, *arguments):
             pointers = (ctypes.c_uint64 * kernel.ptx.count(".param .")).from_address(given[-2])
             launched.extend(ctypes.c_uint64.from_address(pointer).value for pointer in pointers)
 
-    monkeypatch.setattr(runtime.cuda, "_driver", lambda: SimpleNamespace(cuCtxPopCurrent=lambda: None))
-    monkeypatch.setattr(runtime.cuda, "_primary_context", lambda device: None)
-    monkeypatch.setattr(runtime.cuda, "_call", call)
+    monkeypatch.setattr(runtime.driver, "bindings", lambda: SimpleNamespace(cuCtxPopCurrent=lambda: None))
+    monkeypatch.setattr(runtime.driver, "primary_context", lambda device: None)
+    monkeypatch.setattr(runtime.driver, "call", call)
     monkeypatch.setattr(runtime.dlpack, "describe", lambda array, *_: describe(array))
     monkeypatch.setattr(kernel, "_function", lambda device: None)
     kernel[1](*arguments)
     return launched
 
 
-def test_both_formats_of_a_saved_kernel_take_the_same_arguments(monkeypatch, tmp_path):
+def test_formats_1_and_2_of_a_saved_kernel_take_the_same_arguments(monkeypatch, tmp_path):
     wb.compile(wb.parse(ir("3.9", "descriptor")), "cuda:90").save(tmp_path / "new.ptx")
-    old, new = runtime.load(SAVED), runtime.load(tmp_path / "new.ptx")
-    assert old.asm == SAVED.read_text() and '"version": 2' in new.asm
+    files = [SAVED / f"corner_format_{version}.ptx" for version in (1, 2)]
+    old, new = map(runtime.load, files)
+    assert [old.asm, new.asm] == [file.read_text() for file in files]
+    assert (tmp_path / "new.ptx").read_text().partition("\n")[0] == new.asm.partition("\n")[0]
     x, out = np.zeros((5, 20), np.float32), np.zeros((8, 32), np.float32)
     before, after = [x.ctypes.data, 5, 20, 20, 1], [5, 20, 20, 1, out.ctypes.data]
     with_nan = wb.TensorDescriptor(x, padding="nan")
@@ -117,3 +121,31 @@ def test_both_formats_of_a_saved_kernel_take_the_same_arguments(monkeypatch, tmp
     assert words_launched(new, monkeypatch, with_nan, out) == [*before, 1, *after]
     with pytest.raises(wb.Error, match="compile and save the kernel again"):
         words_launched(old, monkeypatch, with_nan, out)
+
+
+@GPU_ONLY
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_kernel_that_an_earlier_release_saved_runs(machine, version):
+    x, out = np.arange(100, dtype=np.float32).reshape(5, 20), np.ones((8, 32), np.float32)
+    machine.launch(runtime.load(SAVED / f"corner_format_{version}.ptx"), 1, x, out)
+    np.testing.assert_array_equal(out, padded(x, 0))
+
+
+def test_a_kernel_with_a_tensor_map_is_saved_in_format_3(tmp_path):
+    kernel = wb.compile(wb.parse(ir("3.9", "TMA")), "cuda:90")
+    kernel.save(tmp_path / "new.ptx")
+    loaded = runtime.load(tmp_path / "new.ptx")
+    assert '"version": 3' in kernel.asm and loaded.asm == kernel.asm
+    assert loaded.signature.parameters == kernel.signature.parameters
+    assert loaded.signature.parameters[0].tensor_map == TensorMapShape((8, 32), 128, 7)
+
+
+@GPU_ONLY
+def test_an_array_that_no_tensor_map_describes_is_named(machine):
+    kernel, x = machine.compile(lambda: ir("3.9", "TMA")), np.zeros((8, 32), np.float32)
+    for settings, cause in (
+        ({"shape": [0, 32]}, "cannot be empty"),
+        ({"strides": [2**40, 1]}, "no tensor map"),
+    ):
+        with pytest.raises(wb.Error, match=f"argument source .*{cause}"):
+            machine.launch(kernel, 1, wb.TensorDescriptor(x, **settings), x)
