@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 BUILT_IN = {
     "assign-layouts": "workbench.passes.layout.assign_layouts",
     "assign-latencies": "workbench.passes.pipelining.assign_latencies",
+    "combine-select-and-if": "workbench.passes.cleanup.combine_select_and_if",
     "cse": "workbench.passes.cleanup.cse",
     "drop-layouts": "workbench.passes.layout.drop_layouts",
     "dce": "workbench.passes.cleanup.dce",

@@ -17,6 +17,7 @@ from workbench.files import refuse_to_overwrite
 from workbench.ir.graph import Graph, Value
 from workbench.ir.module import Module
 from workbench.ir.types import TensorType
+from workbench.passes.cleanup.combine_select_and_if import branch_for
 from workbench.passes.decompose.decompose_scaled import SCALED_OPS
 from workbench.passes.decompose.rewrite_descriptors import DESCRIPTOR_OPS
 from workbench.passes.lowering.code import Line
@@ -143,6 +144,8 @@ def compile(
         graph = trace.module.graph
         if machine.has_tensor_maps and graph.ops(*DESCRIPTOR_OPS) and uses_tensor_maps(graph):
             run("rewrite-descriptors")
+        if graph.ops("ttng.warp_group_dot") and any(map(branch_for, graph.ops("arith.select"))):
+            run("combine-select-and-if")
         for name in machine.passes:
             run(name)
         if trace.module.graph.ops("tt.histogram"):

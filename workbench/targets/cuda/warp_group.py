@@ -238,6 +238,10 @@ def warp_group_wait(cx: Lowering, op: Op) -> None:
     tensors = [value for value in op.operands if isinstance(value.type, TensorType)]
     waited = dict(zip(tensors, _wait(cx, [cx[value] for value in tensors], op.attr("pendings")), strict=True))
     cx.bind(op.results, [waited.get(value, cx[value]) for value in op.operands])
+    # Were an operand needed later, LLVM would copy its registers before the wait, while they are in flight.
+    for value, registers in waited.items():
+        if value.block is op.block and len(value.users) > 1:
+            cx[value] = registers
 
 
 @lowers("ttng.fence_async_shared", table=FENCES)
