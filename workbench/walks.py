@@ -37,6 +37,44 @@ def reverse_post_order(entry: Node, following: Callable[[Node], Iterable[Node]])
     return order[::-1]
 
 
+class Dominators(Generic[Node]):
+    """The dominator tree of all that the entry leads to (Cooper, Harvey and Kennedy's iteration)."""
+
+    def __init__(self, entry: Node, following: Callable[[Node], Iterable[Node]]) -> None:
+        self.order = order = reverse_post_order(entry, following)
+        self._rank = {node: rank for rank, node in enumerate(order)}
+        self.parent: dict[Node, Node] = {entry: entry}
+        self.predecessors = predecessors = {node: list[Node]() for node in order}
+        for node in order:
+            for successor in following(node):
+                predecessors[successor].append(node)
+        changed = True
+        while changed:
+            changed = False
+            for node in order[1:]:
+                # Deepest first, so that a long chain of early exits climbs the tree only once.
+                common, *others = (each for each in reversed(predecessors[node]) if each in self.parent)
+                for other in others:
+                    common = self.meet(common, other)
+                changed |= self.parent.get(node) is not common
+                self.parent[node] = common
+
+    def dominates(self, above: Node, below: Node) -> bool:
+        """As in MLIR, every node dominates one that cannot be reached."""
+        if below not in self._rank:
+            return True
+        return above in self._rank and self.meet(above, below) is above
+
+    def meet(self, left: Node, right: Node) -> Node:
+        """The nearest that dominates both."""
+        while left is not right:
+            if self._rank[left] > self._rank[right]:
+                left = self.parent[left]
+            else:
+                right = self.parent[right]
+        return left
+
+
 class Search(Generic[Node, Label]):
     """A breadth-first search that remembers the way. Each start and each edge has a label, such as an op."""
 

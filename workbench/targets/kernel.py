@@ -144,7 +144,7 @@ def compile(
         graph = trace.module.graph
         if machine.has_tensor_maps and graph.ops(*DESCRIPTOR_OPS) and uses_tensor_maps(graph):
             run("rewrite-descriptors")
-        if graph.ops("ttng.warp_group_dot") and any(map(branch_for, graph.ops("arith.select"))):
+        if any(map(branch_for, graph.ops("arith.select"))) and graph.ops("tt.dot", "ttng.warp_group_dot"):
             run("combine-select-and-if")
         for name in machine.passes:
             run(name)

@@ -7,44 +7,7 @@ from collections.abc import Sequence
 from workbench.errors import Error, Note
 from workbench.ir.graph import Block, Op, Value
 from workbench.ir.ops import row_of
-from workbench.walks import reverse_post_order
-
-
-class Dominators:
-    """The dominator tree of one region's blocks (Cooper, Harvey and Kennedy's iteration)."""
-
-    def __init__(self, blocks: Sequence[Block]) -> None:
-        order = reverse_post_order(blocks[0], _successors)
-        self._rank = {block: rank for rank, block in enumerate(order)}
-        self.parent: dict[Block, Block] = {blocks[0]: blocks[0]}
-        predecessors: dict[Block, list[Block]] = {block: [] for block in order}
-        for block in order:
-            for successor in _successors(block):
-                predecessors[successor].append(block)
-        changed = True
-        while changed:
-            changed = False
-            for block in order[1:]:
-                # Deepest first, so that a long chain of early exits climbs the tree only once.
-                common, *others = (each for each in reversed(predecessors[block]) if each in self.parent)
-                for other in others:
-                    common = self._meet(common, other)
-                changed |= self.parent.get(block) is not common
-                self.parent[block] = common
-
-    def dominates(self, above: Block, below: Block) -> bool:
-        """As in MLIR, every block dominates one that cannot be reached."""
-        if below not in self._rank:
-            return True
-        return above in self._rank and self._meet(above, below) is above
-
-    def _meet(self, left: Block, right: Block) -> Block:
-        while left is not right:
-            if self._rank[left] > self._rank[right]:
-                left = self.parent[left]
-            else:
-                right = self.parent[right]
-        return left
+from workbench.walks import Dominators
 
 
 def check_uses(op: Op) -> None:
@@ -63,7 +26,9 @@ def check_uses(op: Op) -> None:
         if user._block is home:
             if isinstance(owner, Op) and not owner.is_before(user):
                 raise _not_dominated(op, value)
-        elif user._block is None or not Dominators(_region_of(home)).dominates(home, user._block):
+        elif user._block is None or not Dominators(_region_of(home)[0], _successors).dominates(
+            home, user._block
+        ):
             raise _not_dominated(op, value)
 
 
@@ -115,7 +80,7 @@ def _walk_of(region: Sequence[Block], outside: int) -> list[Block | int]:
     """The blocks down the dominator tree, each after the number of values that it may see."""
     if len(region) < 2:
         return [*region, outside]
-    parent = Dominators(region).parent
+    parent = Dominators(region[0], _successors).parent
     children: dict[Block, list[Block]] = {block: [] for block in region}
     for block in region[1:]:
         if block in parent:

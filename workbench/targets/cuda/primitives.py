@@ -12,6 +12,7 @@ from workbench.hardware.mma import oldest_ptx
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Program, Reg
 from workbench.passes.lowering.context import Lowering
+from workbench.passes.lowering.sinking import sink_index_arithmetic
 from workbench.passes.lowering.target import Hints, Ordering, Target, size_of, word_type
 from workbench.passes.memory.insert_proxy_fences import ENGINE_READS
 from workbench.passes.plans.partitions import registers_of, workers_of
@@ -76,6 +77,7 @@ class Cuda(Target):
             at += len(parameter.received)
         body(b, arguments)
         b.return_()
+        sink_index_arithmetic(b.function)
         limits = {"reqntid": signature.threads, "maxnreg": self._most_registers}
         settings = [f'["nvvm.{name}", "{limit}"]' for name, limit in limits.items() if limit]
         b.function.attributes = f"nvvm.kernel, passthrough = [{', '.join(settings)}]"
