@@ -55,7 +55,7 @@ class Dominators(Generic[Node]):
                 # Deepest first, so that a long chain of early exits climbs the tree only once.
                 common, *others = (each for each in reversed(self.predecessors[node]) if each in self.parent)
                 for other in others:
-                    common = self._meet(common, other)
+                    common = self.meet(common, other)
                 changed |= self.parent.get(node) is not common
                 self.parent[node] = common
 
@@ -63,7 +63,7 @@ class Dominators(Generic[Node]):
         """As in MLIR, every node dominates one that cannot be reached."""
         if below not in self.rank:
             return True
-        return above in self.rank and self._meet(above, below) is above
+        return above in self.rank and self.meet(above, below) is above
 
     def frontiers(self) -> dict[Node, list[Node]]:
         """For each node, where the ways through it first meet ways that go round it."""
@@ -75,7 +75,7 @@ class Dominators(Generic[Node]):
                     above = self.parent[above]
         return found
 
-    def _meet(self, left: Node, right: Node) -> Node:
+    def meet(self, left: Node, right: Node) -> Node:
         while left is not right:
             if self.rank[left] > self.rank[right]:
                 left = self.parent[left]

@@ -26,7 +26,9 @@ def check_uses(op: Op) -> None:
         if user._block is home:
             if isinstance(owner, Op) and not owner.is_before(user):
                 raise _not_dominated(op, value)
-        elif user._block is None or not Dominators(_region_of(home)[0], _successors).dominates(home, user._block):
+        elif user._block is None or not Dominators(_region_of(home)[0], _successors).dominates(
+            home, user._block
+        ):
             raise _not_dominated(op, value)
 
 
