@@ -10,16 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.emulator.arrays import footprint
-from workbench.emulator.machine import races, state
-from workbench.emulator.machine.state import TAG_SHIFT, TAGS, Machine
+from workbench.emulator.formats import byte_formats
+from workbench.emulator.machine import barriers, clocks, races, state
+from workbench.emulator.machine.state import LOCAL_TAG, TAG_SHIFT, TAGS, Machine
 from workbench.emulator.native import WORD, as_array, size_of
 from workbench.emulator.plan import Plan, round_up
 from workbench.runtime.binding import Array
 from workbench.signature import Signature
 
 ALIGNMENT = 128
-#: The regions that come before those of the arguments: untagged addresses, and the program's global scratch.
-SCRATCH_TAG, FIRST_TAG = 1, 2
+#: The tag 0 is that of no array. The launch's own arrays come before those of the arguments.
+SCRATCH_TAG, MAPS_TAG, VARIABLES_TAG, FIRST_TAG = 1, 2, 3, 4
 _COPY_ROUNDS_IN_FLIGHT = 16
 
 
@@ -33,11 +34,16 @@ class Reachable(NamedTuple):
 
 def tagged(address: int, tag: int) -> int:
     """Past the last tag, an array is found by its address alone."""
-    return address | tag << TAG_SHIFT if tag < TAGS else address
+    return address | tag << TAG_SHIFT if tag < LOCAL_TAG else address
 
 
 def tensor_memory_start(shared_bytes: int) -> int:
     return round_up(shared_bytes, ALIGNMENT)
+
+
+def chip_bytes(signature: Signature, plan: Plan) -> int:
+    columns = state.TENSOR_COLUMNS * plan.has_tensor_memory
+    return tensor_memory_start(signature.shared_bytes) + columns * state.TENSOR_COLUMN_BYTES
 
 
 class Core:
@@ -45,26 +51,25 @@ class Core:
 
     def __init__(self, signature: Signature, plan: Plan, arrays: Sequence[Reachable], checks: bool) -> None:
         self._memory: list[np.ndarray] = []
-        threads, chip = signature.threads, tensor_memory_start(signature.shared_bytes) + plan.tensor_memory
+        threads, chip = signature.threads, chip_bytes(signature, plan)
         warps, mbarriers = signature.num_warps, state.MOST_MBARRIERS * plan.has_mbarriers
         actors, lines = state.ENGINES * warps + mbarriers, chip // races.LINE | 1
         capacity = 1 << (_COPY_ROUNDS_IN_FLIGHT * plan.copies).bit_length()
-        frame_bytes = round_up(plan.frame_bytes, ALIGNMENT // 2)
+        frame_bytes, mailbox = (round_up(size, ALIGNMENT // 2) for size in (plan.frame_bytes, plan.mailbox))
         # A careful build keeps a twin of each of these bytes.
         cleared = {
             "machine": size_of(Machine),
             "program_ids": 3 * WORD,
             "warps": warps * size_of(state.Warp),
             "threads": threads * size_of(state.Thread),
-            "regions": max(TAGS, 2 + len(arrays)) * size_of(state.Region),
+            "regions": max(TAGS, 1 + len(arrays)) * size_of(state.Region),
             "notes": plan.notes,
             "mbarriers": (mbarriers + 1) * size_of(state.Mbarrier),
             "shared": chip + WORD,
-            "outbox": plan.mailbox,
-            "inbox": plan.mailbox,
+            "barriers": barriers.count_for(warps) * size_of(state.Barrier),
+            "mailboxes": 2 * warps * mailbox,
+            "locals": threads * plan.local_bytes,
             "workspace": plan.workspace,
-            "row": plan.row,
-            "global_scratch": plan.global_scratch,
             "times": actors * WORD,
             "sources": len(state.Taint) * state.SOURCES * size_of(state.Source),
             **dict.fromkeys(("zeros", "sink", "staged", "rivals"), ALIGNMENT),
@@ -73,7 +78,7 @@ class Core:
         uncleared = {
             "frames": threads * frame_bytes,
             "in_flight": chip + 2 * WORD,
-            "clocks": (warps + 2 * mbarriers) * (actors + 1) * WORD,
+            "clocks": (clocks.FIRST_WARP_CLOCK + warps + 2 * mbarriers) * (actors + 1) * WORD,
             "copies": threads * capacity * size_of(state.Copy),
             "flights": (state.MOST_FLIGHTS + 1) * size_of(state.Flight) * plan.has_mbarriers,
             "cells": races.LINE * lines * size_of(state.Cell) * checks,
@@ -87,7 +92,8 @@ class Core:
             twin=twin * plan.is_careful,
             warp_size=signature.warp_size,
             warp_count=warps,
-            default_warps=plan.default_warps,
+            mailbox_bytes=mailbox,
+            local_bytes=plan.local_bytes,
             frame_bytes=frame_bytes,
             shared_bytes=signature.shared_bytes,
             chip_bytes=chip,
@@ -95,15 +101,17 @@ class Core:
             actors=actors,
             lines=lines,
             constants=self.words([constant.ctypes.data for constant in plan.constants]),
-            buffers=self.words(plan.buffers),
-            global_scratch=tagged(fields["global_scratch"], SCRATCH_TAG),
+            byte_formats=byte_formats().ctypes.data,
+            variables=tagged(arrays[VARIABLES_TAG - 1].array.address, VARIABLES_TAG),
+        )
+        self.machine.buffers, self.machine.tags, self.machine.idle_warps = (
+            state.Words(row.ctypes.data) for row in plan.site_table
         )
         if checks and chip:
             # Few of these are ever touched, and a mapping takes no memory for the rest.
             reads = mmap.mmap(-1, races.slots_in(self.machine) * races.LINE * lines * WORD, mmap.MAP_PRIVATE)
             self.set(reads=self._keep(np.frombuffer(reads, np.uint8)))
-        scratch = Array(fields["global_scratch"], "uint8", 1, (plan.global_scratch,), (1,), True)
-        self.arrays = [Reachable("the program's global scratch", scratch), *arrays]
+        self.arrays = arrays
         self._describe_arrays()
 
     def set(self, **fields: int) -> None:

@@ -3,99 +3,140 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import reduce
 from typing import Any
 
+from workbench.emulator.idle_warps import Uses, idle_warps
 from workbench.emulator.machine import chip_memory, taint
-from workbench.emulator.machine.state import WAIT_BITS, Machine, Taint, Thread, Wait
+from workbench.emulator.machine.state import (
+    BARRIER_BITS,
+    OPERAND_SHIFT,
+    WAIT_BITS,
+    Machine,
+    Taint,
+    Thread,
+    Wait,
+    Warp,
+)
 from workbench.emulator.native import WORD, Record, fields_of
-from workbench.emulator.plan import Plan, Service, append, round_up
+from workbench.emulator.plan import ENTRY, Plan, Service, append, round_up
 from workbench.emulator.suspending import Frame, add_dispatch
+from workbench.emulator.thread_values import ThreadValues
 from workbench.emulator.translate import symbol
 from workbench.emulator.twins import TAINT_OF, Twins
-from workbench.ir.ops import row_of
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Jump, Program, Reg
-from workbench.passes.lowering.context import Lowering
+from workbench.passes.lowering.context import Context
+from workbench.passes.lowering.target import Target
+from workbench.signature import Signature
 
 POINTER = "!llvm.ptr"
+_MAIL_ALIGNMENT = 64
 
 
 class Coroutine(Builder):
     """The function takes its `Thread`, and runs from the thread's `place` to its next wait."""
 
-    #: The lowering that fills it, which knows the op in hand.
-    cx: Lowering
+    #: Gives the site of the code in hand. Given the name of one of the op's buffers, the site for that.
+    locate: Callable[[str], int]
 
-    def __init__(self, program: Program, plan: Plan, name: str) -> None:
-        super().__init__(program, name, [POINTER])
-        self.plan, (self.thread,) = plan, self.params
-        plan.coroutines.append(name)
+    def __init__(self, program: Program, plan: Plan, signature: Signature, target: Target) -> None:
+        super().__init__(program, ENTRY, [POINTER])
+        self.plan, self.signature, self.context = plan, signature, Context(self, target)
+        (self.thread,) = self.params
+        self.uses = Uses()
         self._twinned: set[Reg] = set()
         self._sources: dict[Reg, Reg] = {}
         # Every call passes through here, so these need no room in the frame.
-        self.machine, self._frame = self.get(Thread, "machine", POINTER), self.get(Thread, "frame", POINTER)
-        self._to_twin, self._place = self.get(Machine, "twin"), self.get(Thread, "place")
+        self._records: dict[type[Record], Reg] = {Thread: self.thread}
+        self._records |= {Machine: self.get(Thread, "machine", POINTER), Warp: self.get(Thread, "warp", POINTER)}
+        self._frame, self._place = self.get(Thread, "frame", POINTER), self.get(Thread, "place")
+        self._to_twin, self.number = self.get(Machine, "twin"), self.get(Thread, "number", "i32")
+        self.number.may = (1 << (signature.threads - 1).bit_length()) - 1
+        self.lane = self.and_(self.number, signature.warp_size - 1)
+        self.known = ThreadValues(self.number, signature.threads, signature.warp_size)
         self._dispatch, self._leave, self._places = self.new_block(), self.new_block(), [self.new_block()]
         self.jump(self._dispatch)
         self._first_own = len(self.function.blocks)
         self.resume(self._places[0])
-        self._effects_at_wait = len(self.function.effects)
+        self._effects_at_wait, self._posted = len(self.function.effects), 0
 
     def close(self) -> None:
-        self.set(Thread, "request", self.word(Wait.FINISHED))
+        with self.aside():
+            self.set(Thread, "request", self.word(Wait.FINISHED))
         self.jump(self._leave)
         with self.inside(self._leave):
             self.return_()
+        blocks, warps = self.function.blocks[self._first_own :], self.signature.num_warps
+        if self.uses.loads and warps > 1:
+            self.plan.idle_warps = idle_warps(blocks, self.function.effects, self.uses, self.known, warps)
         if self.plan.is_careful:
-            Twins(self, self._to_twin, self._twinned, self._sources).add_to(
-                self.function.blocks[self._first_own :]
-            )
-        frame = Frame(self.function, self.function.blocks[self._first_own :], self._frame)
+            Twins(self, self._to_twin, self._twinned, self._sources).add_to(blocks)
+        frame = Frame(self.function, blocks, self._frame)
         with self.inside(self._dispatch):
             add_dispatch(self, self._place, self._places)
-        self.plan.frame_bytes = max(self.plan.frame_bytes, frame.size)
-        self.plan.instructions = self.program.size
+        self.plan.frame_bytes, self.plan.instructions = frame.size, self.program.size
 
     @property
     def site(self) -> int:
-        return self.plan.site(self.cx.op)
+        return self.locate("")
+
+    # Waiting
 
     @property
-    def is_uniform(self) -> bool:
-        """Whether all threads take the same way through the op in hand."""
-        ops = (each for op in (self.cx.op, *self.cx.calls) for each in (op, *op.ancestors()))
-        return not any(row_of(op).combiner for op in ops)
+    def waits(self) -> int:
+        return len(self._places) - 1
 
-    def wait(self, what: Wait) -> None:
+    def wait(self, what: Wait, operand: Reg | int = 0) -> None:
         """Suspend, until the scheduler has brought this about."""
-        self.set(Thread, "request", self.word(self.site << WAIT_BITS | what))
-        self.set(Thread, "place", self.word(len(self._places)))
-        self.jump(self._leave)
+        request = self.add(self.shl(self.word(operand), OPERAND_SHIFT), self.site << WAIT_BITS | what)
+        with self.under(None) if what in (Wait.BARRIER, Wait.ARRIVAL, Wait.MBARRIER) else self.aside():
+            self.set(Thread, "request", request)
+            self.set(Thread, "place", self.word(len(self._places)))
         self._places.append(self.new_block())
+        self.uses.sequels[self.block] = self._places[-1]
+        self.jump(self._leave)
         self.resume(self._places[-1])
         self._effects_at_wait = len(self.function.effects)
+        self._posted *= what < Wait.WARP
+
+    def meet(self, what: Wait, number: Reg | int, warps: Reg | int) -> None:
+        """At one of the machine's barriers."""
+        self.wait(what, self.or_(self.shl(self.word(warps), BARRIER_BITS), self.word(number)))
 
     def gather_lanes(self) -> None:
         """Let the warp's other lanes catch up, unless nothing has happened since they last did."""
         if len(self.function.effects) > self._effects_at_wait:
-            self.wait(Wait.WARP)
+            self.wait(Wait.LANES)
 
     def leave_if_halted(self) -> None:
-        halted = self.load(self._field(Machine, "halted"), "i64", WORD, volatile=True)
-        onwards = self.new_block()
-        super().branch(self.compare("ne", halted, 0), Jump(self._leave), Jump(onwards))
+        with self.aside():
+            halted = self.load(self._field(Machine, "halted"), "i64", WORD, volatile=True)
+        onwards = self.uses.sequels[self.block] = self.new_block()
+        Builder.branch(self, self.compare("ne", halted, 0), Jump(self._leave), Jump(onwards))
         self.resume(onwards)
+
+    @contextmanager
+    def under(self, mask: Reg | None) -> Iterator[None]:
+        """Say that the effects of the `with` are seen only where a mask holds."""
+        first = len(self.function.effects)
+        yield
+        if mask:
+            self.uses.masks |= dict.fromkeys(self.function.effects[first:], mask)
+
+    def aside(self) -> AbstractContextManager[None]:
+        """Or that they are no part of what the kernel does."""
+        return self.under(self.const(0, "i1"))
 
     # The machine's records
 
     def _field(self, record: type[Record], name: str) -> Reg:
-        field = self.beyond(self.thread if record is Thread else self.machine, fields_of(record)[name][0])
+        field = self.beyond(self._records[record], fields_of(record)[name][0])
         return self.twinned(field) if name in ("votes", "ballot") else field
 
     def get(self, record: type[Record], name: str, type_: str = "i64") -> Reg:
-        """A field of this thread, or of its machine."""
+        """A field of this thread, of its warp, or of its machine."""
         return self.load(self._field(record, name), type_, WORD)
 
     def set(self, record: type[Record], name: str, value: Reg) -> None:
@@ -126,30 +167,27 @@ class Coroutine(Builder):
         return self.in_place(f"llvm.{cast} %s : {value.type} to i64", "i64", value)
 
     def ask(self, function: Callable[..., Any], *arguments: Reg | int | None, result: str = POINTER) -> Reg:
-        """Call a function of `machine`. What it gives is seen as a pointer."""
-        self.plan.imports[symbol(function)] = function
-        return self.call(symbol(function), [self.word(argument) for argument in arguments], result)
+        """Call a function of `machine` for this thread. What it gives is seen as a pointer."""
+        return self.ask_plainly(function, self.thread, *arguments, result=result)
 
     def ask_number(self, function: Callable[..., Any], *arguments: Reg | int | None) -> Reg:
         return self.ask(function, *arguments, result="i64")
 
+    def ask_plainly(self, function: Callable[..., Any], *arguments: Reg | int | None, result: str = POINTER) -> Reg:
+        """The same for one that does not take the thread."""
+        self.plan.imports[symbol(function)] = function
+        return self.call(symbol(function), [self.word(argument) for argument in arguments], result)
+
     def complain(self, message: str) -> None:
         """Fail, with a message that continues a sentence about the op."""
         literal = message.replace("{", "{{").replace("}", "}}")
-        self.ask(chip_memory.complain, self.thread, self.site, append(self.plan.messages, literal), 0, False)
+        self.ask(chip_memory.complain, self.site, append(self.plan.messages, literal), 0, False)
 
     def check(self, is_wrong: Reg, message: str, number: Reg | int = 0) -> None:
         """The same on a condition, if the launch has checks. `{}` in the message stands for the number."""
         if is_wrong.const != 0:
-            with self.when(is_wrong):
-                self.ask(
-                    chip_memory.complain,
-                    self.thread,
-                    self.site,
-                    append(self.plan.messages, message),
-                    number,
-                    True,
-                )
+            with self.when(is_wrong), self.aside():
+                self.ask(chip_memory.complain, self.site, append(self.plan.messages, message), number, True)
 
     # Taints
 
@@ -165,23 +203,30 @@ class Coroutine(Builder):
         self, conditions: Sequence[Reg], values: Sequence[Reg], kind: Taint, message: str
     ) -> list[Reg]:
         """The values, each tainted if its condition holds. The usual build only tells the machine of that."""
+        if all(condition.const == 0 for condition in conditions):
+            return list(values)
         applies = reduce(self.or_, dict.fromkeys(conditions))
-        number = append(self.plan.messages, message)
-        source = self.ask_number(taint.source_of, self.thread, self.site, kind, number, applies)
+        with self.aside():
+            source = self.ask_number(taint.source_of, self.site, kind, append(self.plan.messages, message), applies)
         if not self.plan.is_careful:
             return list(values)
-        pairs, byte = list(zip(conditions, values, strict=True)), self.resize(source, "i8")
-        made = {}
-        for condition, value in dict.fromkeys(pairs):
-            own = self.select(condition, byte, self.const(0, "i8"))
-            made[condition, value] = self.in_place(f"llvm.freeze %s : {value.type}", value.type, value)
-            self._sources[made[condition, value]] = own
+        pairs, byte, clean = list(zip(conditions, values, strict=True)), self.resize(source, "i8"), self.const(0, "i8")
+        made = {
+            (condition, value): self.with_taint(value, self.select(condition, byte, clean))
+            for condition, value in dict.fromkeys(pairs)
+        }
         return [made[pair] for pair in pairs]
 
-    def branch(self, condition: Reg, if_true: Jump, if_false: Jump) -> None:
-        if self.plan.is_careful and not row_of(self.cx.op).pure and self.is_uniform:
-            self.ask(taint.check_branch, self.thread, self.site, self.taint_of(condition))
-        super().branch(condition, if_true, if_false)
+    def with_taint(self, value: Reg, added: Reg) -> Reg:
+        copy = self.in_place(f"llvm.freeze %s : {value.type}", value.type, value)
+        self._sources[copy] = self.resize(added, "i8")
+        return copy
+
+    def check_branch(self, condition: Reg) -> None:
+        """What the kernel does depends on it, so it may have no taint."""
+        if self.plan.is_careful:
+            with self.aside():
+                self.ask(taint.check_branch, self.site, self.taint_of(condition))
 
     # Python, and memory for the code's own use
 
@@ -196,12 +241,16 @@ class Coroutine(Builder):
         self.plan.workspace = max(self.plan.workspace, size)
         return self.twinned(self.get(Machine, "workspace", POINTER))
 
-    def in_workspace(self, values: list[Reg]) -> Reg:
+    def in_workspace(self, values: Sequence[Reg], offset: int = 0) -> Reg:
         """A pointer to the values, each in a word of its own."""
-        start = self.workspace(WORD * len(values))
+        start = self.beyond(self.workspace(offset + WORD * len(values)), offset)
         for at, value in enumerate(values):
             self.store(self.beyond(start, WORD * at), self.as_word(value), WORD)
         return start
+
+    def stage(self, value: Reg) -> None:
+        """Leave what a store is to write."""
+        self.store(self.twinned(self.get(Machine, "staged", POINTER)), value, 1)
 
     def reserve_notes(self, size: int) -> int:
         """An offset in the machine's notes, which no other op uses."""
@@ -213,25 +262,23 @@ class Coroutine(Builder):
 
     # Passing values between lanes
 
-    def outbox(self, size: int) -> Reg:
-        self.plan.mailbox = max(self.plan.mailbox, size)
-        return self.twinned(self.get(Machine, "outbox", POINTER))
+    def post(self, size: int) -> int:
+        """An offset in the warp's outbox at which so many bytes are free."""
+        start, self._posted = self._posted, self._posted + round_up(size, _MAIL_ALIGNMENT)
+        self.plan.mailbox = max(self.plan.mailbox, self._posted)
+        return start
+
+    def outbox(self) -> Reg:
+        return self.twinned(self.get(Warp, "outbox", POINTER))
 
     def inbox(self) -> Reg:
-        """Wait for the other lanes. Gives what was the outbox, which may be read until the next wait."""
-        self.wait(Wait.WARP)
-        return self.twinned(self.get(Machine, "inbox", POINTER))
+        """What was the outbox before the lanes last waited for each other. It may be read until they next do."""
+        return self.twinned(self.get(Warp, "inbox", POINTER))
 
     @contextmanager
     def first_lane(self) -> Iterator[None]:
         """Code for lane 0, which runs before the others go on from a wait."""
-        with self.when(self.compare("eq", self.cx.lane, 0)):
-            yield
-
-    @contextmanager
-    def first_thread(self, condition: Reg | None = None) -> Iterator[None]:
-        """Code that one thread runs for its whole partition."""
-        with self.when(self.all_of(self.compare("eq", self.cx.thread, 0), condition)):
+        with self.when(self.compare("eq", self.lane, 0)):
             yield
 
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from workbench.emulator.arrays import footprint
 from workbench.emulator.core import SCRATCH_TAG, Core, tensor_memory_start
-from workbench.emulator.machine import chip_memory, global_races, races, state
+from workbench.emulator.machine import global_races, races, state
 from workbench.emulator.machine.state import (
     UNTAGGED,
-    WAIT_BITS,
     WAIT_MASK,
+    Misuse,
+    site_of,
     Engine,
     Fault,
     Machine,
@@ -35,6 +36,23 @@ _RELEASE = (
     "programs run in any order: make both accesses atomic, or follow the first with an atomic that releases, "
     "and precede the second with one that acquires it"
 )
+_MISUSES = {
+    Misuse.OUTSIDE_LOCAL: "goes out of bounds at offset {0:,}, outside the thread's {1:,} bytes of local memory",
+    Misuse.NO_TENSOR_MAP: "finds no valid tensor map at address {0:#x}",
+    Misuse.OTHER_RANK: "has {0} coordinate(s), but its tensor map has {1} dimension(s)",
+    Misuse.UNUSUAL_MAP: "has a tensor map with element strides, interleaving or rows narrower than its swizzle, "
+    "which the CPU cannot run",
+    Misuse.NO_SUCH_REDUCTION: "cannot combine values of its tensor map's element type, number {0}",
+    Misuse.BAD_SWIZZLE: "has a matrix descriptor whose swizzle mode, {1}, does not exist",
+    Misuse.BAD_INSTRUCTION_DESCRIPTOR: "has the instruction descriptor {0:#x}, which is invalid or sparse",
+    Misuse.NO_FREE_COLUMNS: "cannot have {0} columns of tensor memory: it takes a power of two from 32 to "
+    "512 that are free",
+    Misuse.NOT_ALLOCATED: "goes out of bounds: columns {0} to {1} of tensor memory are not all allocated",
+    Misuse.OTHER_WARPS_LANES: "goes out of bounds at lane {0} of tensor memory: it can reach the 32 from {1} on",
+    Misuse.NOT_FREED: "allocates tensor memory that the program never frees",
+    Misuse.UNEQUAL_SCALES: "finds scales for column {0} of B that differ between lanes 0 and {1} of tensor memory",
+    Misuse.BAD_BARRIER: "asks for barrier {0} with {1} threads: a program has 16, for at most its own threads",
+}
 
 
 def explain(core: Core, plan: Plan) -> Error:
@@ -94,7 +112,7 @@ def spinning(core: Core, plan: Plan, resident: int, unstarted: int) -> Error:
             "waits for ever: a deadlock",
             "every program that has not ended polls values that never change",
         )
-    site = plan.sites[machine.spinning >> WAIT_BITS]
+    site = plan.sites[site_of(machine.spinning)]
     return site.error(f"{cause}, in program {_program(machine, machine.program)}", [Note(note)])
 
 
@@ -124,8 +142,9 @@ def _undefined(machine: Machine, plan: Plan) -> Error:
 
 def _stray(machine: Machine, plan: Plan) -> tuple[str, list[Note]] | None:
     """An access through a stage that lies outside its ring, but inside the chip's memory."""
-    is_stray = 0 <= machine.fault_address - chip_memory.STRAY < machine.chip_bytes and machine.stray_inside
-    if not is_stray or machine.fault not in (Fault.OUTSIDE_SHARED, Fault.NO_MBARRIER):
+    is_stray = machine.stray_address and 0 <= machine.fault_address - machine.stray_address < machine.chip_bytes
+    is_outside = machine.fault in (Fault.OUTSIDE_SHARED, Fault.NO_MBARRIER)
+    if not (is_stray and is_outside):
         return None
     cause = f"uses stage {machine.stray_stage} of a ring of {machine.stray_stages}, which is out of bounds"
     return cause, _stray_notes(machine, plan)
@@ -158,8 +177,8 @@ def _cause(core: Core, plan: Plan) -> tuple[str, list[Note]]:
             hint = Note("the width of an access rests on what the IR promises, as with tl.multiple_of")
             place = _on_chip(machine, address) if detail else f"address {address & UNTAGGED:#x}"
             return f"{access} at {place}, which is misaligned: it is not a multiple of {size}", [hint]
-        case Fault.OUTSIDE_SHARED if detail:
-            return f"{access} out of bounds, outside the program's tensor memory", _stray_notes(machine, plan)
+        case Fault.MISUSE:
+            return _MISUSES[Misuse(detail)].format(address, size), _stray_notes(machine, plan)
         case Fault.OUTSIDE_SHARED:
             limit = f"outside the program's {machine.shared_bytes:,} bytes of shared memory"
             return f"{access} out of bounds at offset {address:,}, {limit}", _stray_notes(machine, plan)
@@ -229,12 +248,8 @@ def _copies_to(machine: Machine, start: int, end: int) -> Iterator[int]:
             if copy.shared < end and start < copy.shared + copy.size:
                 yield copy.site
     for flight in map(machine.flights.__getitem__, range(machine.flight_count)):
-        if (tile := flight.tile).address:
-            runs = flight.base + (
-                (as_array(tile.runs.address, tile.run_count, np.int32) ^ flight.slice_offset) & -tile.run
-            )
-            if np.any((runs < end) & (start < runs + tile.run)):
-                yield flight.site
+        if flight.size and flight.shared < end and start < flight.shared + flight.size:
+            yield flight.site
 
 
 def _race(machine: Machine, plan: Plan, verb: str) -> tuple[str, list[Note]]:
@@ -295,16 +310,15 @@ def _waiting(machine: Machine, plan: Plan) -> Iterator[Note]:
     stuck: dict[tuple[int, str], list[int]] = {}
     for warp in map(machine.warps.__getitem__, range(machine.warp_count)):
         if warp.request:
-            stuck.setdefault((warp.request >> WAIT_BITS, _awaited(warp)), []).append(warp.number)
+            stuck.setdefault((site_of(warp.request), _awaited(warp)), []).append(warp.number)
     for (site, awaited), warps in stuck.items():
         who = f"warp{'s' * (len(warps) > 1)} {', '.join(map(str, warps))}"
         yield from plan.sites[site].notes(f"holds {who}, waiting for {awaited}")
 
 
 def _awaited(warp: Warp) -> str:
-    wait = warp.request & WAIT_MASK
-    if wait != Wait.MBARRIER:
-        return "the other warps" if wait == Wait.BARRIER else "the partitions to end"
+    if warp.request & WAIT_MASK != Wait.MBARRIER:
+        return "the other warps"
     mbarrier = warp.mbarrier
     return (
         f"phase {mbarrier.phase} of the mbarrier at offset {mbarrier.shared:,}, which lacks "

@@ -15,11 +15,11 @@ import numpy as np
 
 from workbench import codegen, forks
 from workbench.emulator import linking
-from workbench.emulator.core import Core, Reachable
+from workbench.emulator.core import Core, Reachable, chip_bytes
 from workbench.emulator.machine import global_races, heap, pages, scheduler
 from workbench.emulator.machine.state import Launch, Thread
 from workbench.emulator.native import WORD, size_of
-from workbench.emulator.plan import Plan
+from workbench.emulator.plan import ENTRY, Plan
 from workbench.emulator.residents import Residents
 from workbench.errors import Error
 from workbench.signature import Signature
@@ -37,7 +37,7 @@ class Build:
 
     def __init__(self, llvm: str, signature: Signature, plan: Plan) -> None:
         self.signature, self.plan = signature, plan
-        if signature.shared_bytes + plan.tensor_memory > _MOST_CHIP_BYTES:
+        if chip_bytes(signature, plan) > _MOST_CHIP_BYTES:
             limits = f"{_MOST_CHIP_BYTES:,} bytes of shared and tensor memory"
             raise Error(
                 f"{signature.name} is too large: a program on the CPU has at most {limits}", signature.place
@@ -48,9 +48,9 @@ class Build:
             for function in (scheduler.work, pages.undo, heap.give_back)
         )
         self._library = linking.link(
-            codegen.object_code(llvm, linking.for_kernels()), plan.coroutines, imported
+            codegen.object_code(llvm, linking.for_kernels()), [ENTRY], imported
         )
-        self.entry = self._library[plan.coroutines[0]]
+        self.entry = self._library[ENTRY]
 
 
 class Job(NamedTuple):
@@ -61,6 +61,8 @@ class Job(NamedTuple):
     arrays: Sequence[Reachable]
     checks: bool
     cores: int | None
+    #: The memory of the launch's own arrays.
+    owned: Sequence[np.ndarray]
 
 
 class Printer:

@@ -11,15 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.emulator.coroutine import Coroutine
+from workbench.emulator.formats import FORMAT_OF
 from workbench.emulator.machine import products, taint
 from workbench.emulator.machine.products import Format
+from workbench.emulator.machine.state import Wait
 from workbench.emulator.plan import append, round_up
 from workbench.errors import Error
 from workbench.hardware.matrices import Fragment, MatrixInstruction
 from workbench.ir.graph import Op
 from workbench.ir.types import element_of, named
 from workbench.layouts.gf2 import all_sums
-from workbench.number_types import FLOATS, dtype_named
+from workbench.number_types import FLOATS
 from workbench.passes.lowering.arithmetic import floats
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.target import Factors, Totals
@@ -41,7 +43,7 @@ class Dense(NamedTuple):
 
     @property
     def size(self) -> int:
-        return bytes_of(named(self.element))
+        return bytes_of(named(self.element.removeprefix("u")))
 
     @property
     def end(self) -> int:
@@ -80,52 +82,43 @@ class Product(NamedTuple):
             taint_total(b, mailbox, *self)
         start, factors = 0, []
         for factor in self.left, self.right:
-            count, format_ = factor.rows * factor.columns, _format(b, factor.element, self.total.element)
+            count, format_ = factor.rows * factor.columns, _format(factor.element, self.total.element)
             format_ = Format.TF32 if factor.element == "f32" and not is_exact else format_
             end = start + 4 * round_up(count, products.COLUMNS)
             wide = b.beyond(b.workspace(end), start)
             factors.append(
-                b.ask(products.widen, b.thread, b.beyond(mailbox, factor.start), wide, count, format_)
+                b.ask(products.widen, b.beyond(mailbox, factor.start), wide, count, format_)
             )
             start = end
         total = self.total
         sizes = total.rows, total.columns, self.left.columns
         arguments: list[Reg | int] = [*factors, b.beyond(mailbox, total.start), *sizes]
         if saturates_every:
-            b.ask(products.multiply_saturating, *arguments, saturates_every)
+            b.ask_plainly(products.multiply_saturating, *arguments, saturates_every)
         else:
-            b.ask(_ROUTINES[total.element], *arguments)
+            b.ask_plainly(_ROUTINES[total.element], *arguments)
 
     def to_total(self, b: Coroutine, values: Sequence[Reg], element: str) -> list[Reg]:
         same = element == self.total.element
-        return list(values) if same else floats.convert(b.cx, values, named(element), named("f32"))
+        return list(values) if same else floats.convert(b.context, values, named(element), named("f32"))
 
     def from_total(self, b: Coroutine, values: Sequence[Reg], element: str) -> list[Reg]:
         same = element == self.total.element
-        return list(values) if same else floats.convert(b.cx, values, named("f32"), named(element))
+        return list(values) if same else floats.convert(b.context, values, named("f32"), named(element))
 
 
 def taint_total(b: Coroutine, mailbox: Reg, left: Dense, right: Dense, total: Dense) -> None:
     for factor, lines in (left, Dense.by_rows), (right, Dense.by_columns):
         tables = (append(b.plan.constants, np.array(lines(matrix), np.int64)) for matrix in (factor, total))
-        b.ask(taint.taint_product, b.thread, mailbox, *(b.get_item("constants", table) for table in tables))
+        b.ask(taint.taint_product, mailbox, *(b.get_item("constants", table) for table in tables))
 
 
-def _format(b: Coroutine, element: str, total: str) -> int:
+def _format(element: str, total: str) -> Format:
     if element == total:
         return Format.AS_TOTAL
-    codes = np.arange(256, dtype=np.uint8)
-    if total == "i32" and element in ("i8", "ui8"):
-        return Format.BYTE + append(
-            b.plan.constants, codes.view("b" if element == "i8" else "B").astype("i4")
-        )
-    if total == "f32" and element in ("f16", "bf16"):
-        return Format[element.upper()]
-    if total == "f32" and element.startswith("f8") and element in FLOATS:
-        return Format.BYTE + append(
-            b.plan.constants, codes.view(dtype_named(FLOATS[element])).astype(np.float32)
-        )
-    raise Error(f"no tensor core adds products of {element} to a total of {total}")
+    if element not in FORMAT_OF or (total == "i32") != element.endswith("i8") or total == "f64":
+        raise Error(f"no tensor core adds products of {element} to a total of {total}")
+    return FORMAT_OF[element]
 
 
 def put(b: Coroutine, start: Reg, values: Mapping[int, Reg]) -> None:
@@ -152,7 +145,7 @@ def _places(
     def offset(basis: str) -> int:
         return matrix.offset(*(int(basis[1:]) if basis[0] == dim else 0 for dim in dims))
 
-    lane = b.cx.lane
+    lane = b.lane
     steps = [b.mul(b.and_(b.lshr(lane, bit), 1), offset(basis)) for bit, basis in enumerate(fragment.lane)]
     start = b.i32(matrix.start)
     for step in steps:
@@ -227,7 +220,8 @@ def _multiply(
         corner: product.to_total(b, totals[key], instruction.types[2]) for key, corner in corners.items()
     }
 
-    outbox = b.outbox(total.end)
+    posted = b.post(total.end)
+    outbox = b.beyond(b.outbox(), posted)
     for matrix, fragment, dims, tiles in (
         (left, instruction.left, "mk", of_left),
         (right, instruction.right, "kn", of_right),
@@ -240,7 +234,8 @@ def _multiply(
             for offset, value in zip(offsets, values, strict=True)
         }
         put(b, start, placed)
-    inbox = b.inbox()
+    b.wait(Wait.WARP)
+    inbox = b.beyond(b.inbox(), posted)
     with b.first_lane():
         saturates_every = k if "satfinite" in instruction.name else 0
         product.compute(b, inbox, is_exact=_is_exact(instruction), saturates_every=saturates_every)

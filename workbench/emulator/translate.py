@@ -81,7 +81,7 @@ def translate(exported: Iterable[Callable[..., Any]]) -> str:
 
 
 def symbol(function: Callable[..., Any]) -> str:
-    return f"machine_{function.__name__}"
+    return f"{function.__module__.rpartition('.')[2]}_{function.__name__}"
 
 
 @cache
@@ -289,11 +289,13 @@ class _Body:
         self.b.store(self.fit(target, result.value, place.stored), place.address, align=1)
 
     def fit(self, node: ast.AST, value: Any, wanted: ir.Type) -> Any:
-        """A value narrowed to an integer type, or repeated to fill a vector."""
+        """A value narrowed to an integer type or to f16, or repeated to fill a vector."""
         if value.type == wanted:
             return value
         if value.type == _WORD and isinstance(wanted, ir.IntType):
             return self.b.trunc(value, wanted)
+        if (value.type, wanted) == (_FLOATS["f32"], _FLOATS["f16"]):
+            return self.b.fptrunc(value, wanted)
         if isinstance(value.type, ir.VectorType) or not isinstance(wanted, ir.VectorType):
             self.refuse(node, f"{value.type} is not converted to {wanted}")
         first = self.b.insert_element(wanted(None), self.fit(node, value, wanted.element), _WORD(0))

@@ -18,6 +18,7 @@ from workbench.passes.lowering.code import WIDTHS, Block, Jump, Reg
 TAINT_OF = "taint of %s"
 _VECTOR = re.compile(r"vector<(\d+)x(\w+)>")
 _ABSORBING = {"llvm.and": 0, "llvm.or": -1}
+_WIDE_INTEGERS = ("i8", "i16", "i32", "i64")
 
 
 class Twin(NamedTuple):
@@ -31,6 +32,10 @@ def _twin_type(type_: str) -> str | None:
     if vector := _VECTOR.fullmatch(type_):
         return vector_of(int(vector[1]), f"i{WIDTHS[vector[2]]}")
     return f"i{max(8, WIDTHS[type_])}" if type_ in WIDTHS else None
+
+
+def _whole_bytes(bits: int) -> int:
+    return sum(255 << shift for shift in range(0, bits.bit_length(), 8) if bits >> shift & 255)
 
 
 def _size(twin_type: str) -> int:
@@ -121,6 +126,20 @@ class Twins(Builder):
             vector = _twin_type(args[-2].type)
             template = f"{reg.template.rpartition(' : ')[0]} : {vector}"
             return self._of_bytes(self.pure(template, type_, *map(self._bytes, args[:-1]), args[-1]))
+        return self._by_bytes(kind, reg) if reg.type in _WIDE_INTEGERS and args[0].type in _WIDE_INTEGERS else None
+
+    def _by_bytes(self, kind: str, reg: Reg) -> Twin | None:
+        """PTX packs narrow values into words by shifts and masks, and each keeps its own taint."""
+        first, last = reg.args[0], reg.args[-1]
+        if kind in ("llvm.trunc", "llvm.zext"):
+            return self._of_bytes(self.resize(self._bytes(first), reg.type))
+        if kind in ("llvm.shl", "llvm.lshr") and last.const is not None and last.const % 8 == 0:
+            return self._of_bytes(self.binary(kind.removeprefix("llvm."), self._bytes(first), last))
+        if kind == "llvm.and" and last.const is not None:
+            return self._of_bytes(self.and_(self._bytes(first), _whole_bytes(last.const)))
+        if kind == "llvm.or" and not _whole_bytes(first.may) & _whole_bytes(last.may):
+            parts = (self.and_(self._bytes(arg), _whole_bytes(arg.may)) for arg in reg.args)
+            return self._of_bytes(self.or_(*parts))
         return None
 
     def _computed(self, kind: str, reg: Reg) -> Reg:

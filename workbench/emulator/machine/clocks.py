@@ -8,10 +8,12 @@ The word before a clock holds its `Knowledge` of other programs. Times rise from
 from __future__ import annotations
 
 from workbench.emulator.machine.knowledge import joined
-from workbench.emulator.machine.state import ENGINES, Engine, Knowledge, Machine, Thread, Warp
+from workbench.emulator.machine.state import ENGINES, NAMED_BARRIERS, Engine, Knowledge, Machine, Thread, Warp
 from workbench.emulator.native import WORD, Words, out_of_line
 
 KNOWLEDGE = -1
+#: The clocks of the named barriers come first, then a spare one, those of the warps, and two for each mbarrier.
+SPARE_CLOCK, FIRST_WARP_CLOCK = NAMED_BARRIERS, NAMED_BARRIERS + 1
 
 
 def actor_of(machine: Machine, warp: Warp, engine: int) -> int:
@@ -19,7 +21,6 @@ def actor_of(machine: Machine, warp: Warp, engine: int) -> int:
 
 
 def clock_number(machine: Machine, number: int) -> Words:
-    """The warps' clocks come first, and then two for each mbarrier."""
     return Words(machine.clocks.address + (number * (machine.actors + 1) + 1) * WORD)
 
 
@@ -46,18 +47,17 @@ def release(machine: Machine, warp: Warp, into: Words) -> None:
     publish(machine, warp.number, into)
 
 
-def order_warps(machine: Machine, first: int, count: int) -> None:
-    """A barrier."""
-    common = machine.warps[first].clock
-    for number in range(first, first + count):
-        release(machine, machine.warps[number], common)
-    for number in range(first + 1, first + count):
-        merge(machine, machine.warps[number].clock, common)
+def clear(machine: Machine, clock: Words) -> None:
+    for at in range(KNOWLEDGE, machine.actors):
+        clock[at] = 0
 
 
 def fence_proxy(thread: Thread) -> None:
     """The stores that are ordered before a proxy fence reach the engines, for whoever is ordered after it."""
     machine, warp = thread.machine, thread.warp
+    if warp.fenced_turn == warp.turns:
+        return
+    warp.fenced_turn = warp.turns
     fenced = Words(warp.clock.address + Engine.FENCED * machine.warp_count * WORD)
     for number in range(machine.warp_count):
         fenced[number] = max(fenced[number], warp.clock[number])

@@ -26,7 +26,7 @@ def land_oldest(thread: Thread, reporter: int) -> None:
 def start_copy(thread: Thread, address: int, size: int, site: int) -> int:
     """Gives the pointer to which to write the data."""
     machine = thread.machine
-    pointer = access_chip(thread, address, size, site, Use.COPY, 0)
+    pointer = access_chip(thread, address, size, site, Use.COPY)
     if pointer != machine.sink:
         if thread.issued - thread.landed == machine.copy_capacity:
             land_oldest(thread, 0)

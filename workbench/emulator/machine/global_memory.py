@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from workbench.emulator.machine import global_races
+from workbench.emulator.machine.bytes import bits_at, copy, differ
+from workbench.emulator.machine.clocks import learn
 from workbench.emulator.machine.global_races import ATOMIC, IN_PROGRAM, WRITES, stamp_of
 from workbench.emulator.machine.heap import unlock
 from workbench.emulator.machine.pages import ATOMIC_WORDS, PAGE, locked_page, prepare_write
@@ -16,13 +18,15 @@ from workbench.emulator.machine.state import (
     Region,
     Thread,
     Use,
+    Warp,
     fail,
 )
-from workbench.emulator.native import WORD, Bytes, Ints, Shorts, Words, out_of_line
+from workbench.emulator.native import WORD, fields_of, out_of_line
 
 #: What an atomic does besides its access. They share a word with the flags of its stamp.
 ACQUIRES, RELEASES = 16, 32
 _WIDEST, _MIXER = 16, 0x2545F4914F6CDD1D
+_SEEN = fields_of(Warp)["seen"][0]
 
 
 def holds(region: Region, offset: int, size: int) -> bool:
@@ -59,36 +63,18 @@ def look_closer(thread: Thread, address: int, size: int, site: int, use: int) ->
     return region
 
 
+def with_tag(thread: Thread, address: int, site: int) -> int:
+    return address + thread.machine.tags[site]
+
+
 def array_of(thread: Thread, address: int, size: int, site: int, use: int) -> Region:
     """Null after a fault."""
+    address = with_tag(thread, address, site)
     region = thread.machine.regions[address >> TAG_SHIFT & TAGS - 1]
     length = region.readable if use == Use.READ else region.writable
     if 0 <= address - region.start <= length - size and not address & size - 1:
         return region
     return look_closer(thread, address, size, site, use)
-
-
-def bits_at(address: int, size: int) -> int:
-    """The first word of them, at most."""
-    if size >= WORD:
-        return Words(address)[0]
-    return Ints(address)[0] if size == 4 else Shorts(address)[0] if size == 2 else Bytes(address)[0]
-
-
-def differ(one: int, other: int, size: int) -> bool:
-    return bits_at(one, size) != bits_at(other, size) or (size > WORD and Words(one)[1] != Words(other)[1])
-
-
-def copy(into: int, source: int, size: int) -> None:
-    if size >= WORD:
-        Words(into)[size // WORD - 1] = Words(source)[size // WORD - 1]
-        Words(into)[0] = Words(source)[0]
-    elif size == 4:
-        Ints(into)[0] = Ints(source)[0]
-    elif size == 2:
-        Shorts(into)[0] = Shorts(source)[0]
-    else:
-        Bytes(into)[0] = Bytes(source)[0]
 
 
 @out_of_line
@@ -112,12 +98,12 @@ def watch_store(thread: Thread, address: int, source: int, size: int, stamp: int
         unlock(page.address)
 
 
-def read(thread: Thread, address: int, size: int, site: int, flags: int, matters: int) -> int:
+def read(thread: Thread, address: int, size: int, site: int, flags: int) -> int:
     region = array_of(thread, address, size, site, Use.READ)
     if not region:
         return thread.machine.zeros
-    pointer = address & UNTAGGED
-    if region.watched and matters and thread.machine.checks:
+    machine, pointer = thread.machine, address & UNTAGGED
+    if region.watched and machine.checks and not machine.idle_warps[site] >> thread.warp.number & 1:
         # A warp that has polled a value cannot go back to an older one, so it may load that value plainly.
         is_seen = (
             pointer == thread.warp.seen_at and size <= WORD and bits_at(pointer, size) == thread.warp.seen
@@ -126,9 +112,9 @@ def read(thread: Thread, address: int, size: int, site: int, flags: int, matters
     return pointer
 
 
-def read_global(thread: Thread, address: int, size: int, site: int, enabled: int, matters: int) -> int:
-    """Gives the pointer to load from. A load can race only if its value `matters` in this thread."""
-    return read(thread, address, size, site, 0, matters) if enabled else thread.machine.zeros
+def read_global(thread: Thread, address: int, size: int, site: int, enabled: int) -> int:
+    """Gives the pointer to load from."""
+    return read(thread, address, size, site, 0) if enabled else thread.machine.zeros
 
 
 def note_poll(thread: Thread, address: int, bits: int) -> None:
@@ -136,13 +122,15 @@ def note_poll(thread: Thread, address: int, bits: int) -> None:
     warp.polled, warp.seen_at, warp.seen = (warp.polled + address + bits * _MIXER) * _MIXER | 1, address, bits
 
 
-def read_volatile(thread: Thread, address: int, size: int, site: int, enabled: int, matters: int) -> int:
-    """It is a relaxed atomic load."""
+def read_volatile(thread: Thread, address: int, size: int, site: int, enabled: int) -> int:
+    """It is a relaxed atomic load. Lanes load together on a GPU, so those that share an address agree."""
     if not enabled:
         return thread.machine.zeros
-    pointer = read(thread, address, size, site, ATOMIC, matters)
-    note_poll(thread, pointer, bits_at(pointer, size))
-    return pointer
+    pointer, warp = read(thread, address, size, site, ATOMIC), thread.warp
+    if pointer != warp.seen_at or warp.seen_turn != warp.turns:
+        note_poll(thread, pointer, bits_at(pointer, size))
+        warp.seen_turn = warp.turns
+    return pointer if size > WORD else warp.address + _SEEN
 
 
 def write_global(thread: Thread, address: int, size: int, site: int, enabled: int) -> None:
@@ -202,8 +190,8 @@ def end_atomic(thread: Thread, pointer: int, size: int, site: int, flags: int, s
         page.atomics = global_races.made(thread, page, page.atomics, ATOMIC_WORDS)
     if page and page.atomics:
         if not flags & IN_PROGRAM:
-            releases = succeeded and flags & RELEASES
-            global_races.synchronise(thread, page, pointer % PAGE >> page.shift, flags & ACQUIRES, releases)
+            cell, writes = pointer % PAGE >> page.shift, succeeded and flags & WRITES
+            global_races.synchronise(thread, page, cell, flags & ACQUIRES, writes, flags & RELEASES)
         stamp = stamp_of(thread, site, Engine.THREADS, flags & (WRITES | IN_PROGRAM) | ATOMIC)
         for at in range(pointer, pointer + size, 1 << page.shift):
             global_races.track_atomic(thread, page, at % PAGE >> page.shift, at, stamp, changes)
@@ -211,4 +199,13 @@ def end_atomic(thread: Thread, pointer: int, size: int, site: int, flags: int, s
         unlock(page.address)
 
 
-EXPORTED = (read_global, read_volatile, write_global, begin_atomic, end_atomic)
+def fence(thread: Thread, flags: int) -> None:
+    """It makes the relaxed atomics before it acquire, and those after it release."""
+    warp = thread.warp
+    if flags & ACQUIRES:
+        learn(thread, warp.clock, warp.unacquired.address)
+    if flags & RELEASES and thread.machine.checks:
+        warp.fenced = global_races.to_release(thread)
+
+
+EXPORTED = (with_tag, read_global, read_volatile, write_global, begin_atomic, end_atomic, fence)

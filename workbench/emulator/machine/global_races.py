@@ -155,21 +155,26 @@ def track_atomic(thread: Thread, page: Page, cell: int, address: int, stamp: int
         track_read(thread, page, cell, address, stamp, False)
 
 
-def synchronise(thread: Thread, page: Page, cell: int, acquires: int, releases: int) -> None:
+def to_release(thread: Thread) -> Knowledge:
+    machine, warp = thread.machine, thread.warp
+    if not warp.released:
+        own = of_own_program(thread, machine.program & (1 << machine.program_bits) - 1)
+        warp.released = joined(thread, Knowledge(warp.clock[KNOWLEDGE]), own)
+    return warp.released
+
+
+def synchronise(thread: Thread, page: Page, cell: int, acquires: int, writes: int, releases: int) -> None:
     """A release adds what the warp knows to the cell, and an acquire adds what the cell knows to the warp."""
     machine, warp, atomics = thread.machine, thread.warp, cell_in(page.atomics, cell, ATOMIC_WORDS)
     found = Knowledge(atomics[_RELEASED])
-    if releases:
-        if not warp.released:
-            own = of_own_program(thread, machine.program & (1 << machine.program_bits) - 1)
-            warp.released = joined(thread, Knowledge(warp.clock[KNOWLEDGE]), own)
+    if writes and (releases or warp.fenced):
+        released = to_release(thread) if releases else warp.fenced
         # The elements of a tile were mostly last released together, and can share one record again.
-        if (
-            found.address != machine.last_found.address
-            or warp.released.address != machine.last_released.address
-        ):
-            machine.last_found, machine.last_released = found, warp.released
-            machine.last_joined = joined(thread, found, warp.released)
+        if found.address != machine.last_found.address or released.address != machine.last_released.address:
+            machine.last_found, machine.last_released = found, released
+            machine.last_joined = joined(thread, found, released)
         atomics[_RELEASED] = machine.last_joined.address
     if acquires:
         learn(thread, warp.clock, found.address)
+    else:
+        warp.unacquired = joined(thread, warp.unacquired, found)

@@ -6,8 +6,9 @@ An mbarrier's word of shared memory holds a mark with the number of its record, 
 from __future__ import annotations
 
 from workbench.emulator.machine.chip_memory import access_chip, count_in_flight
-from workbench.emulator.machine.clocks import KNOWLEDGE, actor_of, clock_number, merge, publish, release
+from workbench.emulator.machine.clocks import FIRST_WARP_CLOCK, actor_of, clear, clock_number, merge, publish, release
 from workbench.emulator.machine.copies import land_oldest
+from workbench.emulator.machine.global_memory import note_poll
 from workbench.emulator.machine.races import restamp, stamp_of
 from workbench.emulator.machine.state import (
     ENGINES,
@@ -19,8 +20,8 @@ from workbench.emulator.machine.state import (
     Machine,
     Mbarrier,
     Thread,
-    Tile,
     Use,
+    Warp,
     fail,
 )
 from workbench.emulator.native import WORD, Words, out_of_line, size_of
@@ -37,14 +38,14 @@ def initialise(thread: Thread, address: int, site: int, count: int) -> None:
         fail(thread, Fault.TOO_MANY_MBARRIERS, site, address, WORD, Use.WRITE, 0)
         return
     machine.mbarrier_count = max(machine.mbarrier_count, number + 1)
-    Words(access_chip(thread, address, WORD, site, Use.WRITE, 0))[0] = _MARK + number
+    Words(access_chip(thread, address, WORD, site, Use.WRITE))[0] = _MARK + number
     mbarrier = machine.mbarriers[number]
     mbarrier.shared, mbarrier.expected, mbarrier.missing = address, count, count
     mbarrier.awaited_bytes, mbarrier.phase = 0, 0
-    mbarrier.gathered = clock_number(machine, machine.warp_count + 2 * number)
-    mbarrier.released = clock_number(machine, machine.warp_count + 2 * number + 1)
-    for at in range(KNOWLEDGE, machine.actors):
-        mbarrier.gathered[at], mbarrier.released[at] = 0, 0
+    first = FIRST_WARP_CLOCK + machine.warp_count + 2 * number
+    mbarrier.gathered, mbarrier.released = clock_number(machine, first), clock_number(machine, first + 1)
+    clear(machine, mbarrier.gathered)
+    clear(machine, mbarrier.released)
 
 
 @out_of_line
@@ -60,7 +61,7 @@ def find(thread: Thread, address: int, site: int) -> Mbarrier:
 
 
 def invalidate(thread: Thread, address: int, site: int) -> None:
-    Words(access_chip(thread, address, WORD, site, Use.WRITE, 0))[0] = 0
+    Words(access_chip(thread, address, WORD, site, Use.WRITE))[0] = 0
 
 
 def actor_for(machine: Machine, mbarrier: Mbarrier) -> int:
@@ -77,15 +78,13 @@ def settle(machine: Machine, mbarrier: Mbarrier) -> None:
 @out_of_line
 def land(machine: Machine, position: int) -> None:
     flight = machine.flights[position]
-    mbarrier, tile = flight.mbarrier, flight.tile
+    mbarrier = flight.mbarrier
     actor = actor_for(machine, mbarrier)
-    if tile:
-        for run in range(tile.run_count):
-            address = flight.base + ((tile.runs[run] ^ flight.slice_offset) & -tile.run)
-            count_in_flight(machine, address, tile.run, -1)
-            if machine.checks:
-                restamp(machine, address, tile.run, stamp_of(machine, flight.site, actor, 0))
-        mbarrier.awaited_bytes -= tile.count * tile.size
+    if flight.size:
+        count_in_flight(machine, flight.shared, flight.size, -1)
+        if machine.checks:
+            restamp(machine, flight.shared, flight.size, stamp_of(machine, flight.site, actor, 0))
+        mbarrier.awaited_bytes -= flight.counted
     else:
         while flight.thread.landed < flight.copies:
             land_oldest(flight.thread, stamp_of(machine, 0, actor, 0))
@@ -102,7 +101,7 @@ def hasten(machine: Machine, mbarrier: Mbarrier) -> None:
     phase, position = mbarrier.phase, 0
     while position < machine.flight_count and mbarrier.phase == phase:
         flight = machine.flights[position]
-        if flight.mbarrier.address == mbarrier.address and not (flight.tile and mbarrier.missing):
+        if flight.mbarrier.address == mbarrier.address and not (flight.size and mbarrier.missing):
             land(machine, position)
             position = 0
         else:
@@ -119,21 +118,23 @@ def new_flight(thread: Thread, mbarrier: Mbarrier, site: int) -> Flight:
     return flight
 
 
-def arrive(thread: Thread, address: int, site: int, count: int, expected_bytes: int, engine: int) -> None:
-    """With an engine, the arrival also stands for all that the engine was given so far."""
+def arrive(thread: Thread, address: int, site: int, count: int, expected_bytes: int, engine: int) -> int:
+    """With an engine, the arrival also stands for all that the engine was given so far. Gives the phase."""
     machine, mbarrier = thread.machine, find(thread, address, site)
-    if not mbarrier.missing:
+    if count and not mbarrier.missing:
         hasten(machine, mbarrier)
     if count > mbarrier.missing:
         fail(thread, Fault.TOO_MANY_ARRIVALS, site, address, count, Use.WRITE, mbarrier.missing)
     if machine.halted:
-        return
+        return 0
+    phase = mbarrier.phase
     release(machine, thread.warp, mbarrier.gathered)
     if engine != Engine.THREADS:
         publish(machine, actor_of(machine, thread.warp, engine), mbarrier.gathered)
     mbarrier.missing -= count
     mbarrier.awaited_bytes += expected_bytes
     settle(machine, mbarrier)
+    return phase
 
 
 def arrive_after_copies(thread: Thread, address: int, site: int, extra: int) -> None:
@@ -141,12 +142,24 @@ def arrive_after_copies(thread: Thread, address: int, site: int, extra: int) -> 
     mbarrier = find(thread, address, site)
     if not thread.machine.halted:
         mbarrier.missing += extra
-        new_flight(thread, mbarrier, site).tile = Tile(0)
+        new_flight(thread, mbarrier, site).size = 0
 
 
-def await_phase(thread: Thread, address: int, site: int, parity: int) -> None:
-    """Tell the scheduler what the warp is about to wait for."""
-    thread.warp.mbarrier, thread.warp.parity = find(thread, address, site), parity & 1
+def has_passed(warp: Warp, machine: Machine, mbarrier: Mbarrier, parity: int) -> bool:
+    """Whether the phase of this parity is over. If so, the warp is ordered after its arrivals."""
+    if mbarrier.phase & 1 == parity:
+        hasten(machine, mbarrier)
+    if mbarrier.phase & 1 == parity:
+        return False
+    merge(machine, warp.clock, mbarrier.released)
+    return True
 
 
-EXPORTED = (initialise, invalidate, arrive, arrive_after_copies, await_phase)
+def test(thread: Thread, address: int, site: int, parity: int) -> bool:
+    passed = has_passed(thread.warp, thread.machine, find(thread, address, site), parity)
+    if not passed:
+        note_poll(thread, address, parity)
+    return passed
+
+
+EXPORTED = (initialise, invalidate, arrive, arrive_after_copies, test)

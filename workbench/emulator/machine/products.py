@@ -15,13 +15,22 @@ _SIGN, _LARGEST_PRODUCT = 1 << 31, 255 * 255
 
 
 class Format(IntEnum):
-    """Of a factor. Any later number n is a type of one byte, whose 256 values are constant n - BYTE."""
+    """Of a factor. Those from `S8` on take a byte, or its low bits."""
 
     AS_TOTAL = 0
     F16 = 1
     BF16 = 2
     TF32 = 3
-    BYTE = 4
+    S8 = 4
+    U8 = 5
+    E4M3 = 6
+    E5M2 = 7
+    E4M3FNUZ = 8
+    E5M2FNUZ = 9
+    E2M3 = 10
+    E3M2 = 11
+    E2M1 = 12
+    UE8M0 = 13
 
 
 class Floats(Numbers):
@@ -30,6 +39,10 @@ class Floats(Numbers):
 
 class Doubles(Numbers):
     element = "f64"
+
+
+class Halves(Numbers):
+    element = "f16"
 
 
 class FloatRuns(Floats):
@@ -57,6 +70,10 @@ def convert(source: Numbers, into: Numbers, count: int) -> None:
         into[at] = source[at]
 
 
+def values_of(thread: Thread, format_: int) -> Ints:
+    return Ints(thread.machine.byte_formats.address + 4 * 256 * (format_ - Format.S8))
+
+
 def widen(thread: Thread, source: int, into: int, count: int, format_: int) -> int:
     """Gives the address of the elements as 32-bit numbers."""
     if format_ == Format.AS_TOTAL:
@@ -69,7 +86,7 @@ def widen(thread: Thread, source: int, into: int, count: int, format_: int) -> i
         for at in range(count):
             Ints(into)[at] = Ints(source)[at] & _TF32_BITS
     else:
-        values = Ints(thread.machine.constants[format_ - Format.BYTE])
+        values = values_of(thread, format_)
         for at in range(count):
             Ints(into)[at] = values[Bytes(source)[at]]
     return into
@@ -128,6 +145,18 @@ def multiply_saturating(
             if (k + 1) % step == 0:
                 exact = max(-_SIGN, min(exact, _SIGN - 1))
         totals[at] = exact
+
+
+def multiply(
+    left: int, right: int, total: int, rows: int, columns: int, depth: int, format_: int, saturates: int
+) -> None:
+    """One instruction's product of widened factors that had this format."""
+    if format_ != Format.S8 and format_ != Format.U8:
+        multiply_f32(left, right, total, rows, columns, depth)
+    elif saturates:
+        multiply_saturating(left, right, total, rows, columns, depth, depth)
+    else:
+        multiply_i32(left, right, total, rows, columns, depth)
 
 
 EXPORTED = (widen, multiply_f32, multiply_f64, multiply_i32, multiply_saturating)

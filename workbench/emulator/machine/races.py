@@ -6,6 +6,7 @@ stamp of its last write, and since then a stamp of the last read and of the last
 
 from __future__ import annotations
 
+from workbench.emulator.machine.bytes import differ
 from workbench.emulator.machine.clocks import actor_of
 from workbench.emulator.machine.state import Cell, Engine, Fault, Machine, Taint, Thread, Use, fail
 from workbench.emulator.machine.taint import UNWRITTEN, fill, note_source
@@ -45,6 +46,12 @@ def is_ordered(earlier: int, stamp: int, clock: Words) -> bool:
     return earlier >> TIME_SHIFT <= known or earlier & WHO_MASK == stamp & WHO_MASK
 
 
+def is_own_write(thread: Thread, address: int, engine: int) -> bool:
+    """Whether the last write there was by this engine, with nothing ordered after it yet."""
+    written = thread.machine.cells[address // LINE].write
+    return written & ~(SITE_MASK << SITE_SHIFT) == own_stamp(thread, 0, engine)
+
+
 def index_of(machine: Machine, address: int) -> int:
     """The first cells of all lines lie together, since most lines have no other."""
     return address % LINE * machine.lines + address // LINE
@@ -54,8 +61,8 @@ def slot_of(machine: Machine, slot: int, index: int) -> Words:
     return Words(machine.reads.address + (slot * LINE * machine.lines + index) * 8)
 
 
-def forget(machine: Machine) -> None:
-    for line in range(machine.lines):
+def forget(machine: Machine, start: int, end: int) -> None:
+    for line in range(start // LINE, (end + LINE - 1) // LINE):
         cell = machine.cells[line]
         cell.write, cell.readers, cell.buffers, cell.size = 0, 0, 0, LINE
 
@@ -119,12 +126,23 @@ def is_unfenced(thread: Thread, written: int) -> bool:
     return written >> TIME_SHIFT > thread.warp.clock[Engine.FENCED * warps + writer]
 
 
+@out_of_line
+def repeats(machine: Machine, address: int, size: int, written: int) -> bool:
+    """Threads that hold copies of an element may all store it. All but the first count as reading it."""
+    is_plain = written >> LANE_BITS & ACTOR_MASK < machine.warp_count and not written & COPIED
+    staged = machine.staged.address + address - machine.staged_for
+    return is_plain and machine.staged_for >= 0 and not differ(machine.shared.address + address, staged, size)
+
+
 def track_cell(thread: Thread, address: int, size: int, stamp: int, use: int, engine: int) -> None:
     machine, clock = thread.machine, thread.warp.clock
     index, buffer = index_of(machine, address), machine.buffers[stamp >> SITE_SHIFT & SITE_MASK]
     cell = machine.cells[index]
     if not is_ordered(cell.write, stamp, clock):
-        report(thread, Fault.RACE, address, stamp, use, cell.write, Use.WRITE)
+        if repeats(machine, address, size, cell.write):
+            use = Use.READ
+        else:
+            report(thread, Fault.RACE, address, stamp, use, cell.write, Use.WRITE)
     if use == Use.WRITE or use == Use.COPY:
         check_readers(thread, address, cell.readers, stamp, use)
         cell.write, cell.readers = stamp, 0

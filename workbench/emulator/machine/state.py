@@ -9,27 +9,40 @@ from workbench.emulator.native import Array, Bytes, Ints, Record, Words, out_of_
 #: The top byte of a global address is the number of the array that it was computed from; 0 is "any".
 TAG_SHIFT = 56
 TAGS = 256
+#: The last two tags are those of generic addresses in local and in shared memory.
+LOCAL_TAG, SHARED_TAG = TAGS - 2, TAGS - 1
 UNTAGGED = (1 << TAG_SHIFT) - 1
 #: Tensor memory is kept column by column: a word for each of 128 rows.
-TENSOR_COLUMN_BYTES = 512
+TENSOR_COLUMNS, TENSOR_COLUMN_BYTES = 512, 512
 MOST_MBARRIERS = 256
 MOST_FLIGHTS = 4096
-#: A request is a site, shifted by this, plus what the thread waits for.
-WAIT_BITS = 3
+#: A request holds what the thread waits for, above that the site, and above that an operand.
+WAIT_BITS, OPERAND_SHIFT = 4, 32
 WAIT_MASK = (1 << WAIT_BITS) - 1
+#: The kernel's named barriers come first, then a meeting for each of those, then one for each warp group.
+NAMED_BARRIERS, BARRIER_BITS = 16, 8
+GROUP_WARPS = 4
 
 
 class Wait(IntEnum):
+    """Where the lanes of a warp differ, those with the lowest of these go on first."""
+
     FINISHED = 0
     NOTHING = 1
-    WARP = 2
-    BARRIER = 3
-    MBARRIER = 4
-    PARTITIONS = 5
-    #: Like a barrier, but for a check's own use, so it orders none of the kernel's accesses.
-    MEETING = 6
+    #: For the lanes that are on their way here, so that a warp's accesses keep the order that they have on a GPU.
+    LANES = 2
     #: The end of a round of a loop in which the warp may be waiting for another program.
-    AGAIN = 7
+    AGAIN = 3
+    #: The operand is the mbarrier's address, and below it the parity.
+    MBARRIER = 4
+    #: For all the lanes, to exchange values; and also to order their accesses.
+    WARP = 5
+    WARP_BARRIER = 6
+    #: The operand of these is a count of warps, or 0 for all that have not ended, and below it a number.
+    BARRIER = 7
+    ARRIVAL = 8
+    #: Like a barrier, but it orders none of the kernel's accesses.
+    MEETING = 9
 
 
 class Use(IntEnum):
@@ -76,6 +89,25 @@ class Fault(IntEnum):
     UNDEFINED = 18
     #: No fault yet: only the kernel's careful build can tell.
     UNDECIDED = 19
+    MISUSE = 20
+
+
+class Misuse(IntEnum):
+    """A rule of the PTX manual that an instruction's operands break."""
+
+    OUTSIDE_LOCAL = 0
+    NO_TENSOR_MAP = 1
+    OTHER_RANK = 2
+    UNUSUAL_MAP = 3
+    NO_SUCH_REDUCTION = 4
+    BAD_SWIZZLE = 5
+    BAD_INSTRUCTION_DESCRIPTOR = 6
+    NO_FREE_COLUMNS = 7
+    NOT_ALLOCATED = 8
+    OTHER_WARPS_LANES = 9
+    NOT_FREED = 10
+    UNEQUAL_SCALES = 11
+    BAD_BARRIER = 12
 
 
 class Taint(IntEnum):
@@ -179,16 +211,14 @@ class Copy(Record):
     group: int
 
 
-class Tile(Record):
-    """Element i lies `offsets[i] ^ slice_offset` bytes into a buffer. Together they are `runs` of `run`."""
+class Barrier(Record):
+    """It counts warps. Only one that orders accesses has a clock."""
 
-    count: int
-    size: int
-    offsets: Ints
-    run_count: int
-    run: int
-    runs: Ints
-    in_tensor_memory: int
+    arrived: int
+    expected: int
+    gathered: Words
+    #: Whether it has opened, and no thread has yet acted for those that met there.
+    is_unserved: int
 
 
 class Mbarrier(Record):
@@ -203,13 +233,14 @@ class Mbarrier(Record):
 
 
 class Flight(Record):
-    """Work that an mbarrier will report: a tile being filled, or else a thread's copies up to some number."""
+    """Work that an mbarrier will report: `size` bytes being filled, or else a thread's first `copies`."""
 
     mbarrier: Mbarrier
     site: int
-    tile: Tile
-    base: int
-    slice_offset: int
+    shared: int
+    size: int
+    #: What the bytes count for, which leaves out padding.
+    counted: int
     thread: Thread
     copies: int
 
@@ -217,9 +248,7 @@ class Flight(Record):
 class Thread(Record):
     machine: Machine
     warp: Warp
-    #: Its number in the program, and in its partition.
     number: int
-    id: int
     frame: int
     #: The number of the wait from which it goes on, or 0 to start.
     place: int
@@ -229,31 +258,43 @@ class Thread(Record):
     issued: int
     landed: int
     groups: int
+    #: The same for its bulk stores, and whether it has started any.
+    store_groups: int
+    has_stored: int
 
 
 class Warp(Record):
     number: int
-    #: Its coroutine.
-    entry: int
+    #: A bit for each lane that goes on next, what those wait for, and how many turns the warp has had.
+    lanes: int
     request: int
-    #: The warps that its barriers wait for.
-    first: int
-    count: int
+    turns: int
+    barrier: Barrier
     mbarrier: Mbarrier
-    parity: int
+    # Lanes write to the outbox, wait for each other, and find what all of them wrote in the inbox.
+    outbox: int
+    inbox: int
+    votes: int
+    ballot: int
     #: For each actor, the latest of its times that is ordered before this warp's present. See `clocks`.
     clock: Words
-    #: What the atomic op in hand releases.
+    #: What the atomic op in hand releases; what a fence has left for relaxed ones to; and what those have read.
     released: Knowledge
-    #: The site of its last TMA store.
+    fenced: Knowledge
+    unacquired: Knowledge
+    #: The turn of its last proxy fence.
+    fenced_turn: int
+    #: Of its last bulk store.
     store_site: int
+    store_time: int
     #: A hash of what it has polled in this round of a loop, that of an earlier round, and the rounds since.
     polled: int
     polled_before: int
     rounds: int
-    #: The address of its last poll, and what that gave.
+    #: The address of its last poll, what that gave, and in which turn.
     seen_at: int
     seen: int
+    seen_turn: int
 
 
 class Machine(Record):
@@ -267,7 +308,16 @@ class Machine(Record):
     regions: Array[Region]
     region_count: int
     constants: Words
+    #: The 256 values of each `products.Format` of one byte.
+    byte_formats: Ints
+    #: The address of the variables that a PTX module declares.
+    variables: int
     host: int
+    # For each site: the number of its buffer, or 0; the tag that its addresses lack; and a bit for each warp
+    # in which nothing depends on what it loads.
+    buffers: Words
+    tags: Words
+    idle_warps: Words
     #: In a careful build: how far from each byte of the core's own memory its twin lies. See `taint`.
     twin: int
     # The program
@@ -276,19 +326,26 @@ class Machine(Record):
     program_ids: Words
     warp_size: int
     warp_count: int
-    default_warps: int
+    live_warps: int
     warps: Array[Warp]
     threads: Array[Thread]
     frames: int
     frame_bytes: int
+    locals: int
+    local_bytes: int
+    mailboxes: int
+    mailbox_bytes: int
     #: Where threads leave values for other warps.
     notes: Words
-    global_scratch: int
+    barriers: Array[Barrier]
     # Tensor memory follows shared memory, and `in_flight` counts the copies on their way to each byte.
     shared: Bytes
     shared_bytes: int
     chip_bytes: int
     in_flight: Bytes
+    #: A bit for each 32 columns of tensor memory that are allocated, and the site that last did so.
+    allocated: int
+    allocation_site: int
     copies: Array[Copy]
     copy_capacity: int
     mbarriers: Array[Mbarrier]
@@ -298,30 +355,24 @@ class Machine(Record):
     #: Where a masked or faulty access goes instead.
     zeros: int
     sink: int
-    #: Where a thread, and an engine, leave what they are about to store in global memory.
+    #: Where a thread leaves what it is about to store; and the place, while that goes to shared memory.
     staged: Words
-    row: int
+    staged_for: int
     # See `scheduler`
     spinning: int
     moved: int
     stores: int
-    # Lanes write to the outbox, wait for each other, and find what all of them wrote in the inbox.
-    outbox: int
-    inbox: int
-    votes: int
-    ballot: int
     workspace: int
     # See `clocks`
     actors: int
     epoch: int
     times: Words
     clocks: Words
-    # See `races`. For each site, `buffers` has the number of its buffer, or 0.
+    # See `races`
     lines: int
     cells: Array[Cell]
     reads: Words
     rivals: Words
-    buffers: Words
     # See `global_races`, `pages`, `knowledge` and `heap`
     program_bits: int
     page: Page
@@ -338,11 +389,11 @@ class Machine(Record):
     sources: Array[Source]
     doubted: int
     address_taint: int
-    # The last op that took a stage outside its ring, and whether that is inside the chip's memory
+    # The last op that took a stage outside its ring, and the address that it got, if that is not its own
     stray_site: int
     stray_stage: int
     stray_stages: int
-    stray_inside: int
+    stray_address: int
     # The first fault
     fault: int
     fault_site: int
@@ -364,3 +415,12 @@ def fail(thread: Thread, fault: int, site: int, address: int, size: int, use: in
         machine.fault_site, machine.fault_thread = site, thread.number
         machine.fault_address, machine.fault_size = address, size
         machine.fault_use, machine.fault_detail = use, detail
+
+
+def misuse(thread: Thread, site: int, rule: int, first: int, second: int) -> None:
+    """The message may name the two numbers."""
+    fail(thread, Fault.MISUSE, site, first, second, 0, rule)
+
+
+def site_of(request: int) -> int:
+    return (request & (1 << OPERAND_SHIFT) - 1) >> WAIT_BITS

@@ -81,6 +81,11 @@ def check_branch(thread: Thread, site: int, taint: int) -> None:
     forbid(thread, site, taint, Use.READ)
 
 
+def taint_line(twin: int, length: int, step: int, size: int, taint: int) -> None:
+    for at in range(length if taint else 0):
+        fill(twin + at * step, size, max(taint, Bytes(twin + at * step)[0]))
+
+
 def taint_product(thread: Thread, mailbox: int, factor: Lines, total: Lines) -> None:
     """A row of the left factor taints that row of the total, and a column of the right that column."""
     twin = mailbox + thread.machine.twin
@@ -88,9 +93,7 @@ def taint_product(thread: Thread, mailbox: int, factor: Lines, total: Lines) -> 
         taint, start = 0, factor.start + twin + line * factor.apart
         for at in range(factor.length):
             taint = max(taint, gravest(start + at * factor.step, factor.size))
-        start = total.start + twin + line * total.apart
-        for at in range(total.length if taint else 0):
-            fill(start + at * total.step, total.size, max(taint, Bytes(start + at * total.step)[0]))
+        taint_line(total.start + twin + line * total.apart, total.length, total.step, total.size, taint)
 
 
 def abandon(thread: Thread, site: int) -> None:

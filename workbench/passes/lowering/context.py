@@ -36,7 +36,14 @@ def lowers(*names: str, table: dict[str, Rule] = RULES) -> Callable[[Rule], Rule
     return register
 
 
-class Lowering:
+class Context:
+    """What arithmetic needs, whether it comes from an op or from a PTX instruction."""
+
+    def __init__(self, b: Builder, target: Target) -> None:
+        self.b, self.target = b, target
+
+
+class Lowering(Context):
     """`cx[value]` is the list of one thread's registers for a value.
 
     A tensor has one for each register of its layout, a scalar has one, a token has none, and a view of
@@ -46,7 +53,8 @@ class Lowering:
     def __init__(
         self, graph: Graph, target: Target, b: Builder, axes: Axes, steps: list[Step], threads: int
     ) -> None:
-        self.graph, self.target, self.b, self.axes, self.steps = graph, target, b, axes, steps
+        super().__init__(b, target)
+        self.graph, self.axes, self.steps = graph, axes, steps
         self.warp_size, self.num_warps = graph.warp_size, graph.num_warps
         self.thread = target.thread_id(b)
         self.thread.may &= (1 << (threads - 1).bit_length()) - 1

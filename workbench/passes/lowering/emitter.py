@@ -93,6 +93,10 @@ class Emitter:
 
     # Blocks
 
+    @property
+    def block(self) -> Block:
+        return self._scopes[-1].block
+
     def new_block(self, types: Sequence[str] = ()) -> Block:
         self._labels += 1
         return Block(f"^bb{self._labels}", [Reg("", type_, [], 0, self.op) for type_ in types])

@@ -48,7 +48,7 @@ FORMATS = {
     "f8E5M2FNUZ": Format(5, 2, 16, "fnuz"),
     "f8E4M3FNUZ": Format(4, 3, 8, "fnuz"),
 }
-E2M1 = Format(2, 1, 1, "none")
+E2M1, E2M3, E3M2 = Format(2, 1, 1, "none"), Format(2, 3, 1, "none"), Format(3, 2, 3, "none")
 
 
 def format_of(element: str) -> Format:

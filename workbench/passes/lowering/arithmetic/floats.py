@@ -19,7 +19,7 @@ from workbench.passes.lowering.arithmetic.float_formats import (
 from workbench.passes.lowering.arithmetic.number import Number, call, where
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Reg
-from workbench.passes.lowering.context import Lowering, lowers
+from workbench.passes.lowering.context import Context, Lowering, lowers
 from workbench.passes.plans.registers import register_type
 
 _ARITH_ROUNDINGS = {
@@ -38,7 +38,7 @@ def working_type(element: Type) -> Type:
 
 
 def convert(
-    cx: Lowering, values: Sequence[Reg], source: Type, destination: Type, rounding: str = "rtne"
+    cx: Context, values: Sequence[Reg], source: Type, destination: Type, rounding: str = "rtne"
 ) -> list[Reg]:
     """From one of the IR's float types to another. See `float_formats.encode` for `rounding`."""
     if source is destination:
@@ -55,7 +55,7 @@ def convert(
     return [by_source[value] for value in values]
 
 
-def _convert(cx: Lowering, values: list[Reg], source: Type, destination: Type, rounding: str) -> list[Reg]:
+def _convert(cx: Context, values: list[Reg], source: Type, destination: Type, rounding: str) -> list[Reg]:
     b = cx.b
     if source in (F32, F64):
         return [_narrow(cx, value, destination, rounding) for value in values]
@@ -72,7 +72,7 @@ def _convert(cx: Lowering, values: list[Reg], source: Type, destination: Type, r
     return [call(b, f"from_{source}", [value], "f32", lambda x: decode(x.bits(), narrow)) for value in values]
 
 
-def _as_halves(cx: Lowering, values: list[Reg], source: Type) -> list[Reg] | None:
+def _as_halves(cx: Context, values: list[Reg], source: Type) -> list[Reg] | None:
     if values[0].type != "i8":
         return None
     b = cx.b
@@ -90,7 +90,7 @@ def _from_bf16(b: Builder, value: Reg) -> Reg:
     return b.bitcast(b.shl(b.resize(value, "i32"), 16), "f32")
 
 
-def _narrow(cx: Lowering, value: Reg, destination: Type, rounding: str) -> Reg:
+def _narrow(cx: Context, value: Reg, destination: Type, rounding: str) -> Reg:
     b, x, to = cx.b, Number(cx.b, value), format_of(destination.text)
     if destination is F64 or (destination is F32 and rounding == "rtne"):
         return x.to(destination.text).reg
@@ -165,7 +165,7 @@ def integer_to_float(cx: Lowering, op: Op) -> None:
     cx[op.result] = convert(cx, wide, named(wide[0].type), element)
 
 
-def truncate(cx: Lowering, x: Reg, type_: str, *, is_signed: bool = True) -> Reg:
+def truncate(cx: Context, x: Reg, type_: str, *, is_signed: bool = True) -> Reg:
     """An f32 or f64 as an i32 or i64. Beyond the integer's range it saturates, and NaN gives 0."""
     name = "fptosi" if is_signed else "fptoui"
     return cx.target.native_float(cx.b, f"{name}.{type_}", [x]) or cx.b.call(

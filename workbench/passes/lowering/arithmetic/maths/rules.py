@@ -13,7 +13,7 @@ from workbench.passes.lowering.arithmetic.maths import bits, exact, special  # n
 from workbench.passes.lowering.arithmetic.maths.tools import FUNCTIONS, Function
 from workbench.passes.lowering.arithmetic.number import Number, call, where
 from workbench.passes.lowering.code import WIDTHS, Reg
-from workbench.passes.lowering.context import Lowering, lowers
+from workbench.passes.lowering.context import Context, Lowering, lowers
 from workbench.passes.plans.registers import register_type
 
 _SAME_NAME = (
@@ -68,7 +68,7 @@ _OPERATIONS: dict[str, tuple[str, Callable[..., Number]]] = {
 }
 
 
-def evaluate(cx: Lowering, function: Function, args: Sequence[Reg]) -> Reg:
+def evaluate(cx: Context, function: Function, args: Sequence[Reg]) -> Reg:
     if function.takes == "fi" and WIDTHS[args[1].type] < 32:
         args = [args[0], cx.b.resize(args[1], "i32", is_signed=True)]
     if function.inline:
