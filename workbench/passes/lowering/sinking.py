@@ -14,10 +14,8 @@ from functools import reduce
 from workbench.passes.lowering.code import WIDTHS, Block, Function, Reg
 from workbench.walks import Dominators, reachable
 
-_CHEAP = tuple(
-    f"llvm.{name} "
-    for name in "add sub mul and or xor shl lshr ashr sext zext trunc icmp select getelementptr".split()
-)
+_ARITHMETIC = "add sub mul and or xor shl lshr ashr sext zext trunc icmp select getelementptr"
+_CHEAP = tuple(f"llvm.{name} " for name in _ARITHMETIC.split())
 _REGISTER_BITS = 32
 
 
