@@ -62,7 +62,7 @@ def _hot_loops(tree: Dominators[Block]) -> dict[Block, set[Block]]:
         for top in tree.order
         if (found := [block for block in tree.predecessors[top] if tree.dominates(top, block)])
     }
-    hot = {}
+    hot: dict[Block, set[Block]] = {}
     for top, ends in latches.items():
         loop = {top}
         loop.update(reachable(ends, tree.predecessors.__getitem__, {top}))
