@@ -14,10 +14,8 @@ from functools import reduce
 from workbench.passes.lowering.code import WIDTHS, Block, Function, Reg
 from workbench.walks import Dominators, reachable
 
-_CHEAP = tuple(
-    f"llvm.{name} "
-    for name in "add sub mul and or xor shl lshr ashr sext zext trunc icmp select getelementptr".split()
-)
+_ARITHMETIC = "add sub mul and or xor shl lshr ashr sext zext trunc icmp select getelementptr"
+_CHEAP = tuple(f"llvm.{name} " for name in _ARITHMETIC.split())
 _REGISTER_BITS = 32
 
 
@@ -64,7 +62,7 @@ def _hot_loops(tree: Dominators[Block]) -> dict[Block, set[Block]]:
         for top in tree.order
         if (found := [block for block in tree.predecessors[top] if tree.dominates(top, block)])
     }
-    hot = {}
+    hot: dict[Block, set[Block]] = {}
     for top, ends in latches.items():
         loop = {top}
         loop.update(reachable(ends, tree.predecessors.__getitem__, {top}))
