@@ -1,0 +1,18 @@
+"""What each instruction means, by family. Importing a module adds its forms to the table."""
+
+from workbench.emulator.ptx.instructions import (  # noqa: F401
+    atomics,
+    bits,
+    calls,
+    comparisons,
+    conversions,
+    floats,
+    integers,
+    mbarriers,
+    memory,
+    mma,
+    tensor_memory,
+    tma,
+    warps,
+    wgmma,
+)
