@@ -108,6 +108,23 @@ class Gpu:
     def has_wgmma(self) -> bool:
         return self.capability == 90
 
+    @property
+    def has_tensor_memory(self) -> bool:
+        """And so `tcgen05`."""
+        return 100 <= self.capability < 120
+
+    @property
+    def has_tcgen05_integers(self) -> bool:
+        return self.has_tensor_memory and self.capability != 103
+
+    @property
+    def has_launch_control(self) -> bool:
+        return self.capability >= 100
+
+    @property
+    def has_packed_f32(self) -> bool:
+        return self.capability >= 100
+
     @cached_property
     def matrix_instructions(self) -> tuple[MatrixInstruction, ...]:
         """Those that a warp issues on its own registers: `mma.sync`, MFMA or WMMA."""

@@ -19,7 +19,9 @@ from workbench.ir.module import Module
 from workbench.ir.types import TensorType
 from workbench.passes.cleanup.combine_select_and_if import branch_for
 from workbench.passes.decompose.decompose_scaled import SCALED_OPS
+from workbench.passes.decompose.lower_mma import mmas_to_lower
 from workbench.passes.decompose.rewrite_descriptors import DESCRIPTOR_OPS
+from workbench.passes.layout.fit_tensor_memory import misfits
 from workbench.passes.lowering.code import Line
 from workbench.passes.lowering.entry import entry_point, signature_of
 from workbench.passes.lowering.target import Target
@@ -146,6 +148,10 @@ def compile(
             run("rewrite-descriptors")
         if any(map(branch_for, graph.ops("arith.select"))) and graph.ops("tt.dot", "ttng.warp_group_dot"):
             run("combine-select-and-if")
+        if mmas_to_lower(trace.module.graph):
+            run("lower-mma")
+        if misfits(trace.module.graph):
+            run("fit-tensor-memory")
         for name in machine.passes:
             run(name)
         if trace.module.graph.ops("tt.histogram"):

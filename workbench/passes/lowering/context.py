@@ -57,6 +57,9 @@ class Lowering:
         self.kernel, self.arguments = graph.root, list[Reg]()
         #: For each `ttg.warp_specialize` so far, what emits the code of its partitions.
         self.for_workers: list[Callable[[], object]] = []
+        #: The address of the kernel's columns of tensor memory, and where its ops' buffers lie in those.
+        self.tensor_base: Reg | None = None
+        self.tensor_addresses: dict[Op, int] = {}
         self._registers: dict[Value, list[Reg]] = {}
         self._explained: set[Op] = set()
         self._reasons: set[tuple[Op, str]] = set()

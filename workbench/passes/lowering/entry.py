@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from workbench.errors import Error, Place
+from workbench.hardware.tensor_memory import ADDRESS_BYTES
 from workbench.ir.attributes import decode
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.ops import argument_attrs, row_of, writes
@@ -73,10 +74,15 @@ def signature_of(graph: Graph, function: Op, has_tensor_maps: bool = False) -> S
         parameters=tuple(parameters),
         num_warps=workers_of(function).end,
         warp_size=graph.warp_size,
-        shared_bytes=graph.root.attr("ttg.shared", 0),
+        shared_bytes=shared_bytes_of(graph),
         place=function.place,
         scratch_bytes=global_scratch_of(function).bytes if has_tensor_maps else 0,
     )
+
+
+def shared_bytes_of(graph: Graph) -> int:
+    """`tcgen05.alloc` answers in shared memory, which the kernel may have no other use for."""
+    return max(graph.root.attr("ttg.shared", 0), ADDRESS_BYTES * bool(graph.ops("ttng.tmem_alloc")))
 
 
 def _count_descriptor_fields(base: Value, following: Sequence[Value]) -> int:

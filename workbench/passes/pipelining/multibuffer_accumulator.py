@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from workbench.hardware.tensor_memory import COLUMNS, LANES
 from workbench.ir.graph import Block, Graph, Op, Value
 from workbench.ir.types import I1, I32, TENSOR_MEMORY, TOKEN, MemDescType, bit_width, memdesc
 from workbench.layouts import TensorMemory, shape_per_cta
@@ -29,8 +30,6 @@ from workbench.passes.rewriting import add_branch_result, add_carried, with_else
 from workbench.passes.step import Step
 from workbench.walks import reachable
 
-COLUMNS = 512
-_ROWS = 128
 _ACCESSES = ("ttng.tmem_load", "ttng.tmem_store", *MMAS)
 
 
@@ -141,9 +140,9 @@ def _columns(allocation: Op) -> int:
     bits = bit_width(type_)
     if isinstance(type_.encoding, TensorMemory):
         bits = 32 if type_.encoding.unpacked else bits * (type_.encoding.col_stride or 1)
-        if rows < _ROWS and width <= type_.encoding.block_n:
-            rows = _ROWS
-    return max(1, math.prod(copies) * rows * width * bits // (32 * _ROWS))
+        if rows < LANES and width <= type_.encoding.block_n:
+            rows = LANES
+    return max(1, math.prod(copies) * rows * width * bits // (32 * LANES))
 
 
 def _around(op: Op, block: Block) -> list[Op]:

@@ -107,6 +107,27 @@ def registers_of(workers: Workers, gpu: Gpu) -> Registers | None:
     return Registers(at_launch, left_over(FEWEST_REGISTERS * workers.warps), inside) if is_uneven else None
 
 
+def registers_at(nest: Sequence[Op], kernel: Op, gpu: Gpu) -> int:
+    """The most that an instruction can count on, in an op or in the last of a nest of calls.
+
+    ptxas holds it to what the kernel is launched with, even where its warps have taken more.
+    """
+    workers = workers_of(kernel)
+    if (registers := registers_of(workers, gpu)) is None:
+        even = gpu.registers // (workers.end * gpu.warp_size)
+        return _rounded_down(min(even, kernel.graph.root.attr("ttg.maxnreg", even)))
+    for op in (each for call in nest for each in (call, *call.ancestors()) if each.parent):
+        holder = op.block.parent
+        if holder.name == SPECIALIZE and op.block in holder.regions[0]:
+            return min(registers.at_launch, registers.inside[holder][0])
+        if holder.name == f"{SPECIALIZE}.partitions":
+            number, outer = holder.blocks.index(op.block), holder.block.parent
+            for span, count in zip(spans_of(outer, workers), registers.inside[outer][1:], strict=True):
+                if any(each.number == number for each in span.partitions):
+                    return min(registers.at_launch, count)
+    return registers.at_launch
+
+
 def _requests(op: Op) -> Sequence[int] | None:
     """Triton's own pass writes `actualRegisters`, which start with those of the default warps."""
     asked = op.attr("actualRegisters")[1:] if "actualRegisters" in op.attrs else op.attr("requestedRegisters")

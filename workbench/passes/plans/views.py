@@ -10,7 +10,7 @@ from typing import NamedTuple
 from workbench.errors import Error
 from workbench.ir.graph import Op
 from workbench.ir.types import SHARED_MEMORY, MemDescType, Type
-from workbench.layouts import PaddedShared, buffer_shape, linear_layout
+from workbench.layouts import NvmmaShared, PaddedShared, buffer_shape, linear_layout
 from workbench.layouts.gf2 import log2
 from workbench.layouts.shared_access import Placement
 from workbench.passes.plans.registers import bytes_of
@@ -56,6 +56,15 @@ def swizzled(offset: int, swizzle: int) -> int:
     [0, 144, 288, 432, 512]
     """
     return offset ^ offset >> 3 & max(0, swizzle - 16)
+
+
+def swizzle_of(type_: MemDescType) -> int:
+    """The bytes of NVIDIA's swizzle that a view has, or 16 for none. A layout given by bases does not say."""
+    if isinstance(type_.encoding, NvmmaShared):
+        return max(16, type_.encoding.swizzling_byte_width)
+    steps = [step for bits in geometry_of(type_).bits for step in bits]
+    fitting = (each for each in (16, 32, 64, 128) if all(swizzled(x, each).bit_count() <= 1 for x in steps))
+    return next(fitting, 16)
 
 
 def index_step(op: Op) -> int:

@@ -28,6 +28,7 @@ from workbench.passes.plans.partitions import (
     spans_of,
     workers_of,
 )
+from workbench.targets.cuda import tensor_memory
 from workbench.targets.cuda.threads import sync_warp, uniform
 
 RULES: dict[str, Rule] = {}
@@ -105,6 +106,7 @@ def _warp(cx: Lowering) -> Reg:
 def run_kernel(cx: Lowering, body: Code) -> None:
     """`Target.run_kernel` for a target with these rules."""
     b, workers, default_warps = cx.b, workers_of(cx.kernel), cx.graph.num_warps
+    body = tensor_memory.reserve(cx, body)
     if not workers.warps:
         body()
         return

@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from workbench.hardware import Gpu
 from workbench.passes.lowering.context import Rule
-from workbench.targets.cuda import mbarriers, partitions, tensor_maps, tma, warp_group
+from workbench.targets.cuda import (
+    launch_control,
+    mbarriers,
+    packed,
+    partitions,
+    tcgen05,
+    tensor_maps,
+    tensor_memory,
+    tma,
+    warp_group,
+)
 
 
 def rules_for(gpu: Gpu) -> dict[str, Rule]:
@@ -15,5 +25,8 @@ def rules_for(gpu: Gpu) -> dict[str, Rule]:
         (tma.GATHER, gpu.has_tma_gather),
         (tma.SCATTER, gpu.has_tma_scatter),
         (warp_group.RULES, gpu.has_wgmma),
+        (tensor_memory.RULES | tcgen05.RULES, gpu.has_tensor_memory),
+        (launch_control.RULES, gpu.has_launch_control),
+        (packed.RULES, gpu.has_packed_f32),
     ]
     return {name: rule for table, has_it in tables if has_it for name, rule in table.items()}

@@ -15,7 +15,7 @@ from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, Rule, lowers
 from workbench.passes.lowering.memory.shared import buffer_of, unswizzled_start
 from workbench.passes.lowering.target import word_type
-from workbench.passes.plans.views import swizzled
+from workbench.passes.plans.views import swizzle_of, swizzled
 from workbench.targets.cuda.ptx import Statement, window_address
 from workbench.targets.cuda.threads import warp_number
 
@@ -39,18 +39,21 @@ class SharedOperand:
     def __init__(self, cx: Lowering, view: Value, *, depth_is_last: bool) -> None:
         assert isinstance(view.type, MemDescType)
         self.cx, self.view, self.buffer = cx, view, buffer_of(cx, view)
-        self.swizzle = max(_CHUNK, getattr(view.type.encoding, "swizzling_byte_width", 0))
+        self.swizzle = swizzle_of(view.type)
         plain = [swizzled(column, self.swizzle) for column in self.buffer.columns]
         split = log2(view.type.shape[-1])
         self.depth, self.outer = (
             (plain[:split], plain[split:]) if depth_is_last else (plain[split:], plain[:split])
         )
 
-    def tile(self, extent: int) -> Tile | None:
-        """Match the manual's canonical layouts. Their rows are as long as the swizzle, and come in eights."""
+    def tile(self, extent: int, transposable: Sequence[int] = (2,)) -> Tile | None:
+        """Match the manual's canonical layouts. Their rows are as long as the swizzle, and come in eights.
+
+        Elements of the sizes in `transposable` may also have their rows along `outer`.
+        """
         size, swizzle = self.buffer.size, self.swizzle
         outer, depth = self.outer[: log2(extent)], self.depth[: log2(_DEPTH_BYTES // size)]
-        for transposed in (False, True)[: 1 + (size == 2)]:
+        for transposed in (False, True)[: 1 + (size in transposable)]:
             along, across = (outer, depth) if transposed else (depth, outer)
             row = log2(swizzle // size)
             strides = [_stride(along[row:]), _stride(across[3:])]

@@ -98,7 +98,7 @@ class Frame:
             return
         times = {op: time for time, op in enumerate(self.ops)}
         lives = lifetimes(self.ops, times)
-        partitions = _partitions(self.ops)
+        partitions = partitions_of(self.ops)
         for op, (size, _, alignment) in self.sizes.items():
             if is_allocation(op):
                 start, end, last = lives[op.result]
@@ -211,7 +211,7 @@ def _sizes(
             raise op.error(f"cannot be given shared memory: {error.cause}") from None
 
 
-def _partitions(ops: Sequence[Op]) -> dict[Op, Partition]:
+def partitions_of(ops: Sequence[Op]) -> dict[Op, Partition]:
     """The partition that each op runs in, if any."""
     partitions: dict[Op, Partition] = {}
     for group in reversed(ops):

@@ -6,14 +6,18 @@ Triton allocates once loops and branches are plain blocks, so lifetimes here are
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from workbench.ir.graph import Block, Op, Value
 from workbench.ir.ops import row_of
+from workbench.ir.types import Type
 from workbench.passes.control_flow import flows_of
 from workbench.passes.memory.allocation.sizes import is_shared
 from workbench.walks import reachable
+
+#: Says whether a type is that of a view of the memory in question.
+IsView = Callable[[Type], bool]
 
 
 class Lifetime(NamedTuple):
@@ -39,16 +43,16 @@ def post_order(function: Op) -> list[Op]:
     return backwards[::-1]
 
 
-def alias_edges(ops: Iterable[Op]) -> Iterator[tuple[Value, Value]]:
-    """Each (source, target) in which the target may name the same shared memory as the source."""
+def alias_edges(ops: Iterable[Op], is_view: IsView = is_shared) -> Iterator[tuple[Value, Value]]:
+    """Each (source, target) in which the target may name the same memory as the source."""
     for op in ops:
         if row_of(op).forwards:
-            yield from ((flow.source, flow.target) for flow in flows_of(op) if is_shared(flow.source.type))
+            yield from ((flow.source, flow.target) for flow in flows_of(op) if is_view(flow.source.type))
             continue
         # A view, a select, a call or an op that we do not know may return a view of any operand.
         for result in op.results:
-            if is_shared(result.type):
-                yield from ((source, result) for source in op.operands if is_shared(source.type))
+            if is_view(result.type):
+                yield from ((source, result) for source in op.operands if is_view(source.type))
 
 
 def aliases_of(ops: Iterable[Op]) -> defaultdict[Value, list[Value]]:
@@ -70,13 +74,13 @@ def allocations_behind(function: Op) -> dict[Value, list[Op]]:
     return behind
 
 
-def lifetimes(ops: Sequence[Op], times: dict[Op, int]) -> dict[Value, Lifetime]:
+def lifetimes(ops: Sequence[Op], times: dict[Op, int], is_view: IsView = is_shared) -> dict[Value, Lifetime]:
     """The lifetime of each allocation among a function's ops: that of its result and of all its aliases."""
-    allocations = [op.result for op in ops if is_allocation(op)]
+    allocations = [op.result for op in ops if row_of(op).allocates and is_view(op.result.type)]
     if not allocations:
         return {}
     sources = defaultdict(list)
-    for source, target in alias_edges(ops):
+    for source, target in alias_edges(ops, is_view):
         sources[target].append(source)
     predecessors = defaultdict(list)
     for op in ops:
