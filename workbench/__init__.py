@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from workbench.catalog import example as example
     from workbench.catalog import example_path as example_path
     from workbench.catalog import examples as examples
+    from workbench.diagnose.emulation import emulate as emulate
     from workbench.dumps.capture import capture as capture
     from workbench.dumps.loading import load_dump as load_dump
     from workbench.ir.module import Module as Module
@@ -48,6 +49,7 @@ _HOMES = {
     "example_path": "catalog",
     "examples": "catalog",
     "capture": "dumps.capture",
+    "emulate": "diagnose.emulation",
     "load_dump": "dumps.loading",
     "load": "ir.module",
     "parse": "ir.module",

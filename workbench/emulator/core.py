@@ -32,9 +32,13 @@ class Reachable(NamedTuple):
     watched: bool = False
 
 
-def tagged(address: int, tag: int) -> int:
+def has_tag(number: int) -> bool:
     """Past the last tag, an array is found by its address alone."""
-    return address | tag << TAG_SHIFT if tag < LOCAL_TAG else address
+    return 0 < number < LOCAL_TAG
+
+
+def tagged(address: int, tag: int) -> int:
+    return address | tag << TAG_SHIFT if has_tag(tag) else address
 
 
 def tensor_memory_start(shared_bytes: int) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import reduce
@@ -35,11 +36,8 @@ POINTER = "!llvm.ptr"
 _MAIL_ALIGNMENT = 64
 
 
-class Coroutine(Builder):
+class Coroutine(Builder, ABC):
     """The function takes its `Thread`, and runs from the thread's `place` to its next wait."""
-
-    #: Gives the site of the code in hand. Given the name of one of the op's buffers, the site for that.
-    locate: Callable[[str], int]
 
     def __init__(self, program: Program, plan: Plan, signature: Signature, target: Target) -> None:
         super().__init__(program, ENTRY, [POINTER])
@@ -78,15 +76,15 @@ class Coroutine(Builder):
             add_dispatch(self, self._place, self._places)
         self.plan.frame_bytes, self.plan.instructions = frame.size, self.program.size
 
+    @abstractmethod
+    def locate(self, operand: str) -> int:
+        """The site of the code in hand. If that has several buffers, `operand` names one."""
+
     @property
     def site(self) -> int:
         return self.locate("")
 
     # Waiting
-
-    @property
-    def waits(self) -> int:
-        return len(self._places) - 1
 
     def wait(self, what: Wait, operand: Reg | int = 0) -> None:
         """Suspend, until the scheduler has brought this about."""

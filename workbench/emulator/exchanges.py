@@ -42,6 +42,32 @@ def send(b: Coroutine, words: Sequence[Reg], lanes: Sequence[Reg]) -> Receiver:
     return receiver
 
 
+def fold(b: Coroutine, word: Reg, members: Reg, combine: Callable[[Reg, Reg], Reg]) -> Receiver:
+    """The result combines the words of the lanes that have a bit in `members`."""
+    lanes = b.signature.warp_size
+    start = b.post(4 * (lanes + 1))
+    with b.aside():
+        b.store(b.beyond(b.advance(b.outbox(), b.mul(b.lane, 4)), start), word, 4)
+
+    def receiver(inbox: Reg) -> list[Reg]:
+        def step(carried: list[Reg]) -> tuple[Reg, list[Reg]]:
+            lane, so_far = carried
+            theirs = b.load(b.beyond(b.advance(inbox, b.mul(lane, 4)), start), "i32", 4)
+            counts = b.and_(b.any_bits(b.lshr(members, lane), 1), b.compare("ne", lane, b.lane))
+            following = [b.add(lane, 1), b.select(counts, combine(so_far, theirs), so_far)]
+            return b.compare("ult", following[0], lanes), following
+
+        if members.const == (1 << lanes) - 1:
+            with b.first_lane(), b.aside():
+                b.store(b.beyond(inbox, start + 4 * lanes), b.repeat([b.i32(0), word], step)[1], 4)
+            result = b.load(b.beyond(inbox, start + 4 * lanes), "i32", 4)
+            b.uses.origins[result] = [word]
+            return [result]
+        return b.repeat([b.i32(0), word], step)[1:]
+
+    return receiver
+
+
 def ballot(b: Coroutine, predicate: Reg) -> Reg:
     vote = b.shl(b.resize(predicate, "i64"), b.resize(b.lane, "i64"))
     with b.aside():
@@ -92,10 +118,14 @@ def load_matrices(b: Coroutine, address: Reg, count: int, rows: MatrixRows) -> R
     return lambda inbox: b.words([b.load(place, rows.piece, 1) for place in rows.places(b, inbox, start, count)])
 
 
-def store_matrices(b: Coroutine, address: Reg, words: Sequence[Reg], rows: MatrixRows) -> None:
+def store_matrices(b: Coroutine, address: Reg, words: Sequence[Reg], rows: MatrixRows) -> Receiver:
     start = b.post(b.signature.warp_size * _ROW)
     for place, piece in zip(rows.places(b, b.outbox(), start, len(words)), b.words(words, rows.piece), strict=True):
         b.store(place, piece, 1)
-    b.wait(Wait.WARP)
-    b.stage(b.load(b.beyond(b.advance(b.inbox(), b.mul(b.lane, _ROW)), start), _ROW_TYPE, _ROW))
-    b.ask(chip_memory.write_shared, address, _ROW, b.site, rows.gives_address(b, len(words)))
+
+    def receiver(inbox: Reg) -> list[Reg]:
+        b.stage(b.load(b.beyond(b.advance(inbox, b.mul(b.lane, _ROW)), start), _ROW_TYPE, _ROW))
+        b.ask(chip_memory.write_shared, address, _ROW, b.site, rows.gives_address(b, len(words)))
+        return []
+
+    return receiver

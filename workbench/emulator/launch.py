@@ -17,15 +17,15 @@ import numpy as np
 
 from workbench import codegen
 from workbench.emulator import arrays, faults, linking
-from workbench.emulator.core import FIRST_TAG, Core, Reachable, tagged
+from workbench.emulator.core import FIRST_TAG, Core, Reachable
 from workbench.emulator.machine.state import Fault
 from workbench.emulator.plan import Care, Plan
+from workbench.emulator.provisions import provide
 from workbench.emulator.residents import MOST_RESIDENT
 from workbench.emulator.run import Build, Job, Printer, Run
 from workbench.errors import Error, Note
-from workbench.runtime.binding import Array, bind, checked_grid
+from workbench.runtime.binding import Array, Binding, bind, checked_grid
 from workbench.runtime.descriptor import array_of
-from workbench.signature import Signature
 
 _OPTIONS = ("races", "cores", "reachable", "keep")
 #: A launch on arrays of up to this many bytes is kept unasked, so that it can be watched.
@@ -36,14 +36,14 @@ _MOST_PROGRAMS = 2**62
 class Launcher:
     """`rebuild` lowers the kernel again, with more care."""
 
-    def __init__(self, llvm: str, signature: Signature, plan: Plan, rebuild: Callable[[Care], Build]) -> None:
-        self.llvm, self.signature, self.plan = llvm, signature, plan
-        self.build, self._rebuild = Build(llvm, signature, plan), cache(rebuild)
+    def __init__(self, build: Build, rebuild: Callable[[Care], Build]) -> None:
+        self.signature, self.plan = build.signature, build.plan
+        self.build, self._rebuild = build, cache(rebuild)
         self.last: KeptLaunch | None = None
 
     @cached_property
     def asm(self) -> str:
-        return codegen.assembly(self.llvm, linking.for_kernels())
+        return codegen.assembly(self.build.llvm, linking.for_kernels())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         raise Error("only a kernel for an NVIDIA GPU can be saved: compile it for a target such as cuda:90")
@@ -74,8 +74,7 @@ class Launcher:
         if cores is not None and not (isinstance(cores, int) and 1 <= cores <= MOST_RESIDENT):
             raise signature.error(f"cores must be a number from 1 to {MOST_RESIDENT}, not {cores!r}")
         words, bound = bind(signature, arguments, arrays.describe)
-        for tag, position in enumerate(bound, FIRST_TAG):
-            words[position] = tagged(words[position], tag)
+        passed, owned = provide(signature, self.plan, Binding(words, bound), math.prod(sizes))
         known = [Reachable(f"the argument {parameter.name}", array) for parameter, array in bound.values()]
         for number, other in enumerate(others):
             try:
@@ -83,9 +82,14 @@ class Launcher:
             except Error as error:
                 raise signature.error(f"reachable[{number}] {error.cause}") from None
         if checks or self.plan.is_guarded:
-            written = [array for parameter, array in bound.values() if parameter.written]
+            written = [
+                array
+                for tag, (parameter, array) in enumerate(bound.values(), FIRST_TAG)
+                if parameter.written or tag in self.plan.written_tags
+            ]
             known = [each._replace(watched=self._may_change(each.array, written)) for each in known]
-        return Job(sizes, words, known, checks, cores)
+        own = [Reachable(name, arrays.describe(array)) for name, array in owned.items()]
+        return Job(sizes, passed, own + known, checks, cores, list(owned.values()))
 
     def _may_change(self, array: Array, written: Iterable[Array]) -> bool:
         """An array that is only read can have no race, and so needs no watching."""

@@ -63,6 +63,8 @@ class Plan:
     #: Whether a pointer carries its array's tag. If not, `tags` has those of the sites whose array is known.
     tags_pointers: bool = True
     tags: dict[int, int] = field(default_factory=dict)
+    #: Those of the arrays that it is seen to write, besides the ones that its signature names.
+    written_tags: set[int] = field(default_factory=set)
     #: For the sites of some loads, a bit for each warp in which nothing depends on the value.
     idle_warps: dict[int, int] = field(default_factory=dict)
     #: For a kind of fault, what was guessed of the text that may be its cause.

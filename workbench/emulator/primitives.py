@@ -23,7 +23,7 @@ from workbench.ir.types import named
 from workbench.passes.lowering.arithmetic import floats
 from workbench.passes.lowering.arithmetic.number import Number
 from workbench.passes.lowering.builder import Builder, signed
-from workbench.passes.lowering.code import WIDTHS, Reg
+from workbench.passes.lowering.code import WIDTHS, Program, Reg
 from workbench.passes.lowering.target import (
     Factors,
     Hints,
@@ -36,6 +36,7 @@ from workbench.passes.lowering.target import (
     unbundle,
 )
 from workbench.passes.plans.registers import register_type
+from workbench.signature import Signature
 
 MOST_WARPS = 128
 
@@ -57,6 +58,7 @@ class Emulated(Target, ABC):
     name = "cpu"
     warp_sizes = (32, 64)
     global_space = 0
+    thread_type: type[Coroutine]
 
     def __init__(self, gpu: Gpu, plan: Plan) -> None:
         self.gpu, self.plan, self.has_halves = gpu, plan, linking.has_halves()
@@ -64,6 +66,13 @@ class Emulated(Target, ABC):
     @property
     def threads_per_block(self) -> int:
         return MOST_WARPS * self.gpu.warp_size
+
+    def define_kernel(
+        self, program: Program, signature: Signature, body: Callable[[Builder, list[Reg]], None]
+    ) -> None:
+        b = self.thread_type(program, self.plan, signature, self)
+        body(b, [b.get_item("arguments", at, type_) for at, type_ in enumerate(signature.registers)])
+        b.close()
 
     def assembly(self, llvm: str) -> str:
         return codegen.assembly(llvm, linking.for_kernels())
@@ -96,6 +105,10 @@ class Emulated(Target, ABC):
     def load_matrices(self, b: Builder, address: Reg, count: int, transposed: bool) -> list[Reg]:
         b, rows = coroutine(b), exchanges.MATRIX_ROWS["m8n8", transposed]
         return exchanges.receive(b, [exchanges.load_matrices(b, address, count, rows)])[0]
+
+    def store_matrices(self, b: Builder, address: Reg, words: Sequence[Reg], transposed: bool) -> None:
+        b, rows = coroutine(b), exchanges.MATRIX_ROWS["m8n8", transposed]
+        exchanges.receive(b, [exchanges.store_matrices(b, address, words, rows)])
 
     def multiply_tiles(
         self, b: Builder, instruction: MatrixInstruction, lefts: Factors, rights: Factors, totals: Totals
@@ -259,6 +272,11 @@ class Emulated(Target, ABC):
 
     def fail(self, b: Builder, message: str) -> None:
         coroutine(b).complain(f"fails: {message}")
+
+
+def emulated(target: Target) -> Emulated:
+    assert isinstance(target, Emulated)
+    return target
 
 
 def flags_of(ordering: Ordering) -> int:

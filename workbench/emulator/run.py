@@ -22,6 +22,8 @@ from workbench.emulator.native import WORD, size_of
 from workbench.emulator.plan import ENTRY, Plan
 from workbench.emulator.residents import Residents
 from workbench.errors import Error
+from workbench.ir.module import Module
+from workbench.passes.lowering.code import Line
 from workbench.signature import Signature
 
 _Function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
@@ -32,11 +34,18 @@ _MOST_UNPRINTED_LINES = 10_000
 _STACK_BYTES, _STACK_BYTES_PER_INSTRUCTION = 8 << 20, 64
 
 
+def to_llvm(lines: Sequence[Line], file: str) -> str:
+    from mlir.dialects.llvm import translate_module_to_llvmir
+
+    lowered = Module.from_llvm_dialect("\n".join([line.text for line in lines]), file)
+    return translate_module_to_llvmir(lowered.mlir.operation)
+
+
 class Build:
     """A kernel's code in this process."""
 
     def __init__(self, llvm: str, signature: Signature, plan: Plan) -> None:
-        self.signature, self.plan = signature, plan
+        self.llvm, self.signature, self.plan = llvm, signature, plan
         if chip_bytes(signature, plan) > _MOST_CHIP_BYTES:
             limits = f"{_MOST_CHIP_BYTES:,} bytes of shared and tensor memory"
             raise Error(

@@ -20,13 +20,14 @@ FP8 = ("f8E4M3FN", "f8E5M2")
 TOTAL = Fragment.of("n1 m8", "n2 n4 m1 m2 m4")
 
 
-def fragments(bits: int) -> tuple[Fragment, Fragment]:
-    """Left and right of an m16n8 instruction. Along k a lane holds one word, and another half-way along."""
-    run = max(1, 32 // bits)
-    word = " ".join(f"k{step}" for step in (1, 2) if step < run)
-    quad, half = f"k{run} k{2 * run}", f"k{4 * run}"
-    return Fragment.of(f"{word} m8 {half}", f"{quad} m1 m2 m4"), Fragment.of(
-        f"{word} {half}", f"{quad} n1 n2 n4"
+def fragments(bits: int, rows: int = 16, depth: int = 0) -> tuple[Fragment, Fragment]:
+    """Left and right. Along k a lane holds one word, and then another after those of its quad."""
+    run, depth = max(1, 32 // bits), depth or 256 // bits
+    word = " ".join(f"k{step}" for step in (1, 2, 4) if step < run)
+    quad, further = f"k{run} k{2 * run}", " ".join(f"k{step * run}" for step in (4, 8) if step * run < depth)
+    return (
+        Fragment.of(f"{word} {'m8' * (rows == 16)} {further}", f"{quad} m1 m2 m4"),
+        Fragment.of(f"{word} {further}", f"{quad} n1 n2 n4"),
     )
 
 
@@ -51,8 +52,7 @@ def instructions(has_fp8: bool) -> tuple[MatrixInstruction, ...]:
         MatrixInstruction(
             "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64",
             ("f64", "f64", "f64"),
-            Fragment.of("", "k1 k2 m1 m2 m4"),
-            Fragment.of("", "k1 k2 n1 n2 n4"),
+            *fragments(64, 8),
             Fragment.of("n1", "n2 n4 m1 m2 m4"),
         ),
         _m16n8("f32", "f32", "f32", 32),

@@ -108,7 +108,7 @@ class Emission:
     """Goes down the dominator tree, so that what one block computes serves those below it."""
 
     def __init__(self, flow: Flow, x: Execution, is_careful: bool) -> None:
-        self.flow, self.x, self.b = flow, x, x.b
+        self.flow, self.x, self.b, self._is_careful = flow, x, x.b, is_careful
         self._blocks: dict[Block, code.Block] = {}
         self._harmless = flow.harmless_branches() if is_careful else {}
         self._choices: dict[Block, list[Reg]] = defaultdict(list)
@@ -163,7 +163,8 @@ class Emission:
             for register in flow.live[following]:
                 if register in x.values:
                     x.values[register] = x.force(x.values[register])
-        x.instruction = block.branch or getattr(x, "instruction", None)  # type: ignore[assignment]
+        if block.branch:
+            x.instruction = block.branch
         try:
             self._end(block)
         except Error as error:
@@ -185,8 +186,8 @@ class Emission:
                 self.b.jump(*jumps[0])
             return
         condition = x.read(block.condition, 1)
-        if block not in self._harmless:
-            x.check_branch(condition)
-        elif flow.tree.dominates(block, self._harmless[block]):
+        if self._is_careful and block not in self._harmless:
+            x.thread.check_branch(condition)
+        elif self._is_careful and flow.tree.dominates(block, self._harmless[block]):
             self._choices[self._harmless[block]].append(condition)
         self.b.branch(condition, *jumps)

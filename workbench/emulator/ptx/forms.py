@@ -33,6 +33,10 @@ class Effect(IntFlag):
     WAIT = 64
 
 
+#: An ordered load is both an atomic and a load.
+WRITES = (Effect.STORE, Effect.ATOMIC)
+
+
 class Form(NamedTuple):
     meaning: Meaning
     types: re.Pattern[str]
@@ -128,7 +132,7 @@ def means(
 @lru_cache(maxsize=4096)
 def opcode_of(text: str) -> Opcode:
     words = text.split(".")
-    cause = "is not an instruction that the CPU can run"
+    cause = "is not a PTX instruction that workbench can run"
     for length in range(min(5, len(words)), 0, -1):
         name, rest = ".".join(words[:length]), words[length:]
         types = tuple(filter(_TYPE.fullmatch, rest))
@@ -138,7 +142,7 @@ def opcode_of(text: str) -> Opcode:
                 unknown = [each for each in sorted(modifiers) if not each or not form.modifiers.fullmatch(each)]
                 if not unknown:
                     return Opcode(text, name, types, modifiers, form)
-                cause = f"has the modifier .{unknown[0]}, which the CPU cannot run"
+                cause = f"has the modifier .{unknown[0]}, which workbench cannot run"
         if name in _FORMS:
             break
     raise Error(cause)

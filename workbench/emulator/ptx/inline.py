@@ -10,7 +10,7 @@ from workbench.emulator.coroutine import Coroutine
 from workbench.emulator.ptx.code import Register
 from workbench.emulator.ptx.execution import Execution
 from workbench.emulator.ptx.flow import Emission, Flow
-from workbench.emulator.ptx.forms import Effect
+from workbench.emulator.ptx.forms import WRITES, Effect
 from workbench.emulator.ptx.inlining import Inliner
 from workbench.emulator.ptx.reader import read_inline
 from workbench.emulator.ptx.syntax import Variable
@@ -48,7 +48,7 @@ def run_inline(cx: Context, text: str, constraints: str, args: Sequence[Reg], re
     except Error as error:
         raise Error(f"in its assembly, {error.cause}") from None
     if x.accesses:
-        x.thread.plan.makes_pointers |= any(effect != Effect.LOAD for *_, effect in x.accesses)
-        x.thread.plan.has_atomics |= any(effect == Effect.ATOMIC for *_, effect in x.accesses)
+        x.thread.plan.makes_pointers |= any(effect in WRITES for *_, effect in x.accesses)
+        x.thread.plan.has_atomics |= any(effect & Effect.ATOMIC for *_, effect in x.accesses)
         x.thread.gather_lanes()
     return [b.bitcast(x.read(each, WIDTHS[type_]), type_) for each, type_ in zip(registers, results, strict=False)]

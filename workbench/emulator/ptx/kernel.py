@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
+from typing import NoReturn
 
 from workbench.emulator.core import FIRST_TAG, SCRATCH_TAG, has_tag
 from workbench.emulator.coroutine import Coroutine
@@ -13,20 +15,40 @@ from workbench.emulator.primitives import Emulated
 from workbench.emulator.ptx.code import Register, site_of
 from workbench.emulator.ptx.execution import Execution
 from workbench.emulator.ptx.flow import Emission, Flow
-from workbench.emulator.ptx.forms import Effect
+from workbench.emulator.ptx.forms import WRITES, Effect
 from workbench.emulator.ptx.inlining import Inliner, Parameter, parameter_for
 from workbench.emulator.ptx.origins import tags_of
 from workbench.emulator.ptx.reader import read_module
-from workbench.emulator.ptx.syntax import Function, Vector
-from workbench.emulator.run import Build
+from workbench.emulator.ptx.syntax import Function, Instruction, Vector
+from workbench.emulator.run import Build, to_llvm
+from workbench.emulator.launch import Launcher
+from workbench.passes.lowering.builder import Builder
 from workbench.errors import Error, Place
 from workbench.hardware import Gpu
-from workbench.passes.lowering.code import WIDTHS, Program, Reg, to_llvm
+from workbench.passes.lowering.code import WIDTHS, Program, Reg
 from workbench.signature import TENSOR_MAP_BYTES, Signature
 
 #: Triton's kernels end with the addresses of their global scratch and of a profiler's, used or not.
 _MOST_UNUSED_PARAMETERS = 2
 _MOST_LOCAL_BYTES = 512 << 10
+
+
+class _Thread(Coroutine):
+    x: Execution
+
+    @cached_property
+    def _sites(self) -> Callable[[Site], int]:
+        return cache(self.plan.add_site)
+
+    def locate(self, operand: str) -> int:
+        return self._sites(site_of(self.x.instruction))
+
+
+class _Target(Emulated):
+    thread_type = _Thread
+
+    def finish(self, llvm: str, signature: Signature) -> NoReturn:
+        raise NotImplementedError("no module is compiled for it")
 
 
 class PtxKernel:
@@ -48,39 +70,32 @@ class PtxKernel:
         self._flow = Flow(self._code.blocks, [])
         self.signature = signature._replace(shared_bytes=signature.shared_bytes + self._code.sizes["shared"])
 
-    def build(self, care: Care = Care.USUAL, races: bool = True) -> Build:
-        plan = Plan(races, care, variables=bytes(self._code.initial), tags_pointers=False, may_overflow=True)
-        plan.local_bytes = self._code.sizes["local"]
-        program, target = Program(), Emulated(self._gpu, plan)
-        b = Coroutine(program, plan, self.signature, target)
-        x, start = Execution(b, target), Site(self._entry.name, self._entry.place, None)
-        number_of = cache(plan.add_site)
-        b.locate = lambda role: number_of(site_of(x.instruction) if x.instruction else start)
-        steps = [step.opcode for block in self._code.blocks for step in block.steps]
-        x.has_windows = any(op.name == "cvta" and op.has("shared", "shared::cta", "local") for op in steps)
-        pointers = dict(self._receive(x))
-        Emission(self._flow, x, plan.is_careful).emit()
-        tags = tags_of([address for _, address, _ in x.accesses], pointers)
-        found: dict[int, set[int]] = {}
-        for site, address, effect in x.accesses:
-            found.setdefault(site, set()).add(tags.get(address, 0))
-            plan.has_atomics |= effect == Effect.ATOMIC
-            if effect != Effect.LOAD:
-                plan.written_tags.add(tags.get(address, 0))
-        plan.tags = {site: own.pop() for site, own in found.items() if len(own) == 1}
-        plan.makes_pointers = 0 in plan.written_tags
-        b.close()
+    def launcher(self) -> Launcher:
+        return Launcher(self._build(Care.USUAL), self._build)
+
+    def _build(self, care: Care) -> Build:
+        plan = Plan(care=care, variables=bytes(self._code.initial), tags_pointers=False, may_overflow=True)
+        plan.local_bytes, program = self._code.sizes["local"], Program()
+        _Target(self._gpu, plan).define_kernel(program, self.signature, self._emit)
         return Build(to_llvm(program.lines(), self._entry.name), self.signature, plan)
 
-    def _receive(self, x: Execution) -> Iterator[tuple[Reg, int]]:
-        """Fill the parameters, and give the tag of each that points to an array."""
-        registers, tags = self.signature.registers, _tags_of(self.signature)
-        for at, (bytes_, address) in enumerate(self._parameters):
-            type_ = f"i{8 * len(bytes_) or 64}"
-            value = x.thread.get_item("arguments", at, type_) if at < len(registers) else x.b.const(0, type_)
-            x.write(address or Vector(bytes_), value)
-            if has_tag(tags.get(at, 0)):
-                yield value, tags[at]
+    def _emit(self, b: Builder, arguments: list[Reg]) -> None:
+        assert isinstance(b, _Thread)
+        x = b.x = Execution(b, b.context.target)
+        x.instruction = Instruction(self._entry.name, (), None, self._entry.scope, self._entry.place, None)
+        opcodes = {step.opcode for block in self._code.blocks for step in block.steps}
+        x.has_windows = any(op.name == "cvta" and op.has("shared", "shared::cta", "local") for op in opcodes)
+        for (bytes_, address), value in zip(self._parameters, arguments, strict=False):
+            x.write(address or Vector(bytes_), b.resize(value, "i8") if value.type == "i1" else value)
+        Emission(self._flow, x, b.plan.is_careful).emit()
+        pointers = {arguments[at]: tag for at, tag in _tags_of(self.signature).items() if has_tag(tag)}
+        tags, by_site = tags_of([address for _, address, _ in x.accesses], pointers), defaultdict(set)
+        for site, address, effect in x.accesses:
+            by_site[site].add(tags.get(address, 0))
+            b.plan.has_atomics |= bool(effect & Effect.ATOMIC)
+            b.plan.written_tags.update([tags.get(address, 0)] * (effect in WRITES))
+        b.plan.tags = {site: own.pop() for site, own in by_site.items() if len(own) == 1}
+        b.plan.makes_pointers = 0 in b.plan.written_tags
 
 
 def _tags_of(signature: Signature) -> dict[int, int]:

@@ -21,8 +21,7 @@ if TYPE_CHECKING:
     from workbench.hardware import Gpu
     from workbench.hardware.matrices import MatrixInstruction
     from workbench.ir.graph import Graph, Op
-    from workbench.passes.lowering.context import Lowering, Rule
-    from workbench.passes.lowering.memory.descriptors import Descriptor
+    from workbench.passes.lowering.context import Context, Lowering, Rule
     from workbench.signature import Signature
 
 _ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
@@ -111,8 +110,6 @@ class Target(ABC):
     observing = False
     #: Whether it has `load_matrices`, and `store_matrices`.
     loads_matrices = stores_matrices = False
-    #: Whether the text of `tt.elementwise_inline_asm` can be passed on to its assembler.
-    takes_inline_assembly = False
     #: Whether a module with TMA ops has tensor maps for descriptors, and a launch provides global scratch.
     has_tensor_maps = False
     #: In a kernel with partitions, that of the warps being lowered for. `barrier` must use it.
@@ -231,12 +228,9 @@ class Target(ABC):
 
     def atomic_shared(self, b: Builder, kind: str, address: Reg, value: Reg) -> Reg:
         """Any operation of `llvm.atomicrmw` on 4 or 8 bytes of shared memory. Gives the old value."""
-        pointer, how = self.shared_atomic_pointer(b, address, size_of([value])), self.sync_scope("cta")
+        pointer, how = self.shared_pointer(b, address, size_of([value]), write=True), self.sync_scope("cta")
         text = f"llvm.atomicrmw {kind} %s, %s {how} monotonic : {pointer.type}, {value.type}"
         return b.effect(text, value.type, pointer, value)
-
-    def shared_atomic_pointer(self, b: Builder, address: Reg, size: int) -> Reg:
-        return self.shared_pointer(b, address, size, write=True)
 
     def sync_scope(self, scope: str) -> str:
         """LLVM's `syncscope(...)` for one of Triton's scopes."""
@@ -379,9 +373,11 @@ class Target(ABC):
         """Lower an op by its rule. A target that checks kernels adds its checks here."""
         rule(cx, op)
 
-    def open_descriptor(self, b: Builder, descriptor: Descriptor) -> Descriptor:
-        """A target whose descriptors may stand for tensor maps in memory reads those here."""
-        return descriptor
+    def inline_assembly(
+        self, cx: Context, text: str, constraints: str, args: Sequence[Reg], results: Sequence[str], pure: bool
+    ) -> Sequence[Reg]:
+        """That of an op, which is PTX."""
+        return cx.b.asm(text, constraints, args, results, pure=pure)
 
     def enter(self, cx: Lowering) -> None:
         """Called before any op of a function is lowered."""

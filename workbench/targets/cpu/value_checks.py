@@ -7,7 +7,7 @@ from functools import reduce
 
 from workbench.emulator.coroutine import coroutine
 from workbench.emulator.machine import chip_memory
-from workbench.emulator.machine.state import Taint, Wait
+from workbench.emulator.machine.state import Taint
 from workbench.emulator.native import WORD
 from workbench.emulator.plan import Care
 from workbench.ir.graph import Op, Value
@@ -20,6 +20,8 @@ from workbench.passes.axis.rules import step_of
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.plans.registers import register_type
+from workbench.passes.plans.tensor_memory import in_tensor_memory
+from workbench.targets.cpu.thread import lowered_thread
 
 Check = Callable[[Lowering, Op], None]
 #: By op name: what runs before the op, and after it.
@@ -27,6 +29,8 @@ BEFORE: dict[str, Check] = {}
 AFTER: dict[str, Check] = {}
 _EXACTLY = {"arith.addi": "add", "arith.subi": "sub", "arith.muli": "mul", "arith.shli": "shl"}
 MAY_OVERFLOW = (*_EXACTLY, "arith.trunci")
+#: Where a stage outside its ring is sent. The near place is past a GPU's shared memory, yet fits a descriptor.
+_STRAY_NEAR, _STRAY_FAR, _STRAY_COLUMN = 0x3A000, 1 << 29, 1 << 15
 
 
 def checks(table: dict[str, Check], *names: str) -> Callable[[Check], Check]:
@@ -78,10 +82,13 @@ def _stage(cx: Lowering, op: Op) -> None:
     assert isinstance(ring, ShapedType)
     if b.compare("ult", stage, ring.shape[0]).const != 1:
         base, slice_offset = cx[op.result]
-        address = b.ask_number(chip_memory.stage_address, b.thread, base, b.site, stage, ring.shape[0])
+        fits = b.signature.shared_bytes <= _STRAY_NEAR
+        stray = _STRAY_COLUMN if in_tensor_memory(ring) else _STRAY_NEAR if fits else _STRAY_FAR
+        with b.aside():
+            address = b.ask_number(chip_memory.stage_address, base, b.site, stage, ring.shape[0], stray)
         checked = b.resize(address, "i32")
         # Lowering reads the alignment of a view from the bits that its address may have.
-        checked.may &= base.may | chip_memory.STRAY
+        checked.may &= base.may | stray
         cx[op.result] = [checked, slice_offset]
 
 
@@ -144,17 +151,17 @@ def check_hint(cx: Lowering, value: Value, hint: Hint) -> None:
 
 def _firsts_of_runs(cx: Lowering, value: Value, given: Sequence[Reg], dim: int, run: int) -> list[Reg]:
     """For each register, the first element of its run, which any warp may hold."""
-    b, layout = coroutine(cx.b), cx.layout(value)
+    b, layout = lowered_thread(cx.b), cx.layout(value)
     within = run - 1 << layout.shift(dim)
     others = (1 << sum(map(log2, layout.shape))) - 1 & ~within
     notes = b.reserve_notes(WORD * ((1 << others.bit_count()) + 1))
     slots = [
         b.add(b.mul(each, WORD), notes + WORD) for each in cx.indices(layout, lambda e: keep_bits(e, others))
     ]
-    b.wait(Wait.MEETING)
+    b.meet_partition()
     for register, slot, place in zip(given, slots, cx.indices(layout, lambda e: e & within), strict=True):
         b.store(b.notes(b.select(b.compare("eq", place, 0), slot, b.i32(notes))), b.as_word(register), WORD)
-    b.wait(Wait.MEETING)
+    b.meet_partition()
     return [b.resize(b.load(b.notes(slot), "i64", WORD), given[0].type) for slot in slots]
 
 

@@ -45,7 +45,6 @@ _BY_VALUE = (
 
 
 class Cuda(Target):
-    takes_inline_assembly = True
     loads_matrices = True
     # Shared addresses take 32 bits. Moves are coalesced, or else ptxas would serialise each wgmma.
     llvm_options = ("-nvptx-short-ptr", "-optimize-regalloc=true")

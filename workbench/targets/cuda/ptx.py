@@ -65,7 +65,9 @@ class Statement:
 
 
 def window_address(b: Builder, address: Reg) -> Reg:
-    """A shared address as the hardware counts it."""
+    """A shared address as the hardware counts it. Where no symbol is declared, shared memory starts at 0."""
+    if SHARED not in b.program.declarations:
+        return address
     return b.add(b.cast("ptrtoint", b.address_of(SHARED, 3), "i32"), address)
 
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from workbench.ir.graph import Op
 from workbench.ir.types import MemDescType
-from workbench.passes.lowering.arithmetic.inline_ptx import run_ptx
 from workbench.passes.lowering.code import WIDTHS, Reg
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.plans.registers import register_type
@@ -35,20 +34,8 @@ def _checked_constraints(op: Op, outputs: int, inputs: int) -> str:
 
 
 def _apply(cx: Lowering, op: Op, args: list[Reg], outputs: list[str]) -> Sequence[Reg]:
-    b, constraints = cx.b, _checked_constraints(op, len(outputs), len(args))
-    if cx.target.takes_inline_assembly:
-        return b.asm(op.attr("asm_string"), constraints, args, outputs, pure=op.attr("pure"))
-    registers = {f"${at}": b.const(0, type_) for at, type_ in enumerate(outputs)}
-    for at, (constraint, arg) in enumerate(zip(constraints.split(",")[len(outputs) :], args, strict=False)):
-        registers[f"${len(outputs) + at}"] = arg
-        if constraint.isdigit():
-            registers[f"${constraint}"] = arg
-    run_ptx(cx, op.attr("asm_string"), registers)
-    written = [registers[f"${at}"] for at in range(len(outputs))]
-    return [
-        b.bitcast(b.resize(b.bitcast(bits, f"i{WIDTHS[bits.type]}"), f"i{WIDTHS[type_]}"), type_)
-        for bits, type_ in zip(written, outputs, strict=True)
-    ]
+    constraints = _checked_constraints(op, len(outputs), len(args))
+    return cx.target.inline_assembly(cx, op.attr("asm_string"), constraints, args, outputs, op.attr("pure"))
 
 
 @lowers("tt.elementwise_inline_asm")

@@ -118,7 +118,7 @@ def _row_coordinates(cx: Lowering, op: Op, layout: ThreadLayout) -> list[tuple[R
 
 def _prepare(cx: Lowering, op: Op, moved: Value) -> tuple[Descriptor, ThreadLayout, list[tuple[Reg, ...]]]:
     source, layout = op.operand("desc"), cx.layout(moved)
-    descriptor = cx.target.open_descriptor(cx.b, Descriptor.of(source, cx[source]))
+    descriptor = Descriptor.of(source, cx[source])
     if op.name in ("tt.descriptor_gather", "tt.descriptor_scatter"):
         check_rows(op, descriptor, layout.shape)
         return descriptor, layout, _row_coordinates(cx, op, layout)

@@ -1,8 +1,4 @@
-"""Ops that the shared rules lower, to which the CPU adds what a GPU has anyway.
-
-A GPU's lanes make each access together, whereas here one lane runs after another. So they wait for each other
-around a write, and agree on a scalar that another program may be changing.
-"""
+"""What the CPU adds to the lowering of global accesses, because its pointers have tags and its lanes take turns."""
 
 from __future__ import annotations
 
@@ -11,15 +7,15 @@ from contextlib import contextmanager
 
 from workbench.emulator.coroutine import coroutine
 from workbench.emulator.machine.state import UNTAGGED
-from workbench.ir.graph import Op
+from workbench.ir.graph import Op, Value
 from workbench.ir.ops import row_of
 from workbench.ir.types import PointerType, TensorType, element_of
-from workbench.passes.lowering import context
-from workbench.passes.lowering.context import Lowering
-from workbench.targets.cpu.rules.table import lowers
+from workbench.passes.lowering.context import Lowering, Rule, lowers
+
+RULES: dict[str, Rule] = {}
 
 
-@lowers("tt.ptr_to_int")
+@lowers("tt.ptr_to_int", table=RULES)
 def pointer_to_integer(cx: Lowering, op: Op) -> None:
     """The address, without the tag that says which array it came from."""
     cx[op.result] = [cx.b.and_(address, UNTAGGED) for address in cx[op.operands[0]]]
@@ -30,7 +26,7 @@ def writing_together(cx: Lowering, op: Op) -> Iterator[None]:
     """A warp's lanes finish their earlier accesses before any writes, and all write before any goes on."""
     b, row = coroutine(cx.b), row_of(op)
     stored = op.operands[1:2] if row.through_pointers and row.dialect == "tt" else ()
-    tagged = {value: cx[value] for value in stored if isinstance(element_of(value.type), PointerType)}
+    tagged = {value: cx[value] for value in stored if _holds_pointers(value)}
     for value, addresses in tagged.items():
         cx[value] = [b.and_(address, UNTAGGED) for address in addresses]
     b.gather_lanes()
@@ -40,9 +36,14 @@ def writing_together(cx: Lowering, op: Op) -> Iterator[None]:
     cx.bind(list(tagged), list(tagged.values()))
 
 
-@lowers("tt.load")
-def load_together(cx: Lowering, op: Op) -> None:
-    """All lanes get the value that the first one saw."""
-    context.RULES[op.name](cx, op)
-    if op.attr("isVolatile") and not isinstance(op.result.type, TensorType):
-        cx[op.result] = cx.shuffle(cx[op.result], cx.b.i32(0))
+def makes_pointers(op: Op) -> bool:
+    """Whether it gives a pointer that is computed from no other, and so may lead into any array."""
+    if op.name == "tt.func":
+        given = op.body.arguments if op.regions[0] else ()
+        return any(isinstance(value.type, TensorType) and _holds_pointers(value) for value in given)
+    is_fresh = op.name == "tt.load" or not (op.regions or any(map(_holds_pointers, op.operands)))
+    return is_fresh and op.name != "ttg.global_scratch_alloc" and any(map(_holds_pointers, op.results))
+
+
+def _holds_pointers(value: Value) -> bool:
+    return isinstance(element_of(value.type), PointerType)
