@@ -53,6 +53,12 @@ def test_any_target(target):
     assert "sizePerThread = [4]" in str(history.named("tritongpu-coalesce")[0].diff)
     assert history.module.op_counts["llvm.func"] > 0
     assert "MLIR_ENABLE_DUMP" not in os.environ
+    assert list(history.stages)[-1] == ("ptx" if target.startswith("cuda") else "llir")
+
+
+def test_a_capture_goes_as_far_as_ptx_unless_it_is_stopped():
+    assert ".entry double(" in str(wb.capture(double, SIGNATURE, {"BLOCK": 64}).stages["ptx"])
+    assert list(wb.capture(double, SIGNATURE, {"BLOCK": 64}, until="llir").stages)[-1] == "llir"
 
 
 def test_a_second_capture_is_not_lost_to_the_cache():

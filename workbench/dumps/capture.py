@@ -21,20 +21,23 @@ def capture(
     constants: Constants | None = None,
     target: str = "cuda:90",
     *,
-    until: str = "llir",
+    until: str = "ptx",
     **options: Any,
 ) -> History:
     """Compile a `@triton.jit` or `@gluon.jit` function, and give the history of its passes.
 
     `signature` gives the type of each argument that is not in `constants`, by name or in order; `"*fp32:16"`
-    adds that it is a multiple of 16. `until` is the last stage: "ttir", "ttgir" or "llir". `options` are
-    Triton's, such as `num_warps`. If a pass fails, the history ends there and its `error` says why.
+    adds that it is a multiple of 16. `until` is the last stage: "ttir", "ttgir", "llir" or "ptx", which for
+    AMD means "llir". `options` are Triton's, such as `num_warps`. If a pass fails, the history ends there and
+    its `error` says why.
     """
     kernel = _jit_function(kernel)
     place = Place(kernel.fn.__code__.co_filename, kernel.fn.__code__.co_firstlineno)
     target = _target_name(target)
-    if until not in ("ttir", "ttgir", "llir"):
-        raise Error(f"until must be 'ttir', 'ttgir' or 'llir', not {until!r}")
+    if until not in ("ttir", "ttgir", "llir", "ptx"):
+        raise Error(f"until must be 'ttir', 'ttgir', 'llir' or 'ptx', not {until!r}")
+    if until == "ptx" and not target.startswith("cuda"):
+        until = "llir"
     try:
         types, values, options = bind(kernel, signature, constants, options)
     except Error as error:
