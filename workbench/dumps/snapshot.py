@@ -38,13 +38,13 @@ class Snapshot(Module):
         #: The names of the passes that Triton has run so far, if a log tells.
         self.passes_run: frozenset[str] | None = None
         self._release = release_in(self.metadata) if release is None else release
-        self._file, self.path = file, anchored(file)
+        self.file, self.path = file, anchored(file)
 
     @cached_property
     def graph(self) -> Graph:  # type: ignore[override]
         if self.language != "MLIR":
-            raise Error(f"this stage is {self.language}, not MLIR: `str` gives its text", Place(self._file))
-        graph = parse(self.printed, release=self._release, file=self._file, line=self.first_line).graph
+            raise Error(f"this stage is {self.language}, not MLIR: `str` gives its text", Place(self.file))
+        graph = parse(self.printed, release=self._release, file=self.file, line=self.first_line).graph
         graph.syntax.options, graph.syntax.passes_run = self.metadata, self.passes_run
         return graph
 
@@ -69,4 +69,4 @@ class Snapshot(Module):
         return self.printed
 
     def __repr__(self) -> str:
-        return f"<Snapshot at {self._file}:{self.first_line}>"
+        return f"<Snapshot at {self.file}:{self.first_line}>"

@@ -106,7 +106,6 @@ class Core:
             lines=lines,
             constants=self.words([constant.ctypes.data for constant in plan.constants]),
             byte_formats=byte_formats().ctypes.data,
-            variables=tagged(arrays[VARIABLES_TAG - 1].array.address, VARIABLES_TAG),
         )
         self.machine.buffers, self.machine.tags, self.machine.idle_warps = (
             state.Words(row.ctypes.data) for row in plan.site_table

@@ -15,6 +15,7 @@ from workbench.emulator.machine.state import (
     OPERAND_SHIFT,
     WAIT_BITS,
     Machine,
+    Region,
     Taint,
     Thread,
     Wait,
@@ -48,7 +49,10 @@ class Coroutine(Builder, ABC):
         self._sources: dict[Reg, Reg] = {}
         # Every call passes through here, so these need no room in the frame.
         self._records: dict[type[Record], Reg] = {Thread: self.thread}
-        self._records |= {Machine: self.get(Thread, "machine", POINTER), Warp: self.get(Thread, "warp", POINTER)}
+        self._records |= {
+            Machine: self.get(Thread, "machine", POINTER),
+            Warp: self.get(Thread, "warp", POINTER),
+        }
         self._frame, self._place = self.get(Thread, "frame", POINTER), self.get(Thread, "place")
         self._to_twin, self.number = self.get(Machine, "twin"), self.get(Thread, "number", "i32")
         self.number.may = (1 << (signature.threads - 1).bit_length()) - 1
@@ -149,6 +153,10 @@ class Coroutine(Builder, ABC):
         """A word of one of the machine's arrays, or the low part of it."""
         return self.load(self.beyond(self.get(Machine, array, POINTER), WORD * index), type_, WORD)
 
+    def start_of(self, tag: int) -> Reg:
+        """The address of one of the launch's arrays."""
+        return self.get_item("regions", tag * len(fields_of(Region)))
+
     def as_word(self, value: Reg) -> Reg:
         """Any number's bits, as an i64."""
         return self.resize(self.bitcast(value, f"i{WIDTHS[value.type]}"), "i64")
@@ -171,7 +179,9 @@ class Coroutine(Builder, ABC):
     def ask_number(self, function: Callable[..., Any], *arguments: Reg | int | None) -> Reg:
         return self.ask(function, *arguments, result="i64")
 
-    def ask_plainly(self, function: Callable[..., Any], *arguments: Reg | int | None, result: str = POINTER) -> Reg:
+    def ask_plainly(
+        self, function: Callable[..., Any], *arguments: Reg | int | None, result: str = POINTER
+    ) -> Reg:
         """The same for one that does not take the thread."""
         self.plan.imports[symbol(function)] = function
         return self.call(symbol(function), [self.word(argument) for argument in arguments], result)
@@ -205,10 +215,16 @@ class Coroutine(Builder, ABC):
             return list(values)
         applies = reduce(self.or_, dict.fromkeys(conditions))
         with self.aside():
-            source = self.ask_number(taint.source_of, self.site, kind, append(self.plan.messages, message), applies)
+            source = self.ask_number(
+                taint.source_of, self.site, kind, append(self.plan.messages, message), applies
+            )
         if not self.plan.is_careful:
             return list(values)
-        pairs, byte, clean = list(zip(conditions, values, strict=True)), self.resize(source, "i8"), self.const(0, "i8")
+        pairs, byte, clean = (
+            list(zip(conditions, values, strict=True)),
+            self.resize(source, "i8"),
+            self.const(0, "i8"),
+        )
         made = {
             (condition, value): self.with_taint(value, self.select(condition, byte, clean))
             for condition, value in dict.fromkeys(pairs)
@@ -270,7 +286,7 @@ class Coroutine(Builder, ABC):
         return self.twinned(self.get(Warp, "outbox", POINTER))
 
     def inbox(self) -> Reg:
-        """What was the outbox before the lanes last waited for each other. It may be read until they next do."""
+        """The outbox from before the lanes last waited for each other, until they next do."""
         return self.twinned(self.get(Warp, "inbox", POINTER))
 
     @contextmanager

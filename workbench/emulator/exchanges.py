@@ -81,7 +81,7 @@ def ballot(b: Coroutine, predicate: Reg) -> Reg:
 class MatrixRows(NamedTuple):
     """Where a lane's registers lie in the rows of 16 bytes that `ldmatrix` and `stmatrix` move.
 
-    The bytes between neighbouring lanes of a quad, and between quads; and in one matrix, the offset of each piece.
+    The bytes between a quad's lanes, and between quads; and in one matrix, the offset of each piece.
     """
 
     rows: int
@@ -105,7 +105,9 @@ MATRIX_ROWS = {
     ("m8n8", False): MatrixRows(8, 4, _ROW, "i32", (0,)),
     ("m8n8", True): MatrixRows(8, 2 * _ROW, 2, "i16", (0, _ROW)),
     ("m16n8", True): MatrixRows(8, 2 * _ROW, 1, "i8", (0, _ROW, 8, _ROW + 8)),
-    ("m16n16", True): MatrixRows(16, 4 * _ROW, 1, "i8", tuple(_ROW * row + at for at in (0, 8) for row in range(4))),
+    ("m16n16", True): MatrixRows(
+        16, 4 * _ROW, 1, "i8", tuple(_ROW * row + at for at in (0, 8) for row in range(4))
+    ),
 }
 
 
@@ -115,12 +117,16 @@ def load_matrices(b: Coroutine, address: Reg, count: int, rows: MatrixRows) -> R
     pointer = b.twinned(b.ask(chip_memory.read_shared, address, _ROW, b.site, rows.gives_address(b, count)))
     own = b.advance(b.outbox(), b.mul(b.lane, _ROW))
     b.store(b.beyond(own, start), b.load(pointer, _ROW_TYPE, _ROW), _ROW)
-    return lambda inbox: b.words([b.load(place, rows.piece, 1) for place in rows.places(b, inbox, start, count)])
+    return lambda inbox: b.words(
+        [b.load(place, rows.piece, 1) for place in rows.places(b, inbox, start, count)]
+    )
 
 
 def store_matrices(b: Coroutine, address: Reg, words: Sequence[Reg], rows: MatrixRows) -> Receiver:
     start = b.post(b.signature.warp_size * _ROW)
-    for place, piece in zip(rows.places(b, b.outbox(), start, len(words)), b.words(words, rows.piece), strict=True):
+    for place, piece in zip(
+        rows.places(b, b.outbox(), start, len(words)), b.words(words, rows.piece), strict=True
+    ):
         b.store(place, piece, 1)
 
     def receiver(inbox: Reg) -> list[Reg]:

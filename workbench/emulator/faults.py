@@ -12,15 +12,15 @@ from workbench.emulator.machine import global_races, races, state
 from workbench.emulator.machine.state import (
     UNTAGGED,
     WAIT_MASK,
-    Misuse,
-    site_of,
     Engine,
     Fault,
     Machine,
+    Misuse,
     Taint,
     Use,
     Wait,
     Warp,
+    site_of,
 )
 from workbench.emulator.native import as_array
 from workbench.emulator.plan import Plan, Site
@@ -37,21 +37,21 @@ _RELEASE = (
     "and precede the second with one that acquires it"
 )
 _MISUSES = {
-    Misuse.OUTSIDE_LOCAL: "goes out of bounds at offset {0:,}, outside the thread's {1:,} bytes of local memory",
+    Misuse.OUTSIDE_LOCAL: "goes out of bounds at offset {0:,}, outside {1:,} bytes of local memory",
     Misuse.NO_TENSOR_MAP: "finds no valid tensor map at address {0:#x}",
     Misuse.OTHER_RANK: "has {0} coordinate(s), but its tensor map has {1} dimension(s)",
-    Misuse.UNUSUAL_MAP: "has a tensor map with element strides, interleaving or rows narrower than its swizzle, "
-    "which the CPU cannot run",
+    Misuse.UNUSUAL_MAP: "has a tensor map with element strides, interleaving or rows narrower than its "
+    "swizzle, which the CPU cannot run",
     Misuse.NO_SUCH_REDUCTION: "cannot combine values of its tensor map's element type, number {0}",
     Misuse.BAD_SWIZZLE: "has a matrix descriptor whose swizzle mode, {1}, does not exist",
     Misuse.BAD_INSTRUCTION_DESCRIPTOR: "has the instruction descriptor {0:#x}, which is invalid or sparse",
     Misuse.NO_FREE_COLUMNS: "cannot have {0} columns of tensor memory: it takes a power of two from 32 to "
     "512 that are free",
     Misuse.NOT_ALLOCATED: "goes out of bounds: columns {0} to {1} of tensor memory are not all allocated",
-    Misuse.OTHER_WARPS_LANES: "goes out of bounds at lane {0} of tensor memory: it can reach the 32 from {1} on",
+    Misuse.OTHER_WARPS_LANES: "goes out of bounds at lane {0} of tensor memory: it has the 32 from {1} on",
     Misuse.NOT_FREED: "allocates tensor memory that the program never frees",
-    Misuse.UNEQUAL_SCALES: "finds scales for column {0} of B that differ between lanes 0 and {1} of tensor memory",
-    Misuse.BAD_BARRIER: "asks for barrier {0} with {1} threads: a program has 16, for at most its own threads",
+    Misuse.UNEQUAL_SCALES: "finds different scales for B's column {0} in tensor memory's lanes 0 and {1}",
+    Misuse.BAD_BARRIER: "asks for barrier {0} with {1} threads: a program has 16, each for its own threads",
 }
 
 
@@ -142,7 +142,9 @@ def _undefined(machine: Machine, plan: Plan) -> Error:
 
 def _stray(machine: Machine, plan: Plan) -> tuple[str, list[Note]] | None:
     """An access through a stage that lies outside its ring, but inside the chip's memory."""
-    is_stray = machine.stray_address and 0 <= machine.fault_address - machine.stray_address < machine.chip_bytes
+    is_stray = (
+        machine.stray_address and 0 <= machine.fault_address - machine.stray_address < machine.chip_bytes
+    )
     is_outside = machine.fault in (Fault.OUTSIDE_SHARED, Fault.NO_MBARRIER)
     if not (is_stray and is_outside):
         return None

@@ -40,7 +40,7 @@ class Uses:
 def idle_warps(
     blocks: Sequence[Block], effects: Sequence[Reg], uses: Uses, known: ThreadValues, warps: int
 ) -> dict[int, int]:
-    """For the sites of some loads, a bit for each such warp. The last block is the one that all ways end in."""
+    """For the sites of some loads, a bit for each such warp. All ways end in the last block."""
     everyone, is_effect = (1 << warps) - 1, set(effects)
     active = _active_warps(blocks, uses, known, everyone)
     masked = {mask: known.warps_where(mask) for mask in set(uses.masks.values()) if mask.const is None}
@@ -59,7 +59,9 @@ def idle_warps(
     return {site: everyone & ~users & (1 << _MOST_WARPS) - 1 for site, users in needed.items() if users}
 
 
-def _active_warps(blocks: Sequence[Block], uses: Uses, known: ThreadValues, everyone: int) -> dict[Block, int]:
+def _active_warps(
+    blocks: Sequence[Block], uses: Uses, known: ThreadValues, everyone: int
+) -> dict[Block, int]:
     """Those that may come to each block."""
     active, pending = dict.fromkeys(blocks, 0) | {blocks[0]: everyone}, [blocks[0]]
     while pending:
@@ -92,6 +94,10 @@ def _inputs(
             matters |= dict.fromkeys(condition(block), everyone)
         for reg in reversed(block.code):
             yield reg, [*reg.args, block] if reg in effects else [*reg.args, *uses.origins.get(reg, ())]
-        ways = [*before[block], *(reg for each in before[block] for reg in condition(each))]
+        ways: list[Reg | Block] = [
+            *before[block],
+            *(reg for each in before[block] for reg in condition(each)),
+        ]
         yield from ((param, [*param.args, *ways]) for param in block.params)
-        yield block, [each for decider in deciders.get(block, ()) for each in (decider, *condition(decider))]
+        above = deciders.get(block, ())
+        yield block, [*above, *(reg for decider in above for reg in condition(decider))]

@@ -19,7 +19,7 @@ from workbench import codegen
 from workbench.emulator import arrays, faults, linking
 from workbench.emulator.core import FIRST_TAG, Core, Reachable
 from workbench.emulator.machine.state import Fault
-from workbench.emulator.plan import Care, Plan
+from workbench.emulator.plan import Care
 from workbench.emulator.provisions import provide
 from workbench.emulator.residents import MOST_RESIDENT
 from workbench.emulator.run import Build, Job, Printer, Run

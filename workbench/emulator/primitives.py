@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,8 @@ from workbench.signature import Signature
 MOST_WARPS = 128
 
 
-class Printed(NamedTuple):
+@dataclass
+class Printed:
     """A service: one line, from arguments that each have a word."""
 
     format: str
@@ -195,7 +197,9 @@ class Emulated(Target, ABC):
         act = partial(super().atomic, b, kind, value=value, ordering=ordering)
         return self.atomically(b, address, size_of([value]), ordering, [value], act)
 
-    def update(self, b: Builder, address: Reg, value: Reg, ordering: Ordering, change: Callable[[Reg], Reg]) -> Reg:
+    def update(
+        self, b: Builder, address: Reg, value: Reg, ordering: Ordering, change: Callable[[Reg], Reg]
+    ) -> Reg:
         """Any atomic: `change` makes the new bits of the old. Gives the old."""
 
         def act(pointer: Reg) -> Reg:
@@ -214,7 +218,9 @@ class Emulated(Target, ABC):
         b = coroutine(b)
         return b.ask(chip_memory.add_to_shared, address, size, b.site, None)
 
-    def load_shared(self, b: Builder, address: Reg, type_: str, count: int, mask: Reg | None = None) -> list[Reg]:
+    def load_shared(
+        self, b: Builder, address: Reg, type_: str, count: int, mask: Reg | None = None
+    ) -> list[Reg]:
         b, size = coroutine(b), WIDTHS[type_] // 8 * count
         pointer = b.twinned(b.ask(chip_memory.read_shared, address, size, b.site, mask))
         return unbundle(b, b.load(pointer, bundle_type(type_, count), size), type_)
@@ -228,7 +234,9 @@ class Emulated(Target, ABC):
     def add_shared(self, b: Builder, address: Reg, amount: Reg, mask: Reg | None = None) -> None:
         self.update_shared(b, address, amount.type, mask, lambda old: b.add(old, amount))
 
-    def update_shared(self, b: Builder, address: Reg, type_: str, mask: Reg | None, change: Callable[[Reg], Reg]) -> Reg:
+    def update_shared(
+        self, b: Builder, address: Reg, type_: str, mask: Reg | None, change: Callable[[Reg], Reg]
+    ) -> Reg:
         """Only one thread of a program runs at a time, so a load and a store are an atomic."""
         b = coroutine(b)
         pointer = b.twinned(b.ask(chip_memory.add_to_shared, address, WIDTHS[type_] // 8, b.site, mask))
@@ -296,7 +304,9 @@ def _combined(b: Coroutine, kind: str, value: Reg, old: Reg) -> Reg:
     wide, stored = floats.working_type(element), register_type(element)
     x, y = (
         Number(b, each)
-        for each in floats.convert(b.context, [b.bitcast(old, stored), b.bitcast(value, stored)], element, wide)
+        for each in floats.convert(
+            b.context, [b.bitcast(old, stored), b.bitcast(value, stored)], element, wide
+        )
     )
     result = x + y if kind == "fadd" else x.max(y) if kind == "fmax" else x.min(y)
     return b.bitcast(floats.convert(b.context, [result.reg], wide, element)[0], old.type)

@@ -23,7 +23,9 @@ from workbench.signature import (
 _NOTHING = np.zeros(0, np.uint8)
 
 
-def provide(signature: Signature, plan: Plan, binding: Binding, programs: int) -> tuple[list[int], dict[str, np.ndarray]]:
+def provide(
+    signature: Signature, plan: Plan, binding: Binding, programs: int
+) -> tuple[list[int], dict[str, np.ndarray]]:
     """The kernel's registers, and the launch's own arrays in the order of their tags."""
     words, with_maps = list(binding.words), []
     for tag, (at, (parameter, array)) in enumerate(binding.arrays.items(), FIRST_TAG):
@@ -34,16 +36,22 @@ def provide(signature: Signature, plan: Plan, binding: Binding, programs: int) -
     try:
         scratch = _zeros(signature.scratch_bytes * programs)
     except (OSError, OverflowError):
-        raise signature.error(f"there is not enough memory for the global scratch of {programs:,} programs") from None
+        raise signature.error(
+            f"there is not enough memory for the global scratch of {programs:,} programs"
+        ) from None
     maps, variables = _zeros(TENSOR_MAP_BYTES * len(with_maps)), _zeros(len(plan.variables))
     variables[:] = np.frombuffer(plan.variables, np.uint8)
-    for number, (own, shape, itemsize) in enumerate(reversed(with_maps)):
+    for number, (own, shape, itemsize) in reversed(list(enumerate(with_maps))):
         tensor_map = maps[number * TENSOR_MAP_BYTES :][:TENSOR_MAP_BYTES]
         _encode(tensor_map, shape, itemsize, words[own])
         words[own] = [tagged(tensor_map.ctypes.data, MAPS_TAG)]
     if signature.scratch_bytes:
         words.append(tagged(scratch.ctypes.data, SCRATCH_TAG * plan.tags_pointers))
-    return words, {"the global scratch": scratch, "the tensor maps": maps, "the module's variables": variables}
+    return words, {
+        "the global scratch": scratch,
+        "the tensor maps": maps,
+        "the module's variables": variables,
+    }
 
 
 def _zeros(size: int) -> np.ndarray:
@@ -57,9 +65,15 @@ def _encode(into: np.ndarray, fixed: TensorMapShape, itemsize: int, words: Seque
     sizes, strides = geometry[:rank][::-1], geometry[rank:][::-1]
     sizes[0] = sizes[0] * 8 * itemsize // ELEMENTS[fixed.element_type].bits
     into.view(np.uint64)[:rank] = [address, *(stride * itemsize for stride in strides[1:])]
-    for first, values in (tensor_maps.SIZES, sizes), (tensor_maps.BOX, fixed.box[::-1]), (tensor_maps.STEPS, 1):
+    for first, values in (
+        (tensor_maps.SIZES, sizes),
+        (tensor_maps.BOX, fixed.box[::-1]),
+        (tensor_maps.STEPS, 1),
+    ):
         fields[first : first + rank] = values
-    settings = tensor_maps.element_fields(ELEMENT_NUMBERS["tf32"] if flags & ROUNDS_TO_TF32 else fixed.element_type)
+    settings = tensor_maps.element_fields(
+        ELEMENT_NUMBERS["tf32"] if flags & ROUNDS_TO_TF32 else fixed.element_type
+    )
     settings |= {tensor_maps.RANK: rank - 1, tensor_maps.SWIZZLE: SWIZZLES.index(fixed.swizzle)}
     settings[tensor_maps.FILL] = bool(flags & PADS_WITH_NAN)
     fields[list(settings)] = list(settings.values())

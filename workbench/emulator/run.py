@@ -56,9 +56,7 @@ class Build:
             _Function(linking.address_of(function))
             for function in (scheduler.work, pages.undo, heap.give_back)
         )
-        self._library = linking.link(
-            codegen.object_code(llvm, linking.for_kernels()), [ENTRY], imported
-        )
+        self._library = linking.link(codegen.object_code(llvm, linking.for_kernels()), [ENTRY], imported)
         self.entry = self._library[ENTRY]
 
 

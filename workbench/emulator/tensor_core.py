@@ -86,9 +86,7 @@ class Product(NamedTuple):
             format_ = Format.TF32 if factor.element == "f32" and not is_exact else format_
             end = start + 4 * round_up(count, products.COLUMNS)
             wide = b.beyond(b.workspace(end), start)
-            factors.append(
-                b.ask(products.widen, b.beyond(mailbox, factor.start), wide, count, format_)
-            )
+            factors.append(b.ask(products.widen, b.beyond(mailbox, factor.start), wide, count, format_))
             start = end
         total = self.total
         sizes = total.rows, total.columns, self.left.columns

@@ -1,4 +1,4 @@
-"""What can be known of a register before the kernel runs: its value in each thread, if only that decides it."""
+"""A register's value in each thread, where the thread's number alone decides it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from workbench.passes.lowering.code import ONES, Reg
 
 _INSTRUCTION = re.compile(r'llvm\.(?:icmp "[us]?)?(\w+)')
 _OPERATIONS: dict[str, Callable[..., np.ndarray]] = {
-    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "xor", "eq", "ne", "lt", "le", "gt", "ge")},
+    **{
+        name: getattr(operator, name)
+        for name in ("add", "sub", "mul", "xor", "eq", "ne", "lt", "le", "gt", "ge")
+    },
     **{"and": operator.and_, "or": operator.or_, "shl": operator.lshift, "lshr": operator.rshift},
     **{"zext": np.asarray, "trunc": np.asarray, "select": np.where},
 }

@@ -126,7 +126,11 @@ class Twins(Builder):
             vector = _twin_type(args[-2].type)
             template = f"{reg.template.rpartition(' : ')[0]} : {vector}"
             return self._of_bytes(self.pure(template, type_, *map(self._bytes, args[:-1]), args[-1]))
-        return self._by_bytes(kind, reg) if reg.type in _WIDE_INTEGERS and args[0].type in _WIDE_INTEGERS else None
+        return (
+            self._by_bytes(kind, reg)
+            if reg.type in _WIDE_INTEGERS and args[0].type in _WIDE_INTEGERS
+            else None
+        )
 
     def _by_bytes(self, kind: str, reg: Reg) -> Twin | None:
         """PTX packs narrow values into words by shifts and masks, and each keeps its own taint."""

@@ -1,4 +1,4 @@
-"""Every access to shared, local or tensor memory asks here for its pointer. A faulty one gets a harmless one."""
+"""Each access to shared or local memory asks here for its pointer. A faulty one gets a harmless one."""
 
 from __future__ import annotations
 
@@ -92,7 +92,7 @@ def access_local(thread: Thread, address: int, size: int, site: int, enabled: in
 
 
 def stage_address(thread: Thread, address: int, site: int, stage: int, stages: int, stray: int) -> int:
-    """A stage outside its ring gets the address `stray`. It may be predicated off, so only an access is a fault."""
+    """A stage outside its ring gets `stray`. It may be predicated off, so only an access is a fault."""
     machine = thread.machine
     if 0 <= stage < stages or not machine.checks or machine.halted:
         return address

@@ -12,7 +12,7 @@ from workbench.emulator.machine.state import ENGINES, NAMED_BARRIERS, Engine, Kn
 from workbench.emulator.native import WORD, Words, out_of_line
 
 KNOWLEDGE = -1
-#: The clocks of the named barriers come first, then a spare one, those of the warps, and two for each mbarrier.
+#: The named barriers' clocks come first, then a spare one, the warps', and two for each mbarrier.
 SPARE_CLOCK, FIRST_WARP_CLOCK = NAMED_BARRIERS, NAMED_BARRIERS + 1
 
 

@@ -6,7 +6,15 @@ An mbarrier's word of shared memory holds a mark with the number of its record, 
 from __future__ import annotations
 
 from workbench.emulator.machine.chip_memory import access_chip, count_in_flight
-from workbench.emulator.machine.clocks import FIRST_WARP_CLOCK, actor_of, clear, clock_number, merge, publish, release
+from workbench.emulator.machine.clocks import (
+    FIRST_WARP_CLOCK,
+    actor_of,
+    clear,
+    clock_number,
+    merge,
+    publish,
+    release,
+)
 from workbench.emulator.machine.copies import land_oldest
 from workbench.emulator.machine.global_memory import note_poll
 from workbench.emulator.machine.races import restamp, stamp_of

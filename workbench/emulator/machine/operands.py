@@ -56,7 +56,10 @@ def gather(
             address = chunk_address(descriptor, row, chunk, is_transposed)
             if machine.halted or not may_touch(thread, address, CHUNK, site, Use.READ, Engine.TENSOR_CORE):
                 return
-            into, source = machine.workspace + RAW + row * pitch + chunk * CHUNK, machine.shared.address + address
+            into, source = (
+                machine.workspace + RAW + row * pitch + chunk * CHUNK,
+                machine.shared.address + address,
+            )
             copy(into, source, CHUNK)
             if machine.twin:
                 copy(into + machine.twin, source + machine.twin, CHUNK)

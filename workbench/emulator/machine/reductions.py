@@ -25,12 +25,15 @@ class Operation(IntEnum):
     XOR = 7
 
 
-_U32, _S32, _S64, _F16, _F64, _BF16 = (ELEMENT_NUMBERS[name] for name in ("u32", "s32", "s64", "f16", "f64", "bf16"))
+_U32, _S32, _S64, _F16, _F64, _BF16 = (
+    ELEMENT_NUMBERS[name] for name in ("u32", "s32", "s64", "f16", "f64", "bf16")
+)
 _HALF_NAN = 0x7FFF
 
 
 def is_allowed(operation: int, element: int) -> bool:
-    is_integer, is_half = _U32 <= element <= _S64, element == _F16 or element == _BF16
+    is_integer = _U32 <= element <= _S64
+    is_half = element == _F16 or element == _BF16
     if operation == Operation.ADD:
         return _U32 <= element <= _BF16 and element != _S64
     if operation == Operation.INC or operation == Operation.DEC:
@@ -47,7 +50,7 @@ def rank_of(element: int, bits: int) -> int:
     if element > _S64:
         return bits if bits <= _HALF_NAN else -1 - (bits & _HALF_NAN)
     bits <<= 32 if element <= _S32 else 0
-    return bits if element == _S32 or element == _S64 else bits ^ 1 << 63
+    return bits if element == _S32 or element == _S64 else bits ^ 1 << 63  # noqa: SIM109
 
 
 def add_floats(scratch: int, element: int, old: int, new: int) -> int:
@@ -74,7 +77,9 @@ def combined(scratch: int, operation: int, element: int, old: int, new: int) -> 
     if operation == Operation.DEC:
         return new if not old or old > new else old - 1
     if operation >= Operation.AND:
-        return old & new if operation == Operation.AND else old | new if operation == Operation.OR else old ^ new
+        return (
+            old & new if operation == Operation.AND else old | new if operation == Operation.OR else old ^ new
+        )
     if element > _S64 and (is_nan(element, old) or is_nan(element, new)):
         return old if not is_nan(element, old) else _HALF_NAN if is_nan(element, new) else new
     return old if (rank_of(element, old) < rank_of(element, new)) == (operation == Operation.MIN) else new
@@ -89,6 +94,8 @@ def reduce_row(
         return
     for at in range(0, length, size):
         pointer = begin_atomic(thread, address + at, size, site, WRITES)
-        Words(scratch)[0] = combined(scratch, operation, element, bits_at(pointer, size), bits_at(source + at, size))
+        Words(scratch)[0] = combined(
+            scratch, operation, element, bits_at(pointer, size), bits_at(source + at, size)
+        )
         copy(pointer, scratch, size)
         end_atomic(thread, pointer, size, site, WRITES, True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from workbench.emulator.machine import barriers
+from workbench.emulator.machine.chip_memory import refresh
 from workbench.emulator.machine.clocks import FIRST_WARP_CLOCK, actor_of, clock_number, start_epoch
 from workbench.emulator.machine.lanes import all_lanes, leader_of, run_lanes
 from workbench.emulator.machine.mbarriers import find, has_passed
@@ -22,7 +23,6 @@ from workbench.emulator.machine.state import (
     misuse,
     site_of,
 )
-from workbench.emulator.machine.chip_memory import refresh
 from workbench.emulator.native import WORD, Words, take_next
 
 #: A warp is seen to spin if what it polls repeats itself within this many rounds of its loops.
@@ -114,7 +114,15 @@ def check_stores_ended(machine: Machine) -> None:
         for other in range(machine.warp_count):
             awaited = max(awaited, machine.warps[other].clock[actor_of(machine, warp, Engine.STORE_UNIT)])
         if awaited < warp.store_time:
-            fail(machine.threads[number * machine.warp_size], Fault.STORE_IN_FLIGHT, warp.store_site, 0, 0, 0, 0)
+            fail(
+                machine.threads[number * machine.warp_size],
+                Fault.STORE_IN_FLIGHT,
+                warp.store_site,
+                0,
+                0,
+                0,
+                0,
+            )
 
 
 def blame(machine: Machine, wait: int) -> None:

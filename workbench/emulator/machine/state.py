@@ -29,7 +29,7 @@ class Wait(IntEnum):
 
     FINISHED = 0
     NOTHING = 1
-    #: For the lanes that are on their way here, so that a warp's accesses keep the order that they have on a GPU.
+    #: For the lanes that are on their way here, so that a warp's accesses keep a GPU's order.
     LANES = 2
     #: The end of a round of a loop in which the warp may be waiting for another program.
     AGAIN = 3
@@ -278,7 +278,7 @@ class Warp(Record):
     ballot: int
     #: For each actor, the latest of its times that is ordered before this warp's present. See `clocks`.
     clock: Words
-    #: What the atomic op in hand releases; what a fence has left for relaxed ones to; and what those have read.
+    #: What the atomic op in hand releases; what a fence left for relaxed ones to; and what those read.
     released: Knowledge
     fenced: Knowledge
     unacquired: Knowledge
@@ -310,8 +310,6 @@ class Machine(Record):
     constants: Words
     #: The 256 values of each `products.Format` of one byte.
     byte_formats: Ints
-    #: The address of the variables that a PTX module declares.
-    variables: int
     host: int
     # For each site: the number of its buffer, or 0; the tag that its addresses lack; and a bit for each warp
     # in which nothing depends on what it loads.

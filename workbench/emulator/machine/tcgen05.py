@@ -70,7 +70,9 @@ def format_of(kind: int, code: int) -> int:
 
 def total_is_right(kind: int, code: int) -> bool:
     """Its code is 0 for f16, 1 for f32 and 2 for s32."""
-    return kind >= Kind.MXF8F6F4 or (code == 2 if kind == Kind.I8 else code == 1 if kind == Kind.TF32 else code < 2)
+    return kind >= Kind.MXF8F6F4 or (
+        code == 2 if kind == Kind.I8 else code == 1 if kind == Kind.TF32 else code < 2
+    )
 
 
 def cell_of(thread: Thread, address: int, rows: int, row: int, column: int) -> int:
@@ -111,7 +113,9 @@ def scale(
     machine, columns = thread.machine, (lines + WARP_LANES - 1) // WARP_LANES
     if not may_touch(thread, site, address, LANES, columns, Use.READ):
         return
-    values = Floats(values_of(thread, Format.UE8M0 if given.descriptor & _POWERS_OF_TWO else Format.E4M3).address)
+    values = Floats(
+        values_of(thread, Format.UE8M0 if given.descriptor & _POWERS_OF_TWO else Format.E4M3).address
+    )
     numbers, taints = Floats(machine.workspace + side), taints_of(thread, side)
     for line in range(lines):
         row = line if side == RIGHT else line % WARP_LANES
@@ -130,7 +134,10 @@ def move_total(thread: Thread, address: int, rows: int, columns: int, is_f16: in
     """Between tensor memory and the workspace's f32. An f16 has the low half of a cell."""
     twin = thread.machine.twin
     for at in range(rows * columns):
-        cell, dense = cell_of(thread, address, rows, at % rows, at // rows), thread.machine.workspace + TOTAL + 4 * at
+        cell, dense = (
+            cell_of(thread, address, rows, at % rows, at // rows),
+            thread.machine.workspace + TOTAL + 4 * at,
+        )
         if not is_f16:
             copy(cell if is_back else dense, dense if is_back else cell, CELL)
         elif is_back:
@@ -179,14 +186,24 @@ def multiply(thread: Thread, given: Instruction) -> None:
     a_format, b_format = format_of(kind, bits >> 7 & 7), format_of(kind, bits >> 10 & 7)
     rows, columns = (bits >> 24 & 31) * 16, (bits >> 17 & 63) * 8
     a_first, b_first = bits >> 29 & 3 if given.blocks else 0, bits >> 4 & 3 if given.blocks else 0
-    is_shaped = (rows == LANES or (rows == LANES // 2 and not given.blocks)) and 0 < columns <= operands.MOST_LINES
+    is_shaped = (
+        rows == LANES or (rows == LANES // 2 and not given.blocks)
+    ) and 0 < columns <= operands.MOST_LINES
     is_typed = min(a_format, b_format) != _UNKNOWN and total_is_right(kind, bits >> 4 & 3)
-    if not is_shaped or not is_typed or bits & _SPARSE or bits >> 31 & 1 or max(a_first, b_first) + given.blocks > CELL:
+    if (
+        not is_shaped
+        or not is_typed
+        or bits & _SPARSE
+        or bits >> 31 & 1
+        or max(a_first, b_first) + given.blocks > CELL
+    ):
         misuse(thread, given.d_site, Misuse.BAD_INSTRUCTION_DESCRIPTOR, bits & 0xFFFFFFFF, 0)
         return
     depth = operands.depth_of(a_format, is_packed)
     read_a(thread, given, rows, a_format)
-    operands.read_factor(thread, given.b_site, LEFT, given.b, columns, b_format, bits & _TRANSPOSE_B, is_packed)
+    operands.read_factor(
+        thread, given.b_site, LEFT, given.b, columns, b_format, bits & _TRANSPOSE_B, is_packed
+    )
     if given.blocks:
         scale(thread, given, given.a_scale_site, given.a_scale, a_first, RIGHT, rows, depth)
         scale(thread, given, given.b_scale_site, given.b_scale, b_first, LEFT, columns, depth)

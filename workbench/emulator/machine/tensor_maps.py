@@ -57,5 +57,7 @@ def opened(thread: Thread, site: int, address: int) -> Ints:
         if fields[STEPS + dim] != 1 or fields[INTERLEAVE] or is_narrow:
             misuse(thread, site, Misuse.UNUSUAL_MAP, 0, 0)
         if words[dim] & _ALIGNMENT - 1:
-            fail(thread, Fault.MISALIGNED, site, words[0] + (words[dim] if dim else 0), _ALIGNMENT, Use.READ, 0)
+            fail(
+                thread, Fault.MISALIGNED, site, words[0] + (words[dim] if dim else 0), _ALIGNMENT, Use.READ, 0
+            )
     return Ints(0) if thread.machine.halted else fields

@@ -1,4 +1,4 @@
-"""Blackwell's tensor memory: 512 columns of 128 lanes. An address has its lane above its 16 bits of column."""
+"""Blackwell's tensor memory: 512 columns of 128 lanes. An address is a lane above 16 bits of column."""
 
 from __future__ import annotations
 
@@ -82,7 +82,14 @@ def access(thread: Thread, site: int, address: int, lanes: int, columns: int, us
 
 
 def copy_in(
-    thread: Thread, site: int, address: int, source_site: int, descriptor: int, rows: int, size: int, skips: int
+    thread: Thread,
+    site: int,
+    address: int,
+    source_site: int,
+    descriptor: int,
+    rows: int,
+    size: int,
+    skips: int,
 ) -> None:
     """Each row of `size` bytes goes to a lane of each warp whose number has the same bits outside `skips`."""
     machine, columns = thread.machine, size // CELL

@@ -19,14 +19,14 @@ from workbench.emulator.machine.reductions import reduce_row
 from workbench.emulator.machine.state import UNTAGGED, Engine, Fault, Misuse, Thread, Use, fail, misuse
 from workbench.emulator.machine.taint import fill, forbid, gravest
 from workbench.emulator.machine.tensor_maps import (
+    BITS,
     BOX,
     FILL,
     MOST_BOX,
     RANK,
+    SHARED_BITS,
     SIZES,
     SWIZZLE,
-    BITS,
-    SHARED_BITS,
     is_tf32,
     opened,
     row_bytes,
@@ -71,7 +71,11 @@ def row_address(transfer: Transfer, fields: Ints, row: int) -> int:
     """Of column 0 in one of the box's rows, or 0 if the tensor has no such row."""
     address = Words(fields.address)[0]
     for dim in range(1, transfer.rank):
-        at = coordinate(transfer, 1 + row) if transfer.lists_rows else coordinate(transfer, dim) + row % fields[BOX + dim]
+        at = (
+            coordinate(transfer, 1 + row)
+            if transfer.lists_rows
+            else coordinate(transfer, dim) + row % fields[BOX + dim]
+        )
         if not 0 <= at < fields[SIZES + dim]:
             return 0
         address += at * Words(fields.address)[dim]
@@ -93,7 +97,9 @@ def store_row(thread: Thread, site: int, source: int, address: int, size: int) -
     if region and not machine.halted:
         machine.stores += 1
         if region.watched:
-            watch_row(thread, address, address + size, source, stamp_of(thread, site, Engine.STORE_UNIT, WRITES))
+            watch_row(
+                thread, address, address + size, source, stamp_of(thread, site, Engine.STORE_UNIT, WRITES)
+            )
         else:
             memcpy(address, source, size)
 
@@ -194,7 +200,15 @@ def copy_bytes(thread: Thread, transfer: Transfer, address: int, size: int) -> N
     site, chip = transfer.site, thread.machine.shared.address + transfer.shared
     address, size = with_tag(thread, address, site), size & 0xFFFFFFFF
     if address & CHUNK - 1:
-        fail(thread, Fault.MISALIGNED, site, address, CHUNK, Use.READ if transfer.way == Way.LOAD else Use.WRITE, 0)
+        fail(
+            thread,
+            Fault.MISALIGNED,
+            site,
+            address,
+            CHUNK,
+            Use.READ if transfer.way == Way.LOAD else Use.WRITE,
+            0,
+        )
     if begin(thread, transfer, size, CHUNK):
         if transfer.way == Way.LOAD:
             load_row(thread, site, chip, address, size)

@@ -76,7 +76,9 @@ def multiply(
         collect_left(thread, left, left_format)
     else:
         operands.read_factor(thread, left_site, LEFT, left, ROWS, left_format, flags & LEFT_TRANSPOSED, False)
-    operands.read_factor(thread, right_site, RIGHT, right, columns, right_format, flags & RIGHT_TRANSPOSED, False)
+    operands.read_factor(
+        thread, right_site, RIGHT, right, columns, right_format, flags & RIGHT_TRANSPOSED, False
+    )
     first.clock, columns = own_clock, operands.padded(columns)
     if flags & NEGATED:
         operands.negate(thread, LEFT, ROWS * depth)

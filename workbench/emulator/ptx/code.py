@@ -29,7 +29,7 @@ class Special(NamedTuple):
 
 @dataclass(eq=False)
 class Symbol:
-    """A variable in shared, local or global memory."""
+    """A variable in shared, local or global memory, or a tensor map among the parameters."""
 
     space: str
     address: int
@@ -51,7 +51,10 @@ class Step:
         self.opcode, self.operands, self.guard, self.instruction = opcode, operands, guard, instruction
         results = opcode.form.results
         self.writes = [*registers_in(operands[:results]), *implicit]
-        self.reads = [*registers_in(operands if guard or opcode.form.updates else operands[results:]), *implicit]
+        self.reads = [
+            *registers_in(operands if guard or opcode.form.updates else operands[results:]),
+            *implicit,
+        ]
         self.reads += registers_in([guard])
         #: Whether it tests an mbarrier in a loop that does nothing else, and so may as well sleep.
         self.is_awaited = False

@@ -11,8 +11,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from workbench.emulator.core import VARIABLES_TAG
 from workbench.emulator.coroutine import Coroutine
-from workbench.emulator.machine.state import Machine
 from workbench.emulator.ptx.code import Register, Special, Step, Symbol, instruction_error
 from workbench.emulator.ptx.forms import Effect, Opcode
 from workbench.emulator.ptx.specials import SPECIALS
@@ -186,7 +186,7 @@ class Execution(Context):
                 parts = [self.read(each, _share(width, len(members))) for each in members]
                 return b.words(parts, type_)[0] if parts else self.read(None, width)
             case Symbol(space="global"):
-                return b.resize(b.add(self.thread.get(Machine, "variables"), operand.address), type_)
+                return b.resize(b.add(self.thread.start_of(VARIABLES_TAG), operand.address), type_)
             case Symbol():
                 return b.const(operand.address, type_)
             case Special(name):
@@ -214,8 +214,10 @@ class Execution(Context):
             raise Error(f"needs {count} register(s) where it has {len(members)}")
         return members
 
-    def write(self, operand: Operand, value: Value | Number, is_signed: bool = False, masked: int = -1) -> None:
-        """A wider register is filled with zeros or the sign. `masked` is 0 if the value is, under a false guard."""
+    def write(
+        self, operand: Operand, value: Value | Number, is_signed: bool = False, masked: int = -1
+    ) -> None:
+        """A wider register gets zeros or the sign. `masked` is 0 if the value is, under a false guard."""
         b, value = self.b, value.reg if isinstance(value, Number) else value
         if isinstance(operand, Register):
             if isinstance(value, Pending) and operand.width == 32 and not self.mask:
@@ -239,7 +241,9 @@ class Execution(Context):
 
 
 def _number(literal: FloatBits) -> float:
-    return struct.unpack("f" if literal.width == 32 else "d", literal.bits.to_bytes(literal.width // 8, "little"))[0]
+    return struct.unpack(
+        "f" if literal.width == 32 else "d", literal.bits.to_bytes(literal.width // 8, "little")
+    )[0]
 
 
 def _share(width: int, count: int) -> int:

@@ -1,4 +1,4 @@
-"""Emits a graph of blocks. PTX assigns to its registers and LLVM cannot, so where ways meet they are passed."""
+"""Emits a graph of blocks. PTX assigns to its registers and LLVM cannot, so they are passed at joins."""
 
 from __future__ import annotations
 
@@ -31,7 +31,9 @@ class Flow:
         for block in blocks:
             _sleep_instead_of_testing(block)
         # The walk takes later blocks first, so that its order follows the text.
-        self.tree = Dominators(blocks[0], lambda block: sorted(block.successors, key=position.get, reverse=True))
+        self.tree = Dominators(
+            blocks[0], lambda block: sorted(block.successors, key=position.__getitem__, reverse=True)
+        )
         self.children: dict[Block, list[Block]] = defaultdict(list)
         for block in self.tree.order[1:]:
             self.children[self.tree.parent[block]].append(block)
@@ -51,7 +53,10 @@ class Flow:
         writers: dict[Register, set[Block]] = defaultdict(set)
         readers: dict[Register, list[Block]] = defaultdict(list, {each: [self.exit] for each in results})
         for block in self.tree.order:
-            for reads, writes in (*((s.reads, s.writes) for s in block.steps), (registers_in([block.condition]), ())):
+            for reads, writes in (
+                *((s.reads, s.writes) for s in block.steps),
+                (registers_in([block.condition]), ()),
+            ):
                 for register in reads:
                     if block not in writers[register]:
                         readers[register].append(block)
@@ -62,7 +67,9 @@ class Flow:
             own = writers[register]
             for block in reachable(blocks, lambda block, own=own: set(before.get(block, ())) - own):  # type: ignore[misc]
                 self.live[block][register] = None
-            for block in reachable([each for writer in own for each in frontiers[writer]], frontiers.__getitem__):
+            for block in reachable(
+                [each for writer in own for each in frontiers[writer]], frontiers.__getitem__
+            ):
                 if register in self.live[block]:
                     self.passed[block].append(register)
 
@@ -118,7 +125,9 @@ class Emission:
     def emit(self) -> None:
         """It ends in the exit, in the scope in which it began."""
         flow, x, entry = self.flow, self.x, self.flow.tree.order[0]
-        pending: list[ExitStack | tuple[Block, dict[Register, Value], Effect]] = [(entry, x.values, x.unfinished)]
+        pending: list[ExitStack | tuple[Block, dict[Register, Value], Effect]] = [
+            (entry, x.values, x.unfinished)
+        ]
         start = x.unfinished
         while pending:
             item = pending.pop()
@@ -135,7 +144,9 @@ class Emission:
                 x.values = {register: values[register] for register in flow.live[block] if register in values}
                 x.values.update(zip(flow.passed[block], self._as_chosen(block, passed), strict=True))
                 before = flow.tree.predecessors[block]
-                x.unfinished = reduce(or_, map(flow.done.__getitem__, before), start) if before[1:] else unfinished
+                x.unfinished = (
+                    reduce(or_, map(flow.done.__getitem__, before), start) if before[1:] else unfinished
+                )
             self._fill(block)
             children = sorted(flow.children[block], key=self._above_exit.__contains__)
             pending += [(child, x.values, x.unfinished) for child in reversed(children)]

@@ -111,7 +111,7 @@ def means(
 ) -> Callable[[Meaning], Meaning]:
     """Make a function the meaning of some instructions. It takes an `Execution`, and then the operands.
 
-    `types` is a pattern for all of the opcode's types, with spaces between; `modifiers` has one for each word.
+    `types` is a pattern for the opcode's types, with spaces between; `modifiers` has one for each word.
     """
 
     def register(meaning: Meaning) -> Meaning:
@@ -139,7 +139,9 @@ def opcode_of(text: str) -> Opcode:
         modifiers = frozenset(rest).difference(types)
         for form in _FORMS.get(name, ()):
             if form.types.fullmatch(" ".join(types)):
-                unknown = [each for each in sorted(modifiers) if not each or not form.modifiers.fullmatch(each)]
+                unknown = [
+                    each for each in sorted(modifiers) if not each or not form.modifiers.fullmatch(each)
+                ]
                 if not unknown:
                     return Opcode(text, name, types, modifiers, form)
                 cause = f"has the modifier .{unknown[0]}, which workbench cannot run"

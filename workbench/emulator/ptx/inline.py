@@ -31,12 +31,16 @@ def _prepared(text: str, widths: tuple[int, ...], results: int) -> tuple[Flow, l
     return Flow(inliner.blocks, registers[:results]), registers
 
 
-def run_inline(cx: Context, text: str, constraints: str, args: Sequence[Reg], results: Sequence[str]) -> list[Reg]:
+def run_inline(
+    cx: Context, text: str, constraints: str, args: Sequence[Reg], results: Sequence[str]
+) -> list[Reg]:
     """What `Builder.asm` would give, for a machine that has no assembler for PTX."""
     b, x = cx.b, Execution(cx.b, cx.target)
     letters = [each.lstrip("=&") for each in constraints.split(",") if each and each[0] != "~"]
     types = [*results, *(arg.type for arg in args)]
-    widths = (_REGISTER_WIDTHS.get(letter, WIDTHS[type_]) for letter, type_ in zip(letters, types, strict=True))
+    widths = (
+        _REGISTER_WIDTHS.get(letter, WIDTHS[type_]) for letter, type_ in zip(letters, types, strict=True)
+    )
     try:
         flow, registers = _prepared(text, tuple(widths), len(results))
         for at, arg in enumerate(args, len(results)):
@@ -51,4 +55,6 @@ def run_inline(cx: Context, text: str, constraints: str, args: Sequence[Reg], re
         x.thread.plan.makes_pointers |= any(effect in WRITES for *_, effect in x.accesses)
         x.thread.plan.has_atomics |= any(effect & Effect.ATOMIC for *_, effect in x.accesses)
         x.thread.gather_lanes()
-    return [b.bitcast(x.read(each, WIDTHS[type_]), type_) for each, type_ in zip(registers, results, strict=False)]
+    return [
+        b.bitcast(x.read(each, WIDTHS[type_]), type_) for each, type_ in zip(registers, results, strict=False)
+    ]

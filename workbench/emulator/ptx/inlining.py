@@ -1,4 +1,4 @@
-"""Makes one graph of blocks of a function and of all that it calls, with each name replaced by its meaning."""
+"""Makes one graph of blocks of a function and of all that it calls, and resolves their names."""
 
 from __future__ import annotations
 
@@ -34,10 +34,9 @@ _BUILT_IN = {"vprintf": "call.vprintf", "__assertfail": "call.assertfail"}
 
 
 class Parameter(NamedTuple):
-    """It is kept in registers, a byte in each. That of a kernel also has an address, if it is a tensor map."""
+    """It is kept in registers, a byte in each."""
 
     bytes: tuple[Register, ...]
-    address: Register | None = None
 
 
 @dataclass
@@ -51,7 +50,9 @@ class _Call:
 class Inliner:
     """`blocks` starts with the entry, and ends with the exit. `sizes` has the bytes used in each space."""
 
-    def __init__(self, functions: Mapping[str, Function], entry: Function, arguments: Sequence[Operand]) -> None:
+    def __init__(
+        self, functions: Mapping[str, Function], entry: Function, arguments: Sequence[Operand]
+    ) -> None:
         self.sizes = dict.fromkeys(("shared", "local", "global"), 0)
         self.initial = bytearray()
         self.blocks, self._exit = [Block()], Block()
@@ -101,7 +102,9 @@ class Inliner:
         except Error as error:
             raise error if error.place else instruction_error(instruction, error.cause) from None
 
-    def _append(self, instruction: Instruction, name: str, operands: list[Operand], guard: Operand = None) -> None:
+    def _append(
+        self, instruction: Instruction, name: str, operands: list[Operand], guard: Operand = None
+    ) -> None:
         opcode = opcode_of(name)
         if len(operands) not in (counts := opcode.form.operands):
             wanted = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
@@ -109,8 +112,6 @@ class Inliner:
         if opcode.has("param", "param::entry", "param::func") and opcode.name in ("ld", "st"):
             at, size = int(opcode.name == "ld"), opcode.width // 8 * int(opcode.which(r"v\d", "v1")[1:])
             operands[at] = _bytes_at(operands[at], size)
-        elif not opcode.name.startswith("call."):
-            operands = [each.address or each if isinstance(each, Parameter) else each for each in operands]
         carries = opcode.has("cc") or opcode.name in ("addc", "subc", "madc")
         self.blocks[-1].steps.append(Step(opcode, operands, guard, instruction, [CARRY] * carries))
 
@@ -202,7 +203,9 @@ class Inliner:
             if self.sizes[space] > MOST_VARIABLE_BYTES:
                 raise Error(f"takes the {space} variables past their limit of {MOST_VARIABLE_BYTES:,} bytes")
             if space == "global":
-                self.initial += bytes(start - len(self.initial)) + variable.initial.ljust(variable.size, b"\0")
+                self.initial += bytes(start - len(self.initial)) + variable.initial.ljust(
+                    variable.size, b"\0"
+                )
         return self._symbols[variable]
 
 

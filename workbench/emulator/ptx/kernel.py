@@ -6,13 +6,15 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property
+from itertools import count
 from typing import NoReturn
 
 from workbench.emulator.core import FIRST_TAG, SCRATCH_TAG, has_tag
 from workbench.emulator.coroutine import Coroutine
+from workbench.emulator.launch import Launcher
 from workbench.emulator.plan import Care, Plan, Site
 from workbench.emulator.primitives import Emulated
-from workbench.emulator.ptx.code import Register, site_of
+from workbench.emulator.ptx.code import Symbol, site_of
 from workbench.emulator.ptx.execution import Execution
 from workbench.emulator.ptx.flow import Emission, Flow
 from workbench.emulator.ptx.forms import WRITES, Effect
@@ -21,10 +23,9 @@ from workbench.emulator.ptx.origins import tags_of
 from workbench.emulator.ptx.reader import read_module
 from workbench.emulator.ptx.syntax import Function, Instruction, Vector
 from workbench.emulator.run import Build, to_llvm
-from workbench.emulator.launch import Launcher
-from workbench.passes.lowering.builder import Builder
 from workbench.errors import Error, Place
 from workbench.hardware import Gpu
+from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Program, Reg
 from workbench.signature import TENSOR_MAP_BYTES, Signature
 
@@ -60,13 +61,16 @@ class PtxKernel:
         functions = read_module(text, file, sources)
         self._gpu, self._entry = gpu, _entry_of(functions, file)
         _check_parameters(self._entry, signature)
+        maps = (Symbol("param", address) for address in count(0, TENSOR_MAP_BYTES))
         self._parameters = [
-            Parameter((), Register(64)) if each.size == TENSOR_MAP_BYTES else parameter_for(each)
+            next(maps) if each.size == TENSOR_MAP_BYTES else parameter_for(each)
             for each in self._entry.parameters
         ]
         self._code = Inliner(functions, self._entry, self._parameters)
         if self._code.sizes["local"] > _MOST_LOCAL_BYTES:
-            raise Error(f"a thread has at most {_MOST_LOCAL_BYTES:,} bytes of local memory", self._entry.place)
+            raise Error(
+                f"a thread has at most {_MOST_LOCAL_BYTES:,} bytes of local memory", self._entry.place
+            )
         self._flow = Flow(self._code.blocks, [])
         self.signature = signature._replace(shared_bytes=signature.shared_bytes + self._code.sizes["shared"])
 
@@ -85,8 +89,9 @@ class PtxKernel:
         x.instruction = Instruction(self._entry.name, (), None, self._entry.scope, self._entry.place, None)
         opcodes = {step.opcode for block in self._code.blocks for step in block.steps}
         x.has_windows = any(op.name == "cvta" and op.has("shared", "shared::cta", "local") for op in opcodes)
-        for (bytes_, address), value in zip(self._parameters, arguments, strict=False):
-            x.write(address or Vector(bytes_), b.resize(value, "i8") if value.type == "i1" else value)
+        for parameter, value in zip(self._parameters, arguments, strict=False):
+            if isinstance(parameter, Parameter):
+                x.write(Vector(parameter.bytes), b.resize(value, "i8") if value.type == "i1" else value)
         Emission(self._flow, x, b.plan.is_careful).emit()
         pointers = {arguments[at]: tag for at, tag in _tags_of(self.signature).items() if has_tag(tag)}
         tags, by_site = tags_of([address for _, address, _ in x.accesses], pointers), defaultdict(set)
@@ -99,7 +104,11 @@ class PtxKernel:
 
 
 def _tags_of(signature: Signature) -> dict[int, int]:
-    tags, at, tag = {len(signature.registers) - 1: SCRATCH_TAG} if signature.scratch_bytes else {}, 0, FIRST_TAG
+    tags, at, tag = (
+        {len(signature.registers) - 1: SCRATCH_TAG} if signature.scratch_bytes else {},
+        0,
+        FIRST_TAG,
+    )
     for parameter in signature.parameters:
         if parameter.kind not in ("scalar", "derived"):
             tags[at], tag = 0 if parameter.tensor_map else tag, tag + 1
@@ -112,7 +121,9 @@ def _entry_of(functions: Mapping[str, Function], file: str) -> Function:
     if len(entries) != 1:
         raise Error(f"the PTX must have one kernel (.entry), not {len(entries)}", Place(file))
     if (ctas := math.prod(entries[0].directives.get("reqnctapercluster", []))) > 1:
-        raise Error(f"the kernel has clusters of {ctas} CTAs, and the CPU runs only those of one", entries[0].place)
+        raise Error(
+            f"the kernel has clusters of {ctas} CTAs, and the CPU runs only those of one", entries[0].place
+        )
     return entries[0]
 
 

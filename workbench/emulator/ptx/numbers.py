@@ -8,7 +8,15 @@ from workbench.emulator.ptx.execution import Execution
 from workbench.emulator.ptx.forms import width_of
 from workbench.emulator.ptx.syntax import Operand
 from workbench.ir.types import named
-from workbench.passes.lowering.arithmetic.float_formats import E2M1, E2M3, E3M2, FORMATS, decode, decode_scale, encode
+from workbench.passes.lowering.arithmetic.float_formats import (
+    E2M1,
+    E2M3,
+    E3M2,
+    FORMATS,
+    decode,
+    decode_scale,
+    encode,
+)
 from workbench.passes.lowering.arithmetic.floats import convert, working_type
 from workbench.passes.lowering.arithmetic.number import Number, call, where
 from workbench.passes.lowering.code import Reg
@@ -16,7 +24,13 @@ from workbench.passes.plans.registers import register_type
 
 #: Each with the name that `float_formats` gives it, and its number for `llvm.set.rounding`.
 ROUNDINGS = {"rn": ("rtne", 1), "rz": ("rtz", 0), "rp": ("up", 2), "rm": ("down", 3)}
-SMALL_FORMATS = {"e4m3": FORMATS["f8E4M3FN"], "e5m2": FORMATS["f8E5M2"], "e2m1": E2M1, "e2m3": E2M3, "e3m2": E3M2}
+SMALL_FORMATS = {
+    "e4m3": FORMATS["f8E4M3FN"],
+    "e5m2": FORMATS["f8E5M2"],
+    "e2m1": E2M1,
+    "e2m3": E2M3,
+    "e3m2": E3M2,
+}
 #: The one NaN that the GPU's arithmetic gives for f32.
 NAN = 0x7FFFFFFF
 
@@ -26,7 +40,11 @@ def smallest_normal(element: str) -> float:
 
 
 def flushed(number: Number, element: str = "") -> Number:
-    if number.reg.const is not None and number.reg.const >> FORMATS[number.type].mantissa & 127 and not element:
+    if (
+        number.reg.const is not None
+        and number.reg.const >> FORMATS[number.type].mantissa & 127
+        and not element
+    ):
         return number
     return where(abs(number) < smallest_normal(element or number.type), number * 0, number)
 
@@ -46,15 +64,26 @@ def read_floats(x: Execution, operand: Operand, type_: str, flushes: bool = Fals
         stored = [b.bitcast(part, register_type(own)) for part in parts]
         numbers = [Number(b, each) for each in convert(x, stored, own, working_type(own))]
         return [flushed(each, element * (element == "f16")) for each in numbers] if flushes else numbers
-    codes = [b.and_(b.resize(b.lshr(bits, size * at), "i32"), (1 << size) - 1) for at in range(int(count or 1))]
+    codes = [
+        b.and_(b.resize(b.lshr(bits, size * at), "i32"), (1 << size) - 1) for at in range(int(count or 1))
+    ]
     if element == "ue8m0":
         return [decode_scale(Number(b, code)) for code in codes]
     format_ = SMALL_FORMATS[element]
-    return [Number(b, call(b, f"from_{element}", [each], "f32", lambda code: decode(code, format_))) for each in codes]
+    return [
+        Number(b, call(b, f"from_{element}", [each], "f32", lambda code: decode(code, format_)))
+        for each in codes
+    ]
 
 
 def write_floats(
-    x: Execution, d: Operand, numbers: Sequence[Number], type_: str, rounding: str = "rn", *, flushes: bool = False
+    x: Execution,
+    d: Operand,
+    numbers: Sequence[Number],
+    type_: str,
+    rounding: str = "rn",
+    *,
+    flushes: bool = False,
 ) -> None:
     element = type_.partition("x")[0]
     parts = [bits_of(x, number, element, rounding, flushes) for number in numbers]
@@ -82,7 +111,9 @@ def bits_of(x: Execution, number: Number, element: str, rounding: str = "rn", fl
     return canonical
 
 
-def rounded(name: str, compute: Callable[..., Number], rounding: str, *operands: Number, type_: str = "") -> Number:
+def rounded(
+    name: str, compute: Callable[..., Number], rounding: str, *operands: Number, type_: str = ""
+) -> Number:
     """One instruction, under a rounding mode of its own. `type_` is that of the result, if it differs."""
     if rounding == "rn":
         return compute(*operands)

@@ -9,7 +9,7 @@ from workbench.passes.dataflow import solve
 from workbench.passes.lowering.code import Reg
 from workbench.walks import reachable
 
-#: What a value may be besides a pointer with a tag: a number that comes from no argument's address, or either.
+#: What a value may be besides a pointer with a tag: a number that comes from no pointer, or either.
 _NUMBER, _MIXED = 0, -1
 _SUMS = ("llvm.add ", "llvm.sub ", "llvm.or ")
 

@@ -6,7 +6,16 @@ import re
 from collections.abc import Mapping, Sequence
 
 from workbench.emulator.ptx.operands import NAME, read_operands
-from workbench.emulator.ptx.syntax import FloatBits, Function, Instruction, Label, Not, Scope, Variable, Vector
+from workbench.emulator.ptx.syntax import (
+    FloatBits,
+    Function,
+    Instruction,
+    Label,
+    Not,
+    Scope,
+    Variable,
+    Vector,
+)
 from workbench.errors import Error, Place, excerpt
 
 DEEPEST_SCOPE, MOST_VARIABLE_BYTES = 100, 16 << 20
@@ -163,7 +172,9 @@ class _Reader:
             return
         kind, results, name, parameters, directives = header.groups("")
         self._enter()
-        function = self.function = self.functions[name] = Function(name, self.place, self.scope, kind == "entry")
+        function = self.function = self.functions[name] = Function(
+            name, self.place, self.scope, kind == "entry"
+        )
         function.results, function.parameters = (
             [variable for each in group.split(",") if each.strip() for variable in self._declare(each)]
             for group in (results, parameters)

@@ -374,7 +374,13 @@ class Target(ABC):
         rule(cx, op)
 
     def inline_assembly(
-        self, cx: Context, text: str, constraints: str, args: Sequence[Reg], results: Sequence[str], pure: bool
+        self,
+        cx: Context,
+        text: str,
+        constraints: str,
+        args: Sequence[Reg],
+        results: Sequence[str],
+        pure: bool,
     ) -> Sequence[Reg]:
         """That of an op, which is PTX."""
         return cx.b.asm(text, constraints, args, results, pure=pure)

@@ -1,4 +1,4 @@
-"""What the CPU adds to the lowering of global accesses, because its pointers have tags and its lanes take turns."""
+"""What the CPU adds to global accesses, because its pointers have tags and its lanes take turns."""
 
 from __future__ import annotations
 

@@ -70,7 +70,11 @@ class Cpu(Emulated):
         before, after = barriers_in_tritons_lowering(op, cx.num_warps) if self._as_triton else (False, False)
         if before:
             self.barrier(cx.b)
-        with accesses.writing_together(cx, op) if row_of(op).store and row_of(op).writes_global else nullcontext():
+        with (
+            accesses.writing_together(cx, op)
+            if row_of(op).store and row_of(op).writes_global
+            else nullcontext()
+        ):
             for step in (value_checks.BEFORE.get(op.name), rule, value_checks.AFTER.get(op.name)):
                 if step:
                     step(cx, op)

@@ -35,7 +35,9 @@ class LoweredThread(Coroutine):
 
     @cached_property
     def _allocations(self) -> dict[Value, list[Op]]:
-        return {value: ops for each in self.cx.graph.functions for value, ops in allocations_behind(each).items()}
+        return {
+            value: ops for each in self.cx.graph.functions for value, ops in allocations_behind(each).items()
+        }
 
     def locate(self, operand: str) -> int:
         op = self.cx.op
@@ -47,9 +49,13 @@ class LoweredThread(Coroutine):
     def _buffer(self, op: Op, operand: str) -> int:
         """A buffer is an allocation, or an op's own scratch."""
         groups = row_of(op).group_operands(op.operands, op.attrs) if operand else None
-        named = [value for name in _OPERANDS.get(operand, [operand]) for value in (groups or {}).get(name, ())]
+        named = [
+            value for name in _OPERANDS.get(operand, [operand]) for value in (groups or {}).get(name, ())
+        ]
         views = [value for value in named or op.operands if isinstance(value.type, MemDescType)]
-        owners = [op] if OFFSET in op.attrs else self._allocations.get(views[0], []) if len(views) == 1 else []
+        owners = (
+            [op] if OFFSET in op.attrs else self._allocations.get(views[0], []) if len(views) == 1 else []
+        )
         return self._buffers.setdefault(owners[0], len(self._buffers) + 1) if len(owners) == 1 else 0
 
     @property
@@ -72,7 +78,13 @@ class LoweredThread(Coroutine):
             self.meet(Wait.MEETING, FIRST_MEETING + (named.number if named else 0), warps)
 
     def asm(
-        self, text: str, constraints: str, args: Sequence[Reg] = (), results: Sequence[str] = (), *, pure: bool = False
+        self,
+        text: str,
+        constraints: str,
+        args: Sequence[Reg] = (),
+        results: Sequence[str] = (),
+        *,
+        pure: bool = False,
     ) -> list[Reg]:
         return run_inline(self.context, text, constraints, args, results)
 

@@ -29,7 +29,7 @@ BEFORE: dict[str, Check] = {}
 AFTER: dict[str, Check] = {}
 _EXACTLY = {"arith.addi": "add", "arith.subi": "sub", "arith.muli": "mul", "arith.shli": "shl"}
 MAY_OVERFLOW = (*_EXACTLY, "arith.trunci")
-#: Where a stage outside its ring is sent. The near place is past a GPU's shared memory, yet fits a descriptor.
+#: Where a stage outside its ring is sent. The near one is past a GPU's memory, yet fits a descriptor.
 _STRAY_NEAR, _STRAY_FAR, _STRAY_COLUMN = 0x3A000, 1 << 29, 1 << 15
 
 

@@ -12,8 +12,7 @@ from workbench.hardware.matrices import MatrixInstruction
 from workbench.ir.graph import Graph, Op
 from workbench.passes.lowering.builder import Builder, signed
 from workbench.passes.lowering.code import Program, Reg, most_bits_held
-from workbench.passes.lowering.context import Lowering, lowers
-from workbench.passes.lowering.context import Context
+from workbench.passes.lowering.context import Context, Lowering, lowers
 from workbench.passes.lowering.target import Hints, Target, WaveLoad, bundle, size_of
 from workbench.passes.plans.async_copies import COPIES
 from workbench.signature import Signature
@@ -254,7 +253,13 @@ class Hip(Target):
     # Messages
 
     def inline_assembly(
-        self, cx: Context, text: str, constraints: str, args: Sequence[Reg], results: Sequence[str], pure: bool
+        self,
+        cx: Context,
+        text: str,
+        constraints: str,
+        args: Sequence[Reg],
+        results: Sequence[str],
+        pure: bool,
     ) -> Sequence[Reg]:
         """Triton writes PTX itself, for tf32x3. What only computes on registers can be emulated here too."""
         from workbench.emulator.ptx.inline import run_inline

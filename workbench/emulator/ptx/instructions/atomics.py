@@ -1,4 +1,4 @@
-"""Atomics, and the loads and stores that are ordered like them. Each element of a vector is one of its own."""
+"""Atomics, and the loads and stores that are ordered like them. A vector's elements each count as one."""
 
 from __future__ import annotations
 
@@ -73,7 +73,9 @@ def _for_each_element(
 
 @means("atom", _TYPES, f"global {_MODIFIERS}", Effect.ATOMIC)
 @means("atom", _TYPES, f"{SHARED} {_MODIFIERS}", Effect.SHARED)
-def atomic(x: Execution, d: Operand, a: Operand, b: Operand, c: Operand = None, policy: Operand = None) -> None:
+def atomic(
+    x: Execution, d: Operand, a: Operand, b: Operand, c: Operand = None, policy: Operand = None
+) -> None:
     values = [x.read(each, x.op.width) for each in elements(x, b)]
     olds = _for_each_element(
         x, a, Effect.ATOMIC, len(values), lambda space, address, at: _update(x, space, address, values[at], c)
@@ -99,7 +101,9 @@ def load_in_order(x: Execution, d: Operand, a: Operand, policy: Operand = None) 
         return x.target.atomic_load(x.b, address, f"i{x.op.width}", ordering_of(x))
 
     registers = elements(x, d)
-    for register, value in zip(registers, _for_each_element(x, a, Effect.ATOMIC | Effect.LOAD, len(registers), act), strict=True):
+    for register, value in zip(
+        registers, _for_each_element(x, a, Effect.ATOMIC | Effect.LOAD, len(registers), act), strict=True
+    ):
         x.write(register, value, x.op.is_signed)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.emulator.core import VARIABLES_TAG
 from workbench.emulator.machine.state import LOCAL_TAG, TAG_SHIFT, UNTAGGED, Fault, Thread, fail
 from workbench.emulator.native import as_array
 from workbench.emulator.plan import Plan, append, round_up
@@ -17,7 +18,7 @@ from workbench.emulator.ptx.syntax import Operand
 
 def _text_at(thread: Thread, plan: Plan, address: int) -> str:
     """Only a module's own variables can hold one."""
-    start = (address - thread.machine.variables) & UNTAGGED
+    start = (address - thread.machine.regions[VARIABLES_TAG].start) & UNTAGGED
     return plan.variables[start:].partition(b"\0")[0].decode(errors="replace")
 
 
@@ -28,7 +29,9 @@ class _Printed:
     def __call__(self, thread: Thread, data: int) -> str:
         format_, address = map(int, as_array(data, 2, np.uint64))
         machine, offset = thread.machine, address ^ LOCAL_TAG << TAG_SHIFT
-        own = as_array(machine.locals + thread.number * machine.local_bytes, machine.local_bytes, np.uint8).tobytes()
+        own = as_array(
+            machine.locals + thread.number * machine.local_bytes, machine.local_bytes, np.uint8
+        ).tobytes()
 
         def take(size: int) -> int:
             nonlocal offset

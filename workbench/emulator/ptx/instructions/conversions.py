@@ -74,7 +74,9 @@ def float_to_integer(x: Execution, d: Operand, a: Operand) -> None:
     result = Number(x.b, truncate(x, whole.reg, f"i{max(32, width)}", is_signed=is_signed or width < 32))
     if width < 32:
         result = clamped(result, width, is_signed).to(f"i{width}")
-    x.write(d, where(number.is_nan(), 1 << width - 1, result) if 64 in (width, x.op.width) else result, is_signed)
+    x.write(
+        d, where(number.is_nan(), 1 << width - 1, result) if 64 in (width, x.op.width) else result, is_signed
+    )
 
 
 @means("cvt", f"{_FLOAT} {_FLOAT}", "r[nzmp]i? ftz sat relu satfinite")
@@ -84,7 +86,9 @@ def between_floats(x: Execution, d: Operand, a: Operand) -> None:
     numbers, rounding, to = _source(x, a), x.op.which("r[nzmp]i?", "rn"), x.op.types[0]
     if rounding in _TO_WHOLE:
         numbers, rounding = [_TO_WHOLE[rounding](each) for each in numbers], "rn"
-    write_floats(x, d, [_limited(x, each) for each in numbers], to, rounding, flushes=x.op.has("ftz") and to == "f32")
+    write_floats(
+        x, d, [_limited(x, each) for each in numbers], to, rounding, flushes=x.op.has("ftz") and to == "f32"
+    )
 
 
 @means("cvt", "b?f16x2 f32", "rn rz relu satfinite")
@@ -111,7 +115,8 @@ def to_scales(x: Execution, d: Operand, *sources: Operand) -> None:
 def to_tf32(x: Execution, d: Operand, a: Operand) -> None:
     number, unit = _limited(x, x.integer(a).as_float()), 1 << _TF32_DROPS
     bits, rounding = number.bits(), x.op.which("rna|rn|rz")
-    added = {"rna": unit // 2, "rn": (bits.shift_down(_TF32_DROPS) & 1) + (unit // 2 - 1), "rz": 0}[rounding]
+    to_even = (bits.shift_down(_TF32_DROPS) & 1) + (unit // 2 - 1)
+    added = to_even if rounding == "rn" else bits.like(unit // 2 * (rounding == "rna"))
     result = bits + added & -unit
     if x.op.has("satfinite"):
         result = where((result & NAN).equals(0x7F800000), result - unit, result)

@@ -55,7 +55,12 @@ def arithmetic(x: Execution, d: Operand, a: Operand, b: Operand) -> None:
 @means("div", "f32", "approx ftz")
 def divide_roughly(x: Execution, d: Operand, a: Operand, b: Operand) -> None:
     """It multiplies by a reciprocal, which is 0 beyond 2^126."""
-    _apply(x, d, (a, b), lambda top, bottom: where(abs(bottom) > 2.0**126, top * flushed(1 / bottom), top / bottom))
+    _apply(
+        x,
+        d,
+        (a, b),
+        lambda top, bottom: where(abs(bottom) > 2.0**126, top * flushed(1 / bottom), top / bottom),
+    )
 
 
 @means("fma mad", "f64|f32(x2)?|f32 b?f16", f"{_ROUNDING} ftz sat")
@@ -100,8 +105,12 @@ def extreme(name: str, keeps_nan: bool, first: Number, second: Number) -> Number
 @means("min max", FLOAT, "ftz NaN xorsign abs")
 def minimum_or_maximum(x: Execution, d: Operand, a: Operand, b: Operand, c: Operand = None) -> None:
     def compute(*row: Number) -> Number:
-        found = reduce(partial(extreme, x.op.name, x.op.has("NaN")), map(abs, row) if x.op.has("abs") else row)
-        return found.with_sign_of((row[0].bits() ^ row[1].bits()).as_float()) if x.op.has("xorsign") else found
+        found = reduce(
+            partial(extreme, x.op.name, x.op.has("NaN")), map(abs, row) if x.op.has("abs") else row
+        )
+        return (
+            found.with_sign_of((row[0].bits() ^ row[1].bits()).as_float()) if x.op.has("xorsign") else found
+        )
 
     if x.op.has("xorsign"):
         # The sign of a NaN counts here, so it must be the GPU's.

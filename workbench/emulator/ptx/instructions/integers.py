@@ -73,7 +73,11 @@ def _product(x: Execution, a: Operand, b: Operand) -> Number:
         first, second = (each << 8 >> 8 if x.op.is_signed else each & 0xFFFFFF for each in (first, second))
     if part != "lo":
         whole = widened(x, first) * widened(x, second)
-        return whole if part == "wide" else whole.shift_down(16 if "24" in x.op.name else x.op.width).to(first.type)
+        return (
+            whole
+            if part == "wide"
+            else whole.shift_down(16 if "24" in x.op.name else x.op.width).to(first.type)
+        )
     product = wrapping(x, operator.mul, first, second)
     # LLVM makes a remainder of a quotient times its divisor, whose zero must not clean it.
     for quotient in x.quotients & {first.reg, second.reg}:
@@ -137,8 +141,13 @@ def add_distance(x: Execution, d: Operand, a: Operand, b: Operand, c: Operand) -
 @means("dp2a", "[su]32 [su]32", "lo hi")
 def dot_product(x: Execution, d: Operand, a: Operand, b: Operand, c: Operand) -> None:
     first, second = (
-        [Number(x.b, part).to("i32", is_signed=type_[0] == "s") for part in x.b.words([x.read(each, 32)], piece)]
-        for each, type_, piece in zip((a, b), x.op.types, ("i8" if "4" in x.op.name else "i16", "i8"), strict=True)
+        [
+            Number(x.b, part).to("i32", is_signed=type_[0] == "s")
+            for part in x.b.words([x.read(each, 32)], piece)
+        ]
+        for each, type_, piece in zip(
+            (a, b), x.op.types, ("i8" if "4" in x.op.name else "i16", "i8"), strict=True
+        )
     )
     pairs = zip(first, second[2 * x.op.has("hi") :], strict=False)
     x.write(d, sum((one * other for one, other in pairs), x.integer(c)))

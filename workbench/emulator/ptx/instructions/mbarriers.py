@@ -19,8 +19,12 @@ def mbarrier_at(x: Execution, address: Operand) -> Reg:
     return x.address(address, 32)
 
 
-def arrive_at(x: Execution, address: Operand, count: Reg | int, bytes_: Reg | int, engine: Engine = Engine.THREADS) -> Reg:
-    return x.thread.ask_number(mbarriers.arrive, mbarrier_at(x, address), x.thread.locate("barrier"), count, bytes_, engine)
+def arrive_at(
+    x: Execution, address: Operand, count: Reg | int, bytes_: Reg | int, engine: Engine = Engine.THREADS
+) -> Reg:
+    return x.thread.ask_number(
+        mbarriers.arrive, mbarrier_at(x, address), x.thread.locate("barrier"), count, bytes_, engine
+    )
 
 
 def _count(x: Execution, operand: Operand) -> Reg:
@@ -50,7 +54,9 @@ def count_bytes(x: Execution, address: Operand, count: Operand) -> None:
 
 @means("cp.async.mbarrier.arrive", "b64", f"noinc {SHARED}", Effect.SIGNAL, results=0)
 def arrive_after_copies(x: Execution, address: Operand) -> None:
-    x.thread.ask(mbarriers.arrive_after_copies, mbarrier_at(x, address), x.thread.site, int(not x.op.has("noinc")))
+    x.thread.ask(
+        mbarriers.arrive_after_copies, mbarrier_at(x, address), x.thread.site, int(not x.op.has("noinc"))
+    )
 
 
 @means("mbarrier.try_wait mbarrier.test_wait", "b64", f"{_ORDERS} parity", Effect.WAIT)

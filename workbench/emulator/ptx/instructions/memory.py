@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import reduce
 
+from workbench.emulator.core import MAPS_TAG
 from workbench.emulator.machine import chip_memory, global_memory
 from workbench.emulator.machine.state import LOCAL_TAG, SHARED_TAG, TAG_SHIFT
 from workbench.emulator.primitives import emulated, flags_of
@@ -43,7 +44,9 @@ def places(x: Execution, address: Operand, effect: Effect) -> Iterator[tuple[str
 
 def ordering_of(x: Execution) -> Ordering:
     scope = x.op.which("cta|cluster|gpu|sys", "gpu").replace("cluster", "cta")
-    return Ordering(x.op.which("relaxed|acquire|release|acq_rel|sc", "relaxed").replace("sc", "acq_rel"), scope)
+    return Ordering(
+        x.op.which("relaxed|acquire|release|acq_rel|sc", "relaxed").replace("sc", "acq_rel"), scope
+    )
 
 
 def elements(x: Execution, operand: Operand) -> Sequence[Operand]:
@@ -78,7 +81,11 @@ def load(x: Execution, d: Operand, a: Operand, policy: Operand = None) -> None:
     b, registers = x.b, elements(x, d)
     zeros = [b.const(0, f"i{x.op.width}")] * len(registers)
     found = [
-        [value for at, piece in _pieces(x, zeros) for value in _load(x, space, b.add(address, at), piece, mask)]
+        [
+            value
+            for at, piece in _pieces(x, zeros)
+            for value in _load(x, space, b.add(address, at), piece, mask)
+        ]
         for space, address, mask in places(x, a, Effect.LOAD)
     ]
     for register, values in zip(registers, zip(*found, strict=True), strict=True):
@@ -87,7 +94,14 @@ def load(x: Execution, d: Operand, a: Operand, policy: Operand = None) -> None:
 
 @means("st", _TYPES, f"global {_PLAIN}", Effect.STORE, results=0, takes_mask=True)
 @means("st", _TYPES, f"local {_PLAIN}", Effect.PRIVATE, results=0, takes_mask=True)
-@means("st", _TYPES, f"{SHARED} volatile relaxed release {SCOPES} {_PLAIN}", Effect.SHARED, results=0, takes_mask=True)
+@means(
+    "st",
+    _TYPES,
+    f"{SHARED} volatile relaxed release {SCOPES} {_PLAIN}",
+    Effect.SHARED,
+    results=0,
+    takes_mask=True,
+)
 def store(x: Execution, d: Operand, a: Operand, policy: Operand = None) -> None:
     b, values = x.b, [x.read(each, x.op.width) for each in elements(x, a)]
     for space, start, mask in places(x, d, Effect.STORE):
@@ -107,13 +121,20 @@ def move_parameter(x: Execution, d: Operand, a: Operand) -> None:
     is_load, size = x.op.name == "ld", x.op.width // 8
     for at, register in enumerate(elements(x, d if is_load else a)):
         bytes_ = Vector((a if is_load else d).members[at * size : (at + 1) * size])
-        x.write(register if is_load else bytes_, x.read(bytes_ if is_load else register, x.op.width), x.op.is_signed)
+        x.write(
+            register if is_load else bytes_,
+            x.read(bytes_ if is_load else register, x.op.width),
+            x.op.is_signed,
+        )
 
 
 @means("cvta cvta.to", "u32|u64", f"global const local param(::entry)? {SHARED}")
 def convert_address(x: Execution, d: Operand, a: Operand) -> None:
     space = space_of(x)
-    address = x.b.resize(x.read(a, 32 if space in _WINDOWS else 64), "i64")
+    address = x.b.resize(x.read(a, 32 if space in _WINDOWS else x.op.width), "i64")
+    if x.op.has("param", "param::entry"):
+        # The only parameters that have addresses are tensor maps.
+        address = x.b.add(address, x.thread.start_of(MAPS_TAG))
     x.write(d, x.b.add(address, _WINDOWS.get(space, 0) << TAG_SHIFT if x.op.name == "cvta" else 0))
 
 
@@ -128,7 +149,9 @@ def copy_async(x: Execution, d: Operand, a: Operand, size: Operand, *rest: Opera
     step, zero = (1, b.const(0, "i8")) if length.may & count - 1 else (count, b.i32(0))
     zeros, values = [zero] * max(1, step // 4), []
     for at in range(0, count, step):
-        values += target.load_global(b, b.add(address, at), zeros, b.all_of(b.compare("ugt", length, at)), Hints())
+        values += target.load_global(
+            b, b.add(address, at), zeros, b.all_of(b.compare("ugt", length, at)), Hints()
+        )
     target.start_copy(b, x.address(d, 32), values)
 
 
@@ -163,4 +186,4 @@ def create_policy(x: Execution, d: Operand, *settings: Operand) -> None:
 @means("setmaxnreg", "u32", "inc dec sync aligned", results=0)
 @means("nanosleep", "u32", results=0)
 def hint(x: Execution, *operands: Operand) -> None:
-    """These change only the time that a kernel takes. Launches do not overlap, so none is there to wait for."""
+    """These change only the time that a kernel takes. Launches here never overlap."""

@@ -1,4 +1,4 @@
-"""`mma.sync`. The instructions that add to one accumulator, and those beside them, are multiplied together."""
+"""`mma.sync`. The instructions that add to one accumulator, and those beside them, make one product."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cache
 
 from workbench.emulator import exchanges, tensor_core
+from workbench.emulator.coroutine import POINTER
 from workbench.emulator.machine.products import Format
 from workbench.emulator.machine.state import Machine
-from workbench.emulator.coroutine import POINTER
 from workbench.emulator.ptx.execution import Batch, Execution, Pending, Value
 from workbench.emulator.ptx.forms import Effect, Opcode, means, width_of
 from workbench.emulator.ptx.syntax import Operand
@@ -57,7 +57,7 @@ class Products(Batch):
         left, right, total = operands
         earlier = total[0].owner if isinstance(total[0], Pending) else None
         continues = earlier in self._last and earlier.instruction is instruction and earlier.results == total
-        if not continues or len(earlier.chain()) == _MOST_CHAINED:
+        if not earlier or not continues or len(earlier.chain()) == _MOST_CHAINED:
             earlier = None
         for value in (*left, *right, *(() if earlier else total)):
             if isinstance(value, Pending) and value.batch is self:
@@ -83,7 +83,11 @@ class Products(Batch):
 
     def _multiply(self, instruction: MatrixInstruction, chains: list[list[_Product]]) -> list[list[_Product]]:
         """Gives those that have the same factors as another, and so need a product of their own."""
-        b, force, types = self.x.thread, self.x.force, [register_type(named(each.removeprefix("u"))) for each in instruction.types]
+        b, force, types = (
+            self.x.thread,
+            self.x.force,
+            [register_type(named(each.removeprefix("u"))) for each in instruction.types],
+        )
         rows: dict[tuple[tuple[Reg, ...], ...], int] = {}
         columns, tiles, left_over = dict(rows), dict[tuple[int, int], list[_Product]](), []
         for chain in chains:
@@ -119,23 +123,45 @@ def _instruction(op: Opcode, is_decoded: bool = False) -> MatrixInstruction:
 
 def _registers(x: Execution, operand: Operand, fragment: Fragment, bits: int) -> list[Value]:
     width = max(32, bits)
-    return [x.lazily(each, width) for each in x.members(operand, max(1, (bits << len(fragment.register)) // width))]
+    return [
+        x.lazily(each, width)
+        for each in x.members(operand, max(1, (bits << len(fragment.register)) // width))
+    ]
 
 
 def _start(
-    x: Execution, instruction: MatrixInstruction, d: Operand, left: Sequence[Value], right: Sequence[Value], c: Operand
+    x: Execution,
+    instruction: MatrixInstruction,
+    d: Operand,
+    left: Sequence[Value],
+    right: Sequence[Value],
+    c: Operand,
 ) -> None:
     total = _registers(x, c, instruction.total, width_of(x.op.types[0]))
-    for register, result in zip(x.members(d, len(total)), x.batch(Products).start(instruction, left, right, total), strict=True):
+    for register, result in zip(
+        x.members(d, len(total)), x.batch(Products).start(instruction, left, right, total), strict=True
+    ):
         x.write(register, result)
 
 
-@means("mma", r"(f16|f32) (f16 f16|e(4m3|5m2) e(4m3|5m2)) \1|f32 (bf16 bf16|tf32 tf32) f32", _MODIFIERS, Effect.PRIVATE)
+@means(
+    "mma",
+    r"(f16|f32) (f16 f16|e(4m3|5m2) e(4m3|5m2)) \1|f32 (bf16 bf16|tf32 tf32) f32",
+    _MODIFIERS,
+    Effect.PRIVATE,
+)
 @means("mma", "f64 f64 f64 f64", f"{_MODIFIERS} rn", Effect.PRIVATE)
 @means("mma", "s32 [su]8 [su]8 s32", f"{_MODIFIERS} satfinite", Effect.PRIVATE)
 def multiply(x: Execution, d: Operand, a: Operand, b: Operand, c: Operand) -> None:
     instruction, bits = _instruction(x.op), width_of(x.op.types[1])
-    _start(x, instruction, d, _registers(x, a, instruction.left, bits), _registers(x, b, instruction.right, bits), c)
+    _start(
+        x,
+        instruction,
+        d,
+        _registers(x, a, instruction.left, bits),
+        _registers(x, b, instruction.right, bits),
+        c,
+    )
 
 
 def _decoded(x: Execution, type_: str, code: Reg) -> Reg:
@@ -149,7 +175,9 @@ def _factor(x: Execution, operand: Operand, fragment: Fragment, type_: str) -> l
     b, bits = x.b, 8 if x.op.has("kind::f8f6f4", "kind::mxf8f6f4") else 4
     first, mask = 2 * (type_ == "e2m1" and bits == 8), (1 << bits) - 1
     words = map(x.force, _registers(x, operand, fragment, bits))
-    return [_decoded(x, type_, b.and_(b.lshr(word, at), mask)) for word in words for at in range(first, 32, bits)]
+    return [
+        _decoded(x, type_, b.and_(b.lshr(word, at), mask)) for word in words for at in range(first, 32, bits)
+    ]
 
 
 def _scaled(x: Execution, values: Sequence[Reg], rows: int, scales: Operand, selector: Operand) -> list[Reg]:
@@ -179,9 +207,14 @@ def _scaled(x: Execution, values: Sequence[Reg], rows: int, scales: Operand, sel
 def multiply_small(x: Execution, d: Operand, a: Operand, b: Operand, c: Operand, *scales: Operand) -> None:
     """Those of sm120. Each lane decodes its own elements, and scales them."""
     instruction = _instruction(x.op, True)
-    left, right = _factor(x, a, instruction.left, x.op.types[1]), _factor(x, b, instruction.right, x.op.types[2])
+    left, right = (
+        _factor(x, a, instruction.left, x.op.types[1]),
+        _factor(x, b, instruction.right, x.op.types[2]),
+    )
     if len(scales) != 4 * (len(x.op.types) == 5) or x.op.which(_SHAPES) not in ("m16n8k32", "m16n8k64"):
-        raise Error("needs the shape m16n8k32 or m16n8k64, and for block scaling two scales with their selectors")
+        raise Error(
+            "needs the shape m16n8k32 or m16n8k64, and for block scaling two scales with their selectors"
+        )
     if scales:
         left, right = _scaled(x, left, 2, *scales[:2]), _scaled(x, right, 1, *scales[2:])
     _start(x, instruction, d, left, right, c)

@@ -25,7 +25,7 @@ _LANE, _COLUMN = CELL, TENSOR_COLUMN_BYTES
 
 
 class _Shape(NamedTuple):
-    """The bytes that each bit of a lane's number moves it by, and the cells of its registers in one repeat."""
+    """The bytes that each bit of a lane's number moves it by, and its registers' cells in one repeat."""
 
     lanes: int
     columns: int
@@ -39,7 +39,9 @@ _SHAPES = {
     "16x32bx2": _Shape(16, 1, (*_QUADS, 8 * _LANE)),
     "16x64b": _Shape(16, 2, (8 * _LANE, _COLUMN, *_QUADS)),
     "16x128b": _Shape(16, 4, (_COLUMN, 2 * _COLUMN, *_QUADS), (0, 8 * _LANE)),
-    "16x256b": _Shape(16, 8, (2 * _COLUMN, 4 * _COLUMN, *_QUADS), (0, _COLUMN, 8 * _LANE, 8 * _LANE + _COLUMN)),
+    "16x256b": _Shape(
+        16, 8, (2 * _COLUMN, 4 * _COLUMN, *_QUADS), (0, _COLUMN, 8 * _LANE, 8 * _LANE + _COLUMN)
+    ),
 }
 _REPEATS = "x(1|2|4|8|16|32|64|128)"
 _MOVES = f"sync aligned {' '.join(_SHAPES)} {_REPEATS}"
@@ -58,7 +60,9 @@ def allocate(x: Execution, d: Operand, columns: Operand) -> None:
     b, count, address = x.thread, x.read(columns, 32), x.address(d, 32)
     b.plan.has_tensor_memory = True
     with b.first_lane():
-        x.target.store_shared(b, address, [b.resize(b.ask_number(tensor_memory.allocate, b.site, count), "i32")])
+        x.target.store_shared(
+            b, address, [b.resize(b.ask_number(tensor_memory.allocate, b.site, count), "i32")]
+        )
 
 
 @means("tcgen05.dealloc", "b32", _GROUP, Effect.SIGNAL, results=0)
@@ -95,7 +99,9 @@ def _cells(x: Execution, address: Operand, split: Operand, use: Use) -> Iterator
     if name == "16x32bx2":
         start = b.select(b.compare("ult", b.lane, 16), start, reach(b.add(first, x.constant(split))))
     own = b.advance(b.twinned(b.pointer(start)), b.linear([*map(spaced, shape.by_lane)], b.lane))
-    for offset in (repeat * shape.columns * _COLUMN + cell for repeat in range(repeats) for cell in shape.cells):
+    for offset in (
+        repeat * shape.columns * _COLUMN + cell for repeat in range(repeats) for cell in shape.cells
+    ):
         yield [b.beyond(own, spaced(offset) + half * _COLUMN) for half in range(spread)]
 
 
@@ -107,7 +113,9 @@ def load(x: Execution, d: Operand, address: Operand, split: Operand = None) -> N
 
 
 @means("tcgen05.ld.red", "f32|[su]32", f"{_MOVES} min max abs NaN", Effect.SHARED, results=2)
-def load_and_reduce(x: Execution, d: Operand, extreme: Operand, address: Operand, split: Operand = None) -> None:
+def load_and_reduce(
+    x: Execution, d: Operand, extreme: Operand, address: Operand, split: Operand = None
+) -> None:
     load(x, d, address, split)
     op, name = x.op, x.op.which("min|max")
     numbers = [x.integer(each) for each in getattr(d, "members", [d])]
@@ -129,7 +137,9 @@ def store(x: Execution, address: Operand, a: Operand, b: Operand = None) -> None
             x.b.store(cell, x.b.resize(part, "i32"), CELL)
 
 
-@means("tcgen05.cp", "", f"cta_group::1 128x256b (128|64|32)x128b {' '.join(_SKIPS)}", Effect.SIGNAL, results=0)
+@means(
+    "tcgen05.cp", "", f"cta_group::1 128x256b (128|64|32)x128b {' '.join(_SKIPS)}", Effect.SIGNAL, results=0
+)
 def copy(x: Execution, d: Operand, descriptor: Operand) -> None:
     b, skips = x.thread, _SKIPS[x.op.which("warpx.*", "")]
     rows, bits = map(int, x.op.which(r"\d+x\d+b")[:-1].split("x"))
@@ -152,12 +162,20 @@ def multiply(x: Execution, d: Operand, a: Operand, b: Operand, descriptor: Opera
     thread, kind, is_in_memory = x.thread, _KINDS[x.op.which("kind::.*")], isinstance(a, Address)
     is_scaled, depth = kind >= tcgen05.Kind.MXF8F6F4, 64 if kind == tcgen05.Kind.MXF4 else 32
     if len(rest) != 1 + 2 * is_scaled:
-        raise Error(f"takes {5 + 2 * is_scaled} operands: the CPU cannot mask its lanes or scale its accumulator")
+        raise Error(
+            f"takes {5 + 2 * is_scaled} operands: the CPU cannot mask its lanes or scale its accumulator"
+        )
     size = x.op.which(r"scale_vec::.*|block\d+", "block32")
     blocks = is_scaled * (int(size[-2]) if size.endswith("X") else depth // int(size[-2:]))
     places = {"d": _address(x, d), "a": _address(x, a) if is_in_memory else x.read(a, 64), "b": x.read(b, 64)}
     places |= {name: _address(x, each) for name, each in zip(("a_scale", "b_scale"), rest[:-1], strict=False)}
-    fields = [kind, x.b.resize(x.read(descriptor, 32), "i64"), x.read(rest[-1], 1), int(is_in_memory), blocks]
+    fields: list[Reg | int] = [
+        kind,
+        x.b.resize(x.read(descriptor, 32), "i64"),
+        x.read(rest[-1], 1),
+        int(is_in_memory),
+        blocks,
+    ]
     fields += [field for name, place in places.items() for field in (place, thread.locate(name))]
     thread.ask(tcgen05.multiply, thread.in_workspace([*map(thread.word, fields)], operands.WORKSPACE_BYTES))
 

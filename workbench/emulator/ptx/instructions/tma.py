@@ -22,7 +22,11 @@ from workbench.signature import TENSOR_MAP_BYTES
 _BULK = f"global {SHARED} mbarrier::complete_tx::bytes bulk_group L2::cache_hint cta_group::1"
 _TENSOR = f"{_BULK} [1-5]d tile(::gather4|::scatter4)?"
 _OPERATIONS = "|".join(each.name.lower() for each in Operation)
-_BY_DIMENSION = {"box_dim": tensor_maps.BOX, "global_dim": tensor_maps.SIZES, "element_stride": tensor_maps.STEPS}
+_BY_DIMENSION = {
+    "box_dim": tensor_maps.BOX,
+    "global_dim": tensor_maps.SIZES,
+    "element_stride": tensor_maps.STEPS,
+}
 _SETTINGS = {
     "rank": tensor_maps.RANK,
     "interleave_layout": tensor_maps.INTERLEAVE,
@@ -35,7 +39,11 @@ _FIELDS = "|".join([*_BY_DIMENSION, *_SETTINGS, "global_address", "global_stride
 def _transfer(x: Execution, shared: Operand, mbarrier: Operand, box: Sequence[Reg | int] = (0, 0, 0)) -> Reg:
     """`box` has the map, its rank, whether rows are listed, and then the coordinates."""
     b, is_store = x.thread, x.op.has("bulk_group")
-    way = tma.Way.REDUCE + Operation[x.op.which(_OPERATIONS).upper()] if "reduce" in x.op.name else int(is_store)
+    way = (
+        tma.Way.REDUCE + Operation[x.op.which(_OPERATIONS).upper()]
+        if "reduce" in x.op.name
+        else int(is_store)
+    )
     places = x.address(shared, 32), 0 if is_store else mbarrier_at(x, mbarrier)
     b.workspace(tma.WORKSPACE_BYTES)
     return b.in_workspace([*map(b.word, (way, b.locate("box"), *box[:3], *places, *box[3:]))])
@@ -45,10 +53,16 @@ def _transfer(x: Execution, shared: Operand, mbarrier: Operand, box: Sequence[Re
 @means("cp.reduce.async.bulk.tensor", "", f"{_TENSOR} {_OPERATIONS}", Effect.SIGNAL, results=0)
 def copy_box(x: Execution, d: Operand, a: Operand, mbarrier: Operand = None, policy: Operand = None) -> None:
     tensor, shared = (d, a) if x.op.has("bulk_group") else (a, d)
-    map_, rank, lists_rows = x.address(tensor), int(x.op.which(r"\dd")[0]), x.op.has("tile::gather4", "tile::scatter4")
+    map_, rank, lists_rows = (
+        x.address(tensor),
+        int(x.op.which(r"\dd")[0]),
+        x.op.has("tile::gather4", "tile::scatter4"),
+    )
     if len(tensor.rest) != 1 or (lists_rows and rank != 2):
         raise Error("needs a tensor map and its coordinates, as in [map, {x, y}]")
-    coordinates = [x.read(each, 32) for each in x.members(tensor.rest[0], 1 + tma.LISTED_ROWS if lists_rows else rank)]
+    coordinates = [
+        x.read(each, 32) for each in x.members(tensor.rest[0], 1 + tma.LISTED_ROWS if lists_rows else rank)
+    ]
     x.thread.ask(tma.copy_box, _transfer(x, shared, mbarrier, [map_, rank, int(lists_rows), *coordinates]))
 
 

@@ -55,14 +55,20 @@ def shuffle(x: Execution, d: Operand, a: Operand, b: Operand, c: Operand, member
     if x.thread.known.is_uniform(value):
         x.write(result, value)
     else:
-        x.batch(Exchanges).start([result], exchanges.send(x.thread, [value], [where(is_valid, source, lane).reg]))
+        x.batch(Exchanges).start(
+            [result], exchanges.send(x.thread, [value], [where(is_valid, source, lane).reg])
+        )
 
 
 @means("vote", "pred|b32", "sync all any uni ballot", Effect.WAIT)
 def vote(x: Execution, d: Operand, a: Operand, members: Operand) -> None:
     voters = x.integer(members, 32)
     votes = Number(x.b, exchanges.ballot(x.thread, x.read(a, 1))) & voters
-    outcomes = {"all": votes.equals(voters), "any": votes.differs(0), "uni": votes.equals(voters) | votes.equals(0)}
+    outcomes = {
+        "all": votes.equals(voters),
+        "any": votes.differs(0),
+        "uni": votes.equals(voters) | votes.equals(0),
+    }
     x.write(d, outcomes.get(x.op.which("all|any|uni|ballot"), votes))
 
 

@@ -57,7 +57,9 @@ class GroupProducts(Batch):
         columns = 2 * len(total)
         pitch = 4 * operands.padded(columns)
         start = b.post(wgmma.WARP_ROWS * pitch)
-        offsets = [start + (at >> 1 & 1) * 8 * pitch + (at >> 2) * 32 + (at & 1) * 4 for at in range(len(total))]
+        offsets = [
+            start + (at >> 1 & 1) * 8 * pitch + (at >> 2) * 32 + (at & 1) * 4 for at in range(len(total))
+        ]
         if steps[0].keeps.const != 0:
             self._put(pitch, 8, offsets, total)
         lefts = [self._place_left(step.left[1]) for step in steps]
@@ -68,7 +70,9 @@ class GroupProducts(Batch):
                 b.ask(wgmma.multiply, site, left, format_, *right, start, columns, keeps, flags)
         own = self._own(b.inbox(), pitch, 8)
         sums = [b.load(b.beyond(own, offset), "f32" if is_f16 else "i32", 4) for offset in offsets]
-        for result, word in zip(self._results, b.words(convert(x, sums, F32, F16)) if is_f16 else sums, strict=True):
+        for result, word in zip(
+            self._results, b.words(convert(x, sums, F32, F16)) if is_f16 else sums, strict=True
+        ):
             result.reg = word
 
     def _own(self, mailbox: Reg, pitch: int, step: int) -> Reg:
@@ -99,7 +103,7 @@ class GroupProducts(Batch):
     updates=True,
 )
 def multiply(x: Execution, d: Operand, a: Operand, b: Operand, keeps: Operand, *settings: Operand) -> None:
-    """The settings are the signs of the factors, unless they are integers; then, for 16 bits, their transposes."""
+    """The settings are the signs of float factors; then, for 16 bits, whether they are transposed."""
     op, thread, in_registers = x.op, x.thread, isinstance(a, Vector)
     columns, depth = map(int, op.which(_SHAPE).removeprefix("m64n").split("k"))
     if depth * op.width != 8 * operands.DEPTH_BYTES or columns % 8 or not 0 < columns <= operands.MOST_LINES:
@@ -110,7 +114,9 @@ def multiply(x: Execution, d: Operand, a: Operand, b: Operand, keeps: Operand, *
         raise Error(f"takes {4 + signs + len(transposes)} operands, not {4 + len(settings)}")
     flags = wgmma.LEFT_IN_REGISTERS * in_registers | wgmma.SATURATES * op.has("satfinite")
     flags |= wgmma.NEGATED * (len({x.constant(each, (1, 2**32 - 1)) for each in settings[:signs]}) == 2)
-    flags |= sum(flag * x.constant(each, (0, 1)) for flag, each in zip(transposes, settings[signs:], strict=True))
+    flags |= sum(
+        flag * x.constant(each, (0, 1)) for flag, each in zip(transposes, settings[signs:], strict=True)
+    )
     left = [x.read(each, 32) for each in x.members(a, 4)] if in_registers else x.read(a, 64)
     step = _Step(
         (thread.locate("a"), left, Format[op.types[1].upper()]),

@@ -1,0 +1,141 @@
+"""`wb.emulate`: the code that a GPU would run, launched on the CPU with every check."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from workbench import codegen
+from workbench.arguments import as_path
+from workbench.dumps.history import History
+from workbench.dumps.loading import load_dump
+from workbench.dumps.snapshot import Snapshot
+from workbench.emulator.ptx.kernel import PtxKernel
+from workbench.errors import Error, Place
+from workbench.hardware import Gpu, find_gpu, known_gpu
+from workbench.ir.graph import Graph
+from workbench.ir.types import TensorDescType
+from workbench.passes.lowering.entry import entry_point, signature_of
+from workbench.passes.lowering.target import Executable
+from workbench.passes.plans.tensor_maps import tensor_map_shape
+from workbench.runtime import cuda
+from workbench.signature import Signature
+from workbench.targets.kernel import Kernel, compile
+
+_SOURCES = (
+    "a kernel's folder in Triton's cache, a capture, a kernel compiled for cuda, or a file that it saved"
+)
+
+
+class Emulation:
+    """Launch it as `kernel[grid](*arguments)`. `checked` says whose code that runs."""
+
+    def __init__(self, executable: Executable, signature: Signature, gpu: Gpu, checked: str) -> None:
+        self.executable, self.signature, self.target, self.checked = executable, signature, gpu.name, checked
+
+    def __getitem__(self, grid: Any) -> Callable[..., None]:
+        return lambda *arguments, **options: self.executable.launch(grid, arguments, **options)
+
+    def __call__(self, *arguments: Any, **options: Any) -> None:
+        raise self.signature.error("it needs a grid, as in kernel[4, 2](x, out, n)")
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.signature.name} for {self.target}, on the CPU: {self.checked}>"
+
+
+def emulate(source: str | os.PathLike[str] | History | Kernel | cuda.CudaKernel) -> Emulation:
+    """A kernel that launches on host arrays, with the arguments that the IR has.
+
+    `source` is a kernel's folder in Triton's cache, a capture, a kernel compiled for `cuda:*`, or a file that
+    one saved. For NVIDIA its PTX is run. For AMD it is Triton's TTGIR, as workbench lowers that.
+    """
+    codegen.start()
+    if isinstance(source, str | os.PathLike):
+        path = as_path(source, _SOURCES)
+        return _of_triton(load_dump(path)) if os.path.isdir(path) else _of_ours(_saved(path), path)
+    if isinstance(source, History):
+        return _of_triton(source)
+    if isinstance(source, Kernel) and isinstance(source.executable, cuda.CudaKernel):
+        return _of_ours(source.executable, f"<PTX of {source.signature.name}>", _sources_of(source))
+    if isinstance(source, cuda.CudaKernel):
+        return _of_ours(source, f"<PTX of {source.signature.name}>")
+    given = repr(source) if isinstance(source, Kernel) else type(source).__name__
+    raise Error(f"wb.emulate takes {_SOURCES}, not {given}; to run IR, use wb.compile(module, 'cpu')")
+
+
+def _saved(path: str) -> cuda.CudaKernel:
+    try:
+        return cuda.load(path)
+    except Error as error:
+        if os.path.exists(f"{os.path.splitext(path)[0]}.ttgir"):
+            error.cause += ". For Triton's PTX give its folder, whose other files say how to launch it"
+        raise
+
+
+def _of_ours(kernel: cuda.CudaKernel, file: str, sources: Mapping[int, Place] | None = None) -> Emulation:
+    # A blank line stands for the header, so that lines are counted as in `asm` and in the saved file.
+    gpu = find_gpu(kernel.target)
+    code = PtxKernel(f"\n{kernel.ptx}", file, gpu, kernel.signature, sources)
+    return Emulation(code.launcher(), code.signature, gpu, "workbench's PTX")
+
+
+def _sources_of(kernel: Kernel) -> dict[int, Place]:
+    """Our PTX has no `.loc`. The lines that know their ops are the same instructions, with other comments."""
+
+    def code(text: str) -> str:
+        return text.partition("//")[0].strip()
+
+    graph, numbered = kernel.module.graph, enumerate(map(code, kernel.asm.split("\n")), 1)
+    own = [(number, text) for number, text in numbered if text.endswith(";")]
+    known = [line for line in kernel.lines() if code(line.text).endswith(";")]
+    pairs = zip(own, known, strict=False)
+    ops = {
+        number: graph.find(line.op) for (number, text), line in pairs if line.op and text == code(line.text)
+    }
+    return {number: source for number, op in ops.items() if (source := getattr(op, "source", None))}
+
+
+def _of_triton(history: History) -> Emulation:
+    place = Place(history.start.path)
+    if history.error:
+        raise history.error
+    if len(history.kernels) > 1:
+        raise Error(f"this holds several kernels ({history.name}): give the folder of one", place)
+    if "ttgir" not in history.stages:
+        raise Error(f"this has no stage 'ttgir': wb.emulate takes {_SOURCES}", place)
+    module = history.stages["ttgir"]
+    gpu = known_gpu(module.graph.target)
+    if gpu and gpu.is_amd:
+        kernel = compile(module, "cpu")
+        return Emulation(kernel.executable, kernel.signature, gpu, "Triton's TTGIR, as workbench lowers it")
+    if not gpu or "ptx" not in history.stages:
+        raise Error("this has no stage 'ptx': to run its IR, use wb.compile(module, 'cpu')", place)
+    ptx = history.stages["ptx"]
+    code = PtxKernel(ptx.printed, ptx.file, gpu, _as_triton_launches(module, module.graph))
+    return Emulation(code.launcher(), code.signature, gpu, "Triton's PTX")
+
+
+def _as_triton_launches(module: Snapshot, graph: Graph) -> Signature:
+    """The arguments are those of the IR. The rest is decided later, and is in what Triton recorded."""
+    function = entry_point(graph)
+    if graph.num_ctas != 1:
+        raise graph.root.error(f"has clusters of {graph.num_ctas} CTAs, and the CPU runs only those of one")
+    recorded = {name: module.metadata.get(name) for name in ("shared", "num_warps", "global_scratch_size")}
+    for name, number in recorded.items():
+        if not isinstance(number, int) or not (name == "num_warps") <= number < 2**31:
+            cause = (
+                f"the kernel's .json file must be beside it, with a number for '{name}', as in Triton's cache"
+            )
+            raise Error(cause, Place(module.file))
+    signature = signature_of(graph, function)
+    parameters = [
+        each._replace(tensor_map=tensor_map_shape(value.type))
+        if isinstance(value.type, TensorDescType)
+        else each
+        for each, value in zip(signature.parameters, function.body.arguments, strict=True)
+    ]
+    shared, warps, scratch = map(int, recorded.values())  # type: ignore[arg-type]
+    return signature._replace(
+        parameters=tuple(parameters), shared_bytes=shared, num_warps=warps, scratch_bytes=scratch
+    )
