@@ -60,6 +60,8 @@ class Lowering:
         #: The address of the kernel's columns of tensor memory, and where its ops' buffers lie in those.
         self.tensor_base: Reg | None = None
         self.tensor_addresses: dict[Op, int] = {}
+        #: By op, what to emit just before it for the sake of another op.
+        self.preludes: dict[Op, list[Callable[[], object]]] = {}
         self._registers: dict[Value, list[Reg]] = {}
         self._explained: set[Op] = set()
         self._reasons: set[tuple[Op, str]] = set()
@@ -87,8 +89,11 @@ class Lowering:
     def lower_block(self, block: Block) -> Op:
         """Lower all but the terminator, and give that."""
         *ops, terminator = block.ops
-        for op in ops:
-            self.lower(op)
+        for op in (*ops, terminator):
+            for prelude in self.preludes.get(op, ()):
+                prelude()
+            if op is not terminator:
+                self.lower(op)
         return terminator
 
     def lower(self, op: Op) -> None:

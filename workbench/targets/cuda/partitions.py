@@ -124,8 +124,13 @@ def run_kernel(cx: Lowering, body: Code) -> None:
             _set_registers(b, "dec", FEWEST_REGISTERS)
         _meet(cx, workers)
         (number,) = cx.load_shared(_state(cx), "i32")
-        _dispatch(b, number, list(enumerate([_nothing, *cx.for_workers], _END)))
-        return b.compare("ne", number, _END), []
+
+        def work() -> list[Reg]:
+            _dispatch(b, number, list(enumerate(cx.for_workers or [_nothing], _END + 1)))
+            return [b.const(1, "i1")]
+
+        # Each arm says whether to go on, so that the number takes no register while a partition runs.
+        return b.choose(b.compare("ne", number, _END), work, lambda: [b.const(0, "i1")])[0], []
 
     # With under four default warps, the rest of their group has nothing to do.
     idle = [(default_warps, _nothing)] * (default_warps < workers.first)

@@ -39,6 +39,8 @@ _ATOMICS = {
 _ATOMICS_OF_32_BITS = {"uinc_wrap": "inc.u", "udec_wrap": "dec.u"}
 #: It has copies to `.shared::cta`. Also, assemblers for earlier ones take a tensor map's strides in 16 bytes.
 _PTX_FOR_TMA = 86
+#: `setmaxnreg` takes 256, but ptxas ignores a `.maxnreg` of that many.
+_MOST_REGISTERS = 255
 _BY_VALUE = (
     f"{{llvm.byval = !llvm.array<{TENSOR_MAP_BYTES} x i8>, llvm.align = 64 : i64, nvvm.grid_constant}}"
 )
@@ -78,7 +80,7 @@ class Cuda(Target):
         body(b, arguments)
         b.return_()
         sink_index_arithmetic(b.function)
-        limits = {"reqntid": signature.threads, "maxnreg": self._most_registers}
+        limits = {"reqntid": signature.threads, "maxnreg": min(self._most_registers, _MOST_REGISTERS)}
         settings = [f'["nvvm.{name}", "{limit}"]' for name, limit in limits.items() if limit]
         b.function.attributes = f"nvvm.kernel, passthrough = [{', '.join(settings)}]"
         program.name_kernel(b.function, self._symbol)

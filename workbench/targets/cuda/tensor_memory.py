@@ -7,7 +7,9 @@ most views are constants. As in shared memory it has a second register, which is
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 
 from workbench.hardware.tensor_memory import CELL_BYTES, LANE
 from workbench.ir.graph import Op, Value
@@ -19,6 +21,7 @@ from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, Rule, lowers
 from workbench.passes.lowering.memory import shared
 from workbench.passes.memory.allocation.tensor_columns import ALLOCATION, tensor_columns_of
+from workbench.passes.memory.quiet_stretches import stretch_end, stretch_start
 from workbench.passes.plans.partitions import registers_at
 from workbench.passes.plans.registers import register_type
 from workbench.passes.plans.tensor_memory import Access, cells_of, in_tensor_memory, plan_access
@@ -28,6 +31,8 @@ from workbench.targets.cuda.threads import predicate, uniform, warp_number
 RULES: dict[str, Rule] = {}
 #: `tcgen05` instructions are ordered by a barrier or an mbarrier only with these on its two sides.
 _BEFORE_SYNC, AFTER_SYNC = (f"tcgen05.fence::{side}_thread_sync;" for side in ("before", "after"))
+_WAITS = {"load": "tcgen05.wait::ld.sync.aligned;", "store": "tcgen05.wait::st.sync.aligned;"}
+_LOAD = "ttng.tmem_load"
 _NEXT = "\n\t"
 
 
@@ -47,6 +52,7 @@ def reserve(cx: Lowering, body: Callable[[], object]) -> Callable[[], object]:
     base = uniform(b, cx.load_shared(b.i32(0), "i32")[0])
     cx.target.barrier(b)
     cx.tensor_base, cx.tensor_addresses = base, plan.addresses
+    _bracket_accesses(cx)
 
     def body_and_release() -> None:
         body()
@@ -56,6 +62,18 @@ def reserve(cx: Lowering, body: Callable[[], object]) -> Callable[[], object]:
         ptx.emit(f"{guard}tcgen05.dealloc.cta_group::1.sync.aligned.b32 {first}, {plan.columns};")
 
     return body_and_release
+
+
+def _bracket_accesses(cx: Lowering) -> None:
+    """A fence goes before each load and store, and a wait and a fence after it, as far off as they may."""
+    lines: dict[Op, set[str]] = defaultdict(set)
+    for op in cx.graph.ops(ALLOCATION, "ttng.tmem_store", _LOAD):
+        if op.operands:
+            lines[stretch_start(op)].add(AFTER_SYNC)
+            lines[stretch_end(op)] |= {_WAITS["load" if op.name == _LOAD else "store"], _BEFORE_SYNC}
+    for op, wanted in lines.items():
+        text = _NEXT.join(line for line in (*_WAITS.values(), _BEFORE_SYNC, AFTER_SYNC) if line in wanted)
+        cx.preludes.setdefault(op, []).append(partial(cx.b.asm, text, ""))
 
 
 def _is_first_warp(cx: Lowering) -> Reg:
@@ -156,11 +174,6 @@ def _instruction(ptx: Statement, verb: str, access: Access, address: Reg, regist
     return f"tcgen05.{verb}.sync.aligned.{access.shape.name}.x{access.repeats}{packing}.b32 {operands};"
 
 
-def _emit(ptx: Statement, verb: str, lines: list[str]) -> list[Reg]:
-    """The wait is in the same statement, so that nothing can use the registers before it."""
-    return ptx.emit(_NEXT.join([AFTER_SYNC, *lines, f"tcgen05.wait::{verb}.sync.aligned;", _BEFORE_SYNC]))
-
-
 def _store(cx: Lowering, view: Value, source: Value, condition: Reg | None) -> None:
     """Of the warp groups that hold an element, the first stores it."""
     b, ptx, values = cx.b, Statement(cx.b), cx.to_memory(cx[source])
@@ -170,7 +183,7 @@ def _store(cx: Lowering, view: Value, source: Value, condition: Reg | None) -> N
     for offset, registers in access.parts.items():
         words = b.words([padding if register is None else values[register] for register in registers])
         lines.append(guard + _instruction(ptx, "st", access, b.add(start, offset), ptx.inputs(words)))
-    _emit(ptx, "st", lines)
+    ptx.emit(_NEXT.join(lines))
 
 
 @lowers("ttng.tmem_store", table=RULES)
@@ -179,14 +192,15 @@ def store(cx: Lowering, op: Op) -> None:
     bind_tokens(cx, op)
 
 
-@lowers("ttng.tmem_load", table=RULES)
+@lowers(_LOAD, table=RULES)
 def load(cx: Lowering, op: Op) -> None:
+    """The registers can be used before the wait: the hardware tracks those itself."""
     b, ptx, layout, type_ = cx.b, Statement(cx.b), cx.layout(op.result), register_type(op.result.type)
     access, start = _plan(cx, op.operand("src"), op.result, "ld")
     words = access.repeats << len(access.shape.registers)
     results = {offset: ptx.results(["i32"] * words) for offset in access.parts}
     lines = [_instruction(ptx, "ld", access, b.add(start, offset), each) for offset, each in results.items()]
-    values = cx.from_memory(b.words(_emit(ptx, "ld", lines), "i8" if type_ == "i1" else type_), type_)
+    values = cx.from_memory(b.words(ptx.emit(_NEXT.join(lines)), "i8" if type_ == "i1" else type_), type_)
     registers = [register for each in access.parts.values() for register in each]
     pairs = zip(registers, values, strict=True)
     cx[op.result] = layout.with_copies({register: value for register, value in pairs if register is not None})
@@ -222,4 +236,4 @@ def _intrinsic(b: Builder, name: str, *args: Reg) -> Reg:
 
 @lowers("ttng.tmem_wait", table=RULES)
 def wait(cx: Lowering, op: Op) -> None:
-    """Each load and store has waited for itself, so there is nothing left to wait for."""
+    """Each load and store has been waited for before an op such as this, so it needs no code."""
