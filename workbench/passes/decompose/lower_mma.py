@@ -26,10 +26,11 @@ _SCALES = ("a_scale", "b_scale")
 def lower_mma(graph: Graph) -> Iterator[Step]:
     """Run it before `allocate-shared-memory`, since it adds mbarriers."""
     for mma in mmas_to_lower(graph):
+        sources = [mma.operand(name) for name in _shared_scales(mma)]
         for name in _shared_scales(mma):
             yield _copy_scales(mma, name)
         if _is_synchronous(mma):
-            yield _wait_for(mma)
+            yield _wait_for(mma, sources)
 
 
 def mmas_to_lower(graph: Graph) -> list[Op]:
@@ -62,7 +63,8 @@ def _copy_scales(mma: Op, name: str) -> Step:
     return Step("copy-scales", why, [mma, copy], [scales], "copied to tensor memory")
 
 
-def _wait_for(mma: Op) -> Step:
+def _wait_for(mma: Op, sources: list[Value]) -> Step:
+    """The wait depends on the sources of copies, which keeps their bytes from being given out before it."""
     graph, enabled = mma.graph, mma.operand("pred")
 
     def before(name: str, *operands: Value, **options: Any) -> Op:
@@ -77,7 +79,8 @@ def _wait_for(mma: Op) -> Step:
     mma.set_operands([*mma.operands, mbarrier, enabled])
     if not graph.syntax or graph.syntax.release >= "3.5":
         mma.set_attr("is_async", Attribute(UNIT))
-    wait = graph.create("ttng.wait_barrier", [mbarrier, phase, enabled], after=mma)
+    sizes = {SEGMENTS: [1, 1, 1, len(sources)]}
+    wait = graph.create("ttng.wait_barrier", [mbarrier, phase, enabled, *sources], attrs=sizes, after=mma)
     graph.create("ttng.inval_barrier", [mbarrier], after=wait)
     why = "The tensor core can only report to an mbarrier, so the op gets one, and a wait for it."
     return Step("wait", why, [mma, wait], [mbarrier], "made asynchronous")
