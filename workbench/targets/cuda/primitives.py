@@ -80,7 +80,7 @@ class Cuda(Target):
         body(b, arguments)
         b.return_()
         sink_index_arithmetic(b.function)
-        limits = {"reqntid": signature.threads, "maxnreg": min(self._most_registers, _MOST_REGISTERS)}
+        limits = {"reqntid": signature.threads, "maxnreg": self._most_registers}
         settings = [f'["nvvm.{name}", "{limit}"]' for name, limit in limits.items() if limit]
         b.function.attributes = f"nvvm.kernel, passthrough = [{', '.join(settings)}]"
         program.name_kernel(b.function, self._symbol)
@@ -90,6 +90,7 @@ class Cuda(Target):
         """ptxas ignores `setmaxnreg` unless `.maxnreg` says what the warps start with."""
         registers = registers_of(workers_of(cx.kernel), self.gpu)
         self._most_registers = registers.at_launch if registers else cx.graph.root.attr("ttg.maxnreg", 0)
+        self._most_registers = min(self._most_registers, _MOST_REGISTERS)
         if cx.graph.ops(*TMA_OPS, "ttng.tensormap_create"):
             self._ptx_version = max(self._ptx_version, _PTX_FOR_TMA)
         partitions.run_kernel(cx, body)
