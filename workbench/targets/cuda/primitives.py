@@ -39,6 +39,8 @@ _ATOMICS = {
 _ATOMICS_OF_32_BITS = {"uinc_wrap": "inc.u", "udec_wrap": "dec.u"}
 #: It has copies to `.shared::cta`. Also, assemblers for earlier ones take a tensor map's strides in 16 bytes.
 _PTX_FOR_TMA = 86
+#: `setmaxnreg` takes 256, but ptxas ignores a `.maxnreg` of that many.
+_MOST_REGISTERS = 255
 _BY_VALUE = (
     f"{{llvm.byval = !llvm.array<{TENSOR_MAP_BYTES} x i8>, llvm.align = 64 : i64, nvvm.grid_constant}}"
 )
@@ -87,6 +89,7 @@ class Cuda(Target):
         """ptxas ignores `setmaxnreg` unless `.maxnreg` says what the warps start with."""
         registers = registers_of(workers_of(cx.kernel), self.gpu)
         self._most_registers = registers.at_launch if registers else cx.graph.root.attr("ttg.maxnreg", 0)
+        self._most_registers = min(self._most_registers, _MOST_REGISTERS)
         if cx.graph.ops(*TMA_OPS, "ttng.tensormap_create"):
             self._ptx_version = max(self._ptx_version, _PTX_FOR_TMA)
         partitions.run_kernel(cx, body)
