@@ -168,7 +168,7 @@ def test_fp8_by_padded_fp4_through_descriptors(release):
     c = np.zeros((128, 128), np.float32)
     kernel[1](*a, *b, c, 3)
     np.testing.assert_array_equal(c, left @ right.T)
-    assert has(kernel, "ttng.tmem_copy") == (release != "3.4")
+    assert has(kernel, "ttng.tmem_copy")
 
 
 def test_an_operand_that_borrows_an_accumulators_columns():

@@ -27,13 +27,13 @@ def test_the_machine_and_a_kernel_call_nothing_that_a_host_may_lack(triple, cpu)
         for each in pkgutil.iter_modules(package.__path__)
     ]
     machine = translate([function for module in modules for function in getattr(module, "EXPORTED", ())])
-    kernel = wb.compile(wb.example("attention"), "cpu").llvm
-    for llvm, settings in (machine, linking.for_machine()), (kernel, linking.for_kernels()):
+    kernel = wb.compile(wb.example("attention"), "cpu")
+    for llvm, settings in (machine, linking.for_machine()), (kernel.llvm, linking.for_kernels()):
         assembly = codegen.assembly(llvm, settings._replace(triple=triple, cpu=cpu, features=""))
-        called = set(re.findall(r"^\t(?:bl|callq)\t_?(\w+)", assembly, re.MULTILINE))
-        defined = set(re.findall(r"^_?(\w+):", assembly, re.MULTILINE))
+        called = set(re.findall(r"^\t(?:bl|callq)\t_?([\w.]+)", assembly, re.MULTILINE))
+        defined = set(re.findall(r"^_?([\w.]+):", assembly, re.MULTILINE))
         assert called
-        assert {name for name in called - defined if not name.startswith("machine_")} <= IN_EVERY_C_LIBRARY
+        assert called - defined - kernel.executable.plan.imports.keys() <= IN_EVERY_C_LIBRARY
 
 
 def test_the_machines_code_is_kept_on_disk_and_made_again_if_it_is_damaged(tmp_path, monkeypatch):

@@ -51,7 +51,9 @@ def idle_warps(
         for effect in filter(is_effect.__contains__, block.code):
             mask = uses.masks.get(effect)
             matters[effect] = active[block] & (everyone if mask is None else masked.get(mask, -mask.may))
-    propagate(matters, dict(_inputs(blocks, uses, is_effect, matters, everyone)), or_)
+    # Every warp follows its addresses, but whether a load is reached at all changes nothing.
+    asks = {loaded.args[0] for loaded in uses.loads}
+    propagate(matters, dict(_inputs(blocks, uses, is_effect - asks, matters, everyone)), or_)
     needed: dict[int, int] = defaultdict(int)
     for loaded, site in uses.loads.items():
         needed[site] |= matters.get(loaded, 0)

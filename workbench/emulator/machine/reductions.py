@@ -28,12 +28,11 @@ class Operation(IntEnum):
 _U32, _S32, _S64, _F16, _F64, _BF16 = (
     ELEMENT_NUMBERS[name] for name in ("u32", "s32", "s64", "f16", "f64", "bf16")
 )
-_HALF_NAN = 0x7FFF
+_HALVES, _HALF_NAN = 1 << _F16 | 1 << _BF16, 0x7FFF
 
 
 def is_allowed(operation: int, element: int) -> bool:
-    is_integer = _U32 <= element <= _S64
-    is_half = element == _F16 or element == _BF16
+    is_integer, is_half = _U32 <= element <= _S64, element <= _BF16 and _HALVES >> element & 1 != 0
     if operation == Operation.ADD:
         return _U32 <= element <= _BF16 and element != _S64
     if operation == Operation.INC or operation == Operation.DEC:
