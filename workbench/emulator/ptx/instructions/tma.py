@@ -110,14 +110,15 @@ def replace_field(x: Execution, address: Operand, a: Operand, b: Operand = None)
     "tensormap.cp_fenceproxy",
     "",
     f"global {SHARED} tensormap::generic release {SCOPES} sync aligned",
-    Effect.STORE,
+    Effect.STORE | Effect.WAIT,
     results=0,
 )
 def publish_map(x: Execution, d: Operand, a: Operand, size: Operand) -> None:
-    """Each lane copies a word."""
+    """The lanes meet, and each copies a word."""
     b, offset, start = x.thread, x.b.mul(x.thread.lane, 4), x.address(d)
     x.constant(size, [TENSOR_MAP_BYTES])
     x.accesses.append((b.site, start, Effect.NONE))
+    b.wait(Wait.WARP_BARRIER)
     word = x.target.load_shared(b, b.add(x.address(a, 32), offset), "i32", 1)
     x.target.store_global(b, b.add(start, b.resize(offset, "i64")), word, None, Hints())
-    b.wait(Wait.LANES)
+    b.wait(Wait.WARP_BARRIER)
