@@ -21,6 +21,7 @@ from workbench.passes.lowering.target import Executable
 from workbench.passes.plans.tensor_maps import tensor_map_shape
 from workbench.runtime import cuda
 from workbench.signature import Signature
+from workbench.targets.cpu.promises import Promises
 from workbench.targets.kernel import Kernel, compile
 
 _SOURCES = (
@@ -113,7 +114,12 @@ def _of_triton(history: History) -> Emulation:
         raise Error("this has no stage 'ptx': to run its IR, use wb.compile(module, 'cpu')", place)
     ptx = history.stages["ptx"]
     code = PtxKernel(ptx.printed, ptx.file, gpu, _as_triton_launches(module, module.graph))
-    return Emulation(code.launcher(), code.signature, gpu, "Triton's PTX")
+    launcher, checked = code.launcher(), "Triton's PTX"
+    try:
+        launcher.before_launch = Promises(module).check
+    except Error as error:
+        checked += f", but not its IR's hints, assumptions and indices, since {error.cause}"
+    return Emulation(launcher, code.signature, gpu, checked)
 
 
 def _as_triton_launches(module: Snapshot, graph: Graph) -> Signature:

@@ -55,6 +55,10 @@ _MISUSES = {
 }
 
 
+class BrokenPromise(Error):
+    """A fault that only the IR can show: see `targets.cpu.promises`."""
+
+
 def explain(core: Core, plan: Plan) -> Error:
     machine = core.machine
     if machine.fault == Fault.OUT_OF_MEMORY:
@@ -62,7 +66,14 @@ def explain(core: Core, plan: Plan) -> Error:
     if machine.fault == Fault.UNDEFINED:
         return _undefined(machine, plan)
     cause, notes = _stray(machine, plan) or _cause(core, plan)
-    return plan.sites[machine.fault_site].error(f"{cause}, {_where(machine, machine.fault_thread)}", notes)
+    error = plan.sites[machine.fault_site].error(f"{cause}, {_where(machine, machine.fault_thread)}", notes)
+    # A check that a launch may leave out is stated with a use.
+    is_promise = machine.fault_use if machine.fault == Fault.STATED else _stray(machine, plan)
+    return _as_promise(error) if is_promise else error
+
+
+def _as_promise(error: Error) -> Error:
+    return BrokenPromise(error.cause, error.place, error.notes)
 
 
 def doubts_about(graph: Graph) -> dict[Fault, Note]:
@@ -89,7 +100,7 @@ def after_false_hint(core: Core, plan: Plan) -> Error | None:
         return None
     error, (site, what) = explain(core, plan), _source(machine, plan, machine.doubted)
     error.notes += site.notes(what)
-    return error
+    return _as_promise(error)
 
 
 def blame_address(error: Error, machine: Machine, plan: Plan) -> None:
@@ -135,9 +146,10 @@ def _undefined(machine: Machine, plan: Plan) -> Error:
     notes = sink.notes(
         f"{'writes' if machine.fault_use else 'depends on'} it, in {_thread(machine, machine.fault_thread)}"
     )
-    return site.error(
+    error = site.error(
         f"{what}, and the value reaches '{sink.name}', in program {_program(machine, machine.program)}", notes
     )
+    return error if machine.fault_detail >> state.SOURCE_BITS == Taint.UNDEFINED else _as_promise(error)
 
 
 def _stray(machine: Machine, plan: Plan) -> tuple[str, list[Note]] | None:

@@ -40,6 +40,8 @@ class Launcher:
         self.signature, self.plan = build.signature, build.plan
         self.build, self._rebuild = build, cache(rebuild)
         self.last: KeptLaunch | None = None
+        #: A further check, which is given what a launch is.
+        self.before_launch: Callable[..., None] | None = None
 
     @cached_property
     def asm(self) -> str:
@@ -49,14 +51,10 @@ class Launcher:
         raise Error("only a kernel for an NVIDIA GPU can be saved: compile it for a target such as cuda:90")
 
     def launch(self, grid: Any, arguments: Sequence[Any], keep: bool | None = None, **options: Any) -> None:
-        for name in options:
-            if name not in _OPTIONS:
-                raise self.signature.error(
-                    f"the CPU has no option '{name}' (its options: {', '.join(_OPTIONS)})"
-                )
-        reachable = options.pop("reachable", ())
-        others = list(reachable) if isinstance(reachable, list | tuple) else [reachable]
-        job, self.last = self._job(grid, arguments, others, **options), None
+        others = _listed(options.get("reachable", ()))
+        job, self.last = self._job(grid, arguments, **options), None
+        if job.checks and self.before_launch:
+            self.before_launch(grid, arguments, **options)
         passed = map(array_of, (*arguments, *others))
         given = [arrays.as_numpy(each) for each in passed if hasattr(each, "__dlpack__")]
         if sum(array.nbytes for array in given) <= _MOST_KEPT_BYTES if keep is None else keep:
@@ -64,9 +62,23 @@ class Launcher:
         if error := self._run(job, Printer(partial(print, flush=True))):
             raise error
 
+    def rehearse(self, grid: Any, arguments: Sequence[Any], **options: Any) -> Error | None:
+        """The fault that a launch would raise. It prints nothing, and with checks on it changes no array."""
+        return self._run(
+            self._job(grid, arguments, **options)._replace(is_undone=True), Printer(lambda lines: None)
+        )
+
     def _job(
-        self, grid: Any, arguments: Sequence[Any], others: Sequence[Any], races: Any = None, cores: Any = None
+        self,
+        grid: Any,
+        arguments: Sequence[Any],
+        races: Any = None,
+        cores: Any = None,
+        reachable: Any = (),
+        **unknown: Any,
     ) -> Job:
+        for name in unknown:
+            raise self.signature.error(f"the CPU has no option '{name}' (its options: {', '.join(_OPTIONS)})")
         signature, checks = self.signature, bool(self.plan.races if races is None else races)
         sizes = checked_grid(signature, grid)
         if math.prod(sizes) > _MOST_PROGRAMS:
@@ -76,7 +88,7 @@ class Launcher:
         words, bound = bind(signature, arguments, arrays.describe)
         passed, owned = provide(signature, self.plan, Binding(words, bound), math.prod(sizes))
         known = [Reachable(f"the argument {parameter.name}", array) for parameter, array in bound.values()]
-        for number, other in enumerate(others):
+        for number, other in enumerate(_listed(reachable)):
             try:
                 known.append(Reachable(f"reachable[{number}]", arrays.describe(other)))
             except Error as error:
@@ -154,6 +166,10 @@ class KeptLaunch(NamedTuple):
                 pass
         finally:
             _restore(now)
+
+
+def _listed(reachable: Any) -> list[Any]:
+    return list(reachable) if isinstance(reachable, list | tuple) else [reachable]
 
 
 def _contents(given: Iterable[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:

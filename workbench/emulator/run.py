@@ -70,6 +70,8 @@ class Job(NamedTuple):
     cores: int | None
     #: The memory of the launch's own arrays.
     owned: Sequence[np.ndarray]
+    #: Whether each run of it ends by putting back what it wrote.
+    is_undone: bool = False
 
 
 class Printer:
@@ -131,6 +133,8 @@ class Run:
 
     def __exit__(self, *_: object) -> None:
         if all(stopped.is_set() for stopped in self._stopped):
+            if self.job.is_undone:
+                self.undo()
             for core in self.residents.cores:
                 self.build.give_back(core.machine.address)
             # They refer back to this run, which would keep the caller's arrays until the next collection.

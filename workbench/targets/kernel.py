@@ -121,6 +121,19 @@ def compile(
             f"wb.compile takes a module, as wb.load or trace.module gives, not {type(module).__name__}"
         )
     machine = find_target(target, module.graph, **options)
+    return compile_for(module, machine, passes, skip, kernel, histogram, pack, enable_fp_fusion)
+
+
+def compile_for(
+    module: Module,
+    machine: Target,
+    passes: Iterable[PassLike] = (),
+    skip: Iterable[str] = (),
+    kernel: str = "",
+    histogram: str = "auto",
+    pack: str = "triton",
+    enable_fp_fusion: bool | None = None,
+) -> Kernel:
     recorded = module.graph.syntax.options if module.graph.syntax else {}
     machine.fuses = bool(
         recorded.get("enable_fp_fusion", True) if enable_fp_fusion is None else enable_fp_fusion

@@ -103,7 +103,7 @@ def stage_address(thread: Thread, address: int, site: int, stage: int, stages: i
 
 def complain(thread: Thread, site: int, message: int, number: int, is_optional: int) -> None:
     if thread.machine.checks or not is_optional:
-        fail(thread, Fault.STATED, site, 0, number, 0, message)
+        fail(thread, Fault.STATED, site, 0, number, is_optional, message)
 
 
 EXPORTED = (read_shared, write_shared, add_to_shared, access_local, stage_address, complain)

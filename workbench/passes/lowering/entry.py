@@ -51,7 +51,7 @@ def entry_point(graph: Graph, name: str = "") -> Op:
 def signature_of(graph: Graph, function: Op, has_tensor_maps: bool = False) -> Signature:
     """`has_tensor_maps` is the target's."""
     takes_maps = has_tensor_maps and uses_tensor_maps(graph)
-    written, arguments = _written_through(graph), function.body.arguments
+    written, arguments = written_through(graph), function.body.arguments
     parameters = [
         _parameter(function, value, takes_maps)._replace(written=value in written) for value in arguments
     ]
@@ -146,7 +146,7 @@ def receive(cx: Lowering, value: Value, parameter: Parameter, registers: list[Re
     return [*registers, b.i32(0)] if is_shared(value.type) else registers
 
 
-def _written_through(graph: Graph) -> set[Value]:
+def written_through(graph: Graph) -> set[Value]:
     """The values from which the address of some write is computed."""
     ops = graph.ops()
     sources = control_flow.sources_by_target(control_flow.flows_with_calls(ops))
