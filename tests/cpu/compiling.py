@@ -5,6 +5,7 @@ from pathlib import Path
 
 import workbench as wb
 from support.kernels import Case, ir_text, ir_texts
+from support.kernels.ptx import cache_folders
 from tests import needs
 
 
@@ -61,6 +62,13 @@ def kernel_file(name, signature, variants):
         )
         return module_of(case_of(call), release, form)
 
+    def emulated(call, release="3.9", form="sm80"):
+        """Triton's PTX of the same."""
+        needs.triton_wheel(release)
+        cases = map(case_of, {call, *variants} if (release, form) == ("3.9", "sm80") else [call])
+        return wb.emulate(cache_folders(release, form, cases)[case_of(call).name])
+
+    module.emulated = emulated
     return module
 
 

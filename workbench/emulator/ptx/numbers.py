@@ -103,12 +103,35 @@ def bits_of(x: Execution, number: Number, element: str, rounding: str = "rn", fl
     bits = Number(b, b.bitcast(narrow, f"i{width_of(element)}"))
     if element == "f64":
         return (flushed(number).bits() if flushes else bits).reg
+    nan = bits.like(NAN >> 32 - width_of(element))
+    if number.type == "f64" and x.op.name == "cvt":
+        nan = _narrowed_nan(number, element).to(bits.type)
     if flushes:
         format_ = FORMATS[element]
         bits = where((bits & format_.sign - (1 << format_.mantissa)).equals(0), bits & format_.sign, bits)
-    canonical = where(number.is_nan(), NAN >> 32 - width_of(element), bits).reg
+    canonical = where(number.is_nan(), nan, bits).reg
     x.as_computed[canonical] = bits.reg
     return canonical
+
+
+def _narrowed_nan(number: Number, element: str) -> Number:
+    """That of an f64 keeps its sign, and as much of its payload as fits."""
+    format_, bits = FORMATS[element], quieted(number).bits()
+    return (
+        bits.shift_down(64 - format_.width) & format_.sign | bits >> 52 - format_.mantissa & format_.sign - 1
+    )
+
+
+def quieted(number: Number) -> Number:
+    return (number.bits() | 1 << 51).as_float()
+
+
+def last_nan(result: Number, operands: Sequence[Number]) -> Number:
+    """Arithmetic on f64 passes on the payload of a NaN among its operands: here, of the last."""
+    passed = result
+    for each in operands:
+        passed = where(each.is_nan(), each, passed)
+    return where(result.is_nan(), passed, result)
 
 
 def rounded(

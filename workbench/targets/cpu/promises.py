@@ -46,10 +46,8 @@ class Slice:
         operands = {op: values for op in ops if (values := _promised_of(op))}
         hinted = [value for value in hints_in(graph) if value.defining_op]
         self.checked, self.is_empty = set(operands), not (operands or hinted)
-        starts: list[Op | Value] = [
-            *hinted,
-            *(each for op, values in operands.items() for each in (op.block.parent, *values)),
-        ]
+        starts: list[Op | Value] = [*hinted, *(op.block.parent for op in operands)]
+        starts += [value for values in operands.values() for value in values]
         self.needed = set(reachable(starts, self._inputs))
         self.needed |= {op for op in operands if op.regions}
         computing = [op for op in ops if op in self.needed and not _is_control(op)]

@@ -59,11 +59,15 @@ def arrive_after_copies(cx: Lowering, op: Op) -> None:
     _act(cx, op, f"cp.async.mbarrier.arrive{'.noinc' * bool(op.attr('noIncrement'))}.shared.b64 {{}};", None)
 
 
+def _parity(cx: Lowering, op: Op) -> Reg:
+    return cx.b.and_(cx.scalar(op.operand("phase")), 1)
+
+
 @lowers("ttng.wait_barrier", table=RULES)
 def wait(cx: Lowering, op: Op) -> None:
     """Each thread tests the mbarrier until the phase of this parity is over. `try_wait` sleeps a while."""
     b, ptx = cx.b, Statement(cx.b)
-    parity, mask = b.and_(cx.scalar(op.operand("phase")), 1), b.all_of(predicate(cx, op))
+    parity, mask = _parity(cx, op), b.all_of(predicate(cx, op))
     test = "try_wait" if cx.target.gpu.has_async_proxy else "test_wait"
     operands = f"{ptx.shared_address(address_of(cx, op.operands[0]))}, {ptx.input(parity)}"
     lines = [

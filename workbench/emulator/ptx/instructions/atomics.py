@@ -12,7 +12,7 @@ from workbench.emulator.ptx.execution import Execution
 from workbench.emulator.ptx.forms import Effect, means
 from workbench.emulator.ptx.instructions import floats, integers
 from workbench.emulator.ptx.instructions.memory import CACHING, SCOPES, SHARED, elements, ordering_of, places
-from workbench.emulator.ptx.numbers import read_floats, write_floats
+from workbench.emulator.ptx.numbers import last_nan, read_floats, write_floats
 from workbench.emulator.ptx.syntax import Operand
 from workbench.passes.lowering.arithmetic.number import Number, where
 from workbench.passes.lowering.code import Reg
@@ -42,8 +42,11 @@ def _changed(x: Execution, space: str, value: Reg, swapped: Operand, old: Reg) -
     first, second, flushes = Register(op.width), Register(op.width), op.type == "f32" and space == "global"
     x.values |= {first: old, second: value}
     combine = operator.add if name == "add" else partial(floats.extreme, name, False)
-    numbers = map(combine, *(read_floats(x, each, op.type, flushes) for each in (first, second)))
-    write_floats(x, first, list(numbers), op.type, flushes=flushes)
+    rows = list(zip(*(read_floats(x, each, op.type, flushes) for each in (first, second)), strict=True))
+    numbers = [combine(*row) for row in rows]
+    if op.type == "f64" and space == "global":
+        numbers = [last_nan(numbers[0], rows[0])]
+    write_floats(x, first, numbers, op.type, flushes=flushes)
     return x.read(first, op.width)
 
 

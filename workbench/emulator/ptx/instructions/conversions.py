@@ -5,7 +5,7 @@ from __future__ import annotations
 from workbench.emulator.ptx.execution import Execution
 from workbench.emulator.ptx.forms import means, width_of
 from workbench.emulator.ptx.instructions.integers import clamped
-from workbench.emulator.ptx.numbers import NAN, read_floats, rounded, saturated, write_floats
+from workbench.emulator.ptx.numbers import NAN, bits_of, read_floats, rounded, saturated, write_floats
 from workbench.emulator.ptx.syntax import Operand
 from workbench.errors import Error
 from workbench.passes.lowering.arithmetic.floats import exact_double, truncate
@@ -84,6 +84,11 @@ def float_to_integer(x: Execution, d: Operand, a: Operand) -> None:
 @means("cvt", f"{_SMALL} b?f16x2", "rn relu satfinite")
 def between_floats(x: Execution, d: Operand, a: Operand) -> None:
     numbers, rounding, to = _source(x, a), x.op.which("r[nzmp]i?", "rn"), x.op.types[0]
+    if x.op.types == ("f32", "bf16") and not x.op.modifiers:
+        x.write(d, x.integer(a).to("i32", is_signed=False) << 16)
+        return
+    if to == "f64" and x.op.has("ftz"):
+        numbers = [Number(x.b, bits_of(x, each, "f32")).as_float() for each in numbers]
     if rounding in _TO_WHOLE:
         numbers, rounding = [_TO_WHOLE[rounding](each) for each in numbers], "rn"
     write_floats(
@@ -117,7 +122,7 @@ def to_tf32(x: Execution, d: Operand, a: Operand) -> None:
     bits, rounding = number.bits(), x.op.which("rna|rn|rz")
     to_even = (bits.shift_down(_TF32_DROPS) & 1) + (unit // 2 - 1)
     added = to_even if rounding == "rn" else bits.like(unit // 2 * (rounding == "rna"))
-    result = bits + added & -unit
+    result = where(number.is_nan(), bits if rounding == "rna" else NAN, bits + added) & -unit
     if x.op.has("satfinite"):
-        result = where((result & NAN).equals(0x7F800000), result - unit, result)
-    x.write(d, where(number.is_nan(), NAN & -unit, result))
+        result = where((result & NAN) >= 0x7F800000, result - unit, result)
+    x.write(d, result)

@@ -8,7 +8,16 @@ from functools import partial, reduce
 
 from workbench.emulator.ptx.execution import Execution
 from workbench.emulator.ptx.forms import means
-from workbench.emulator.ptx.numbers import ROUNDINGS, flushed, read_floats, rounded, saturated, write_floats
+from workbench.emulator.ptx.numbers import (
+    ROUNDINGS,
+    flushed,
+    last_nan,
+    quieted,
+    read_floats,
+    rounded,
+    saturated,
+    write_floats,
+)
 from workbench.emulator.ptx.syntax import Operand
 from workbench.passes.lowering.arithmetic.float_arithmetic import fma_to_odd
 from workbench.passes.lowering.arithmetic.maths.rules import evaluate
@@ -28,6 +37,7 @@ _EXACT: dict[str, Callable[..., Number]] = {
     "sqrt": FUNCTIONS["sqrt"].body,
 }
 _APPROXIMATE = {"ex2": "exp2", "lg2": "log2"} | {name: name for name in ("rsqrt", "sin", "cos", "tanh")}
+_PASS_LAST_NAN = ("add", "sub", "mul", "fma", "mad", "abs", "neg", "min", "max")
 
 
 def _apply(x: Execution, d: Operand, operands: Sequence[Operand], compute: Callable[..., Number]) -> None:
@@ -36,6 +46,10 @@ def _apply(x: Execution, d: Operand, operands: Sequence[Operand], compute: Calla
     types = [*[x.op.type] * (len(operands) - 1), own]
     columns = [read_floats(x, each, type_, flushes) for each, type_ in zip(operands, types, strict=True)]
     results = [compute(*row) for row in zip(*columns, strict=True)]
+    if own == "f64" and x.op.name in _PASS_LAST_NAN:
+        # Of several NaNs the second operand wins, and then the third.
+        passed = last_nan(results[0], [number for (number,) in columns[:1] + columns[:0:-1]])
+        results = [where(passed.is_nan(), quieted(passed), passed)]
     if x.op.has("sat", "relu"):
         results = [saturated(each) if x.op.has("sat") else each.intrinsic("maximum", 0) for each in results]
     write_floats(x, d, results, own, flushes=flushes)
