@@ -267,12 +267,24 @@ def small(job, argument, *shape, seed=0):
     return np.random.default_rng(seed).integers(0 if element == "u8" else -3, 4, shape).astype(TYPES[element])
 
 
-def run(name, *arguments, release="3.9"):
-    wb.compile(module_of(name, release), "cpu")[1](*arguments, races=True)
+@pytest.fixture(params=["Triton's PTX", "our PTX", "our lowering"])
+def run(request):
+    """Triton's code shows that the emulator is right, and the emulator then that ours is."""
+
+    def launch(name, *arguments, release="3.9"):
+        if request.param == "our lowering":
+            kernel = wb.compile(module_of(name, release), "cpu")
+        elif request.param == "our PTX":
+            kernel = wb.emulate(wb.compile(module_of(name, release), "cuda:100"))
+        else:
+            kernel = wb.emulate(folders(release)[name])
+        kernel[1](*arguments, races=True)
+
+    return launch
 
 
 @pytest.mark.parametrize("name", ROUND_TRIPS | PARTS | COPIES)
-def test_what_goes_into_tensor_memory_comes_out(name):
+def test_what_goes_into_tensor_memory_comes_out(run, name):
     sizes = GLUON[name].constants
     x = small(GLUON[name], "x", sizes["M"], sizes["N"])
     expected = x[:, sizes.get("START", 0) :][:, : sizes.get("WIDTH")]
@@ -282,7 +294,7 @@ def test_what_goes_into_tensor_memory_comes_out(name):
 
 
 @pytest.mark.parametrize("name", PRODUCTS)
-def test_products(name):
+def test_products(run, name):
     each = PRODUCTS[name]
     m, n, k = (each.constants[side] for side in "MNK")
     a, b, c = small(each, "a", m, k), small(each, "b", k, n, seed=1), small(each, "c", m, n, seed=2)
@@ -312,7 +324,7 @@ def scaled_factor(each, side, lines, format_, seed):
 
 
 @pytest.mark.parametrize(("name", "release"), [pair for pair in STRAIGHT if pair[0] in SCALED])
-def test_scaled_products(name, release):
+def test_scaled_products(run, name, release):
     each, sizes = SCALED[name], SCALED[name].constants
     *a, left = scaled_factor(each, "a", sizes["M"], sizes["LEFT"], 0)
     *b, right = scaled_factor(each, "b", sizes["N"], sizes["RIGHT"], 1)
@@ -322,7 +334,7 @@ def test_scaled_products(name, release):
 
 
 @pytest.mark.parametrize("name", EXTREMES)
-def test_a_load_that_reduces(name):
+def test_a_load_that_reduces(run, name):
     sizes = EXTREMES[name].constants
     x, out = (
         np.random.default_rng(0).normal(size=(sizes["M"], 32)).astype(np.float32),
@@ -334,7 +346,7 @@ def test_a_load_that_reduces(name):
 
 
 @pytest.mark.parametrize("name", PAIRS)
-def test_arithmetic_on_pairs(name):
+def test_arithmetic_on_pairs(run, name):
     x = small(PAIRS[name], "x", 3, 512)
     out, (a, b, c) = np.zeros((6, 512), x.dtype), x.astype(float)
     run(name, x, out)
@@ -345,7 +357,7 @@ def test_arithmetic_on_pairs(name):
     assert len(re.findall(r"\b(?:add|sub|mul|fma|min|max)\S*x2 ", ours(name))) == 2 * len(expected)
 
 
-def test_partitions_get_columns_of_their_own():
+def test_partitions_get_columns_of_their_own(run):
     ((name, each),) = SIDE_BY_SIDE.items()
     x = small(each, "x", 3, 128, 64)
     out = np.zeros_like(x)

@@ -96,12 +96,14 @@ def taints_of(thread: Thread, side: int) -> Bytes:
     return Bytes(thread.machine.workspace + TAINTS + (MOST_LINES if side == RIGHT else 0))
 
 
-def note_taints(thread: Thread, side: int, lines: int, size: int, is_transposed: int) -> None:
+def note_taints(thread: Thread, side: int, lines: int, size: int, is_transposed: int, bits: int) -> None:
+    """With `bits`, 16 values lie at the start of each chunk, and the rest of it is never read."""
     twin, taints = thread.machine.workspace + thread.machine.twin + RAW, taints_of(thread, side)
     fill(taints.address, MOST_LINES, 0)
     for line in range(lines):
         for k in range(DEPTH_BYTES // size):
             at = (k * padded(lines) + line) * size if is_transposed else line * DEPTH_BYTES + k * size
+            at = at - at % CHUNK + at % CHUNK * bits // 8 if bits else at
             taints[line] = max(taints[line], gravest(twin + at, size))
 
 
@@ -113,7 +115,7 @@ def make_dense(
     start, depth, source = thread.machine.workspace, depth_of(format_, is_packed), RAW
     count = padded(lines) * depth
     if thread.machine.twin:
-        note_taints(thread, side, lines, size_of(format_), is_transposed)
+        note_taints(thread, side, lines, size_of(format_), is_transposed, 0 if is_packed else bits)
     if bits:
         spread(start + RAW, Bytes(start + CODES), count, bits, 2 * CHUNK if is_packed else CHUNK)
         source = CODES
