@@ -116,7 +116,21 @@ def product(
     right = shared(b, K, N, SWIZZLE, RIGHT == "k")
     fence_async_shared()
     bw.tcgen05_mma(left, right, total)
+    finish()
+    right._keep_alive()
+    if LEFT != "tmem":
+        left._keep_alive()
     drain(total, c)
+
+
+@gluon.jit
+def hasty_product(x, out):
+    """Wrong: nothing waits for the product."""
+    factor = shared(x, 128, 128, 128, False)
+    total = bw.allocate_tensor_memory(gl.float32, [128, 128], bw.TensorMemoryLayout([128, 128], 1))
+    fence_async_shared()
+    bw.tcgen05_mma(factor, factor, total, use_acc=False)
+    drain(total, out)
 
 
 @gluon.jit

@@ -1,6 +1,7 @@
 """Blackwell's code, against Triton's own instructions, ptxas, and NumPy on the CPU."""
 
 import re
+import shutil
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -114,6 +115,7 @@ PRODUCTS = jobs(
 )
 EXTREMES = jobs("extremes", "x,out=fp32", "M LOWEST NAN", [(128, False, False, 4), (256, True, True, 8)])
 PAIRS = jobs("pairs", "x,out={}", "", [("fp32", 4), ("fp16", 4), ("bf16", 4)])
+HASTY = jobs("hasty_product", "x=fp16 out=fp32", "", [(4,)])
 SIDE_BY_SIDE = jobs("side_by_side", "x,out=fp32", "", [(4,)])
 SCALED = jobs(
     "scaled",
@@ -158,7 +160,7 @@ STEALING = jobs("steal_work", "visits=i32", "", [(4,)], "../cpu/gluon")
 BORROWING = jobs("square_twice", "x=fp16 out,peaks=fp32", "", [(4,)], "../cpu/gluon")
 #: A B200 cannot reduce as it loads, so Triton compiles these only for a B300.
 REDUCING = {name: replace(each, target="cuda:103") for name, each in (EXTREMES | BORROWING).items()}
-GLUON = ROUND_TRIPS | PARTS | COPIES | PRODUCTS | PAIRS | SIDE_BY_SIDE | STEALING | REDUCING
+GLUON = ROUND_TRIPS | PARTS | COPIES | PRODUCTS | HASTY | PAIRS | SIDE_BY_SIDE | STEALING | REDUCING
 OF_THE_SET = [name for name in CASES if re.match("matmul(?!_f32)|attention|scaled_dot", name)]
 STRAIGHT = [
     *((name, "3.9") for name in ROUND_TRIPS | PARTS | COPIES | PRODUCTS),
@@ -301,6 +303,29 @@ def test_products(run, name):
     expected = c + a.astype(float) @ b.astype(float)
     run(name, a, b, c)
     np.testing.assert_array_equal(c, expected)
+
+
+def test_a_product_that_gluon_does_not_wait_for_is_a_race(run):
+    ((name, each),) = HASTY.items()
+    with pytest.raises(wb.Error, match=r"reads tensor memory .* in a race"):
+        run(name, small(each, "x", 128, 128), np.zeros((128, 128), np.float32))
+
+
+def test_warp_groups_may_store_to_one_cell_only_if_they_agree(tmp_path):
+    """Where a layout has copies, Triton has every group store its own."""
+    name = next(
+        name
+        for name, each in ROUND_TRIPS.items()
+        if (each.constants["N"], each.options["num_warps"]) == (1, 8)
+    )
+    folder = shutil.copytree(folders("3.9")[name], tmp_path / "kernel")
+    text, count = re.subn(
+        r"(\S+ tcgen05\.st\S+ .*\{(%r\d+)\})", r"mov.u32 \2, %tid.x; \1", stage(name, "3.9", "ptx")
+    )
+    assert count == 1
+    next(folder.glob("*.ptx")).write_text(text, "utf-8")
+    with pytest.raises(wb.Error, match=r"writes tensor memory .* in a race"):
+        wb.emulate(folder)[1](*np.zeros((2, 128), np.float32), races=True)
 
 
 def scaled_factor(each, side, lines, format_, seed):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from workbench.emulator.machine import operands
 from workbench.emulator.machine.bytes import copy
 from workbench.emulator.machine.chip_memory import refresh
-from workbench.emulator.machine.races import track
+from workbench.emulator.machine.races import ACTOR_MASK, LANE_BITS, LINE, is_ordered, own_stamp, track
 from workbench.emulator.machine.state import (
     GROUP_WARPS,
     TENSOR_COLUMN_BYTES,
@@ -17,10 +17,12 @@ from workbench.emulator.machine.state import (
     Use,
     misuse,
 )
+from workbench.emulator.native import Ints
 
 CELL, LANES, WARP_LANES = 4, 128, 32
 #: Columns are allocated in units of this many.
 _UNIT = 32
+_MIXER = 0x100000001B3
 
 
 def offset_of(machine: Machine, address: int) -> int:
@@ -76,9 +78,39 @@ def access(thread: Thread, site: int, address: int, lanes: int, columns: int, us
     machine, first = thread.machine, thread.warp.number % GROUP_WARPS * WARP_LANES
     if not holds(thread, site, address, first, first + WARP_LANES, lanes, columns):
         return machine.shared.address + offset_of(machine, 0)
-    if not thread.number % WARP_LANES:
+    if not thread.number % WARP_LANES and not (use == Use.WRITE and is_contested(thread, address, columns)):
         touch(thread, site, address, lanes, columns, use, Engine.THREADS)
     return machine.shared.address + offset_of(machine, address)
+
+
+def is_contested(thread: Thread, address: int, columns: int) -> bool:
+    """Whether another warp has stored to all these columns, with nothing to order that before now."""
+    machine = thread.machine
+    if not machine.checks or machine.halted:
+        return False
+    stamp = own_stamp(thread, 0, Engine.THREADS)
+    for column in range(columns):
+        written = machine.cells[offset_of(machine, address + column) // LINE].write
+        writer = written >> LANE_BITS & ACTOR_MASK
+        is_by_another = writer < machine.warp_count and writer != stamp >> LANE_BITS & ACTOR_MASK
+        if not is_by_another or is_ordered(written, stamp, thread.warp.clock):
+            return False
+    return True
+
+
+def digest(thread: Thread, address: int, lanes: int, columns: int) -> int:
+    """Of what contested cells hold, or else 0."""
+    machine, total = thread.machine, 0
+    for at in range(lanes * columns if is_contested(thread, address, columns) else 0):
+        cells = Ints(machine.shared.address + offset_of(machine, address + at // lanes))
+        total = (total * _MIXER + cells[at % lanes]) * _MIXER + 1
+    return total
+
+
+def confirm(thread: Thread, site: int, address: int, lanes: int, columns: int, before: int) -> None:
+    """Warps that hold copies of an element may all store it. A store that changes a cell is a race."""
+    if before and digest(thread, address, lanes, columns) != before:
+        touch(thread, site, address, lanes, columns, Use.WRITE, Engine.THREADS)
 
 
 def copy_in(
@@ -107,4 +139,4 @@ def copy_in(
             copy(into + machine.twin, source + machine.twin, CELL)
 
 
-EXPORTED = (allocate, free, access, copy_in)
+EXPORTED = (allocate, free, access, digest, confirm, copy_in)

@@ -38,7 +38,16 @@ def mmas_to_lower(graph: Graph) -> list[Op]:
 
 
 def _is_synchronous(mma: Op) -> bool:
-    return not mma.attr("is_async") and not mma.operand_group("barriers")
+    """From 3.5, Gluon's ops never pass through MMALowering, and their kernel has to commit and wait itself.
+
+    Only those give a token without taking one.
+    """
+    is_gluons = mma.results and not mma.operand_group("acc_dep") and _has_is_async(mma.graph)
+    return not (mma.attr("is_async") or mma.operand_group("barriers") or is_gluons)
+
+
+def _has_is_async(graph: Graph) -> bool:
+    return not graph.syntax or graph.syntax.release >= "3.5"
 
 
 def _shared_scales(mma: Op) -> list[str]:
@@ -77,7 +86,7 @@ def _wait_for(mma: Op, sources: list[Value]) -> Step:
     if SEGMENTS in mma.attrs:
         mma.set_attr(SEGMENTS, [*mma.attr(SEGMENTS)[:-2], 1, 1])
     mma.set_operands([*mma.operands, mbarrier, enabled])
-    if not graph.syntax or graph.syntax.release >= "3.5":
+    if _has_is_async(graph):
         mma.set_attr("is_async", Attribute(UNIT))
     sizes = {SEGMENTS: [1, 1, 1, len(sources)]}
     wait = graph.create("ttng.wait_barrier", [mbarrier, phase, enabled, *sources], attrs=sizes, after=mma)

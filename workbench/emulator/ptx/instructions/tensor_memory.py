@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -83,7 +84,8 @@ def wait(x: Execution) -> None:
     x.thread.gather_lanes()
 
 
-def _cells(x: Execution, address: Operand, split: Operand, use: Use) -> Iterator[Sequence[Reg]]:
+@contextmanager
+def _cells(x: Execution, address: Operand, split: Operand, use: Use) -> Iterator[list[list[Reg]]]:
     """For each register, a pointer to its cell. One that is packed has two, in neighbouring columns."""
     b, name, spread = x.thread, x.op.which("|".join(_SHAPES)), 1 + x.op.has("pack::16b", "unpack::16b")
     shape, repeats, first = _SHAPES[name], int(x.op.which(_REPEATS)[1:]), _address(x, address)
@@ -91,25 +93,32 @@ def _cells(x: Execution, address: Operand, split: Operand, use: Use) -> Iterator
     def spaced(offset: int) -> int:
         return offset % _COLUMN + offset // _COLUMN * _COLUMN * spread
 
-    def reach(start: Reg) -> Reg:
-        columns = shape.columns * repeats * spread
-        return b.ask_number(tensor_memory.access, b.locate("tensor"), start, shape.lanes, columns, use)
-
-    start = reach(first)
-    if name == "16x32bx2":
-        start = b.select(b.compare("ult", b.lane, 16), start, reach(b.add(first, x.constant(split))))
+    starts, site = (
+        [first] + ([b.add(first, x.constant(split))] if name == "16x32bx2" else []),
+        b.locate("tensor"),
+    )
+    extent = shape.lanes, shape.columns * repeats * spread
+    pointers = [b.ask_number(tensor_memory.access, site, start, *extent, use) for start in starts]
+    start = b.select(b.compare("ult", b.lane, 16), pointers[0], pointers[-1])
     own = b.advance(b.twinned(b.pointer(start)), b.linear([*map(spaced, shape.by_lane)], b.lane))
-    for offset in (
-        repeat * shape.columns * _COLUMN + cell for repeat in range(repeats) for cell in shape.cells
-    ):
-        yield [b.beyond(own, spaced(offset) + half * _COLUMN) for half in range(spread)]
+    digests = {each: b.ask_number(tensor_memory.digest, each, *extent) for each in starts if use == Use.WRITE}
+    yield [
+        [
+            b.beyond(own, spaced(repeat * shape.columns * _COLUMN + cell) + half * _COLUMN)
+            for half in range(spread)
+        ]
+        for repeat in range(repeats)
+        for cell in shape.cells
+    ]
+    for each, before in digests.items():
+        b.ask(tensor_memory.confirm, site, each, *extent, before)
 
 
 @means("tcgen05.ld", "b32", f"{_MOVES} pack::16b", Effect.SHARED)
 def load(x: Execution, d: Operand, address: Operand, split: Operand = None) -> None:
-    cells = list(_cells(x, address, split, Use.READ))
-    for register, own in zip(x.members(d, len(cells)), cells, strict=True):
-        x.write(register, x.b.words([x.b.load(cell, f"i{32 // len(own)}", CELL) for cell in own])[0])
+    with _cells(x, address, split, Use.READ) as cells:
+        for register, own in zip(x.members(d, len(cells)), cells, strict=True):
+            x.write(register, x.b.words([x.b.load(cell, f"i{32 // len(own)}", CELL) for cell in own])[0])
 
 
 @means("tcgen05.ld.red", "f32|[su]32", f"{_MOVES} min max abs NaN", Effect.SHARED, results=2)
@@ -130,11 +139,11 @@ def load_and_reduce(
 def store(x: Execution, address: Operand, a: Operand, b: Operand = None) -> None:
     split, given = (None, a) if b is None else (a, b)
     words = [x.read(each, 32) for each in getattr(given, "members", [given])]
-    cells = list(_cells(x, address, split, Use.WRITE))
-    x.members(given, len(cells))
-    for word, own in zip(words, cells, strict=True):
-        for cell, part in zip(own, x.b.words([word], f"i{32 // len(own)}"), strict=True):
-            x.b.store(cell, x.b.resize(part, "i32"), CELL)
+    with _cells(x, address, split, Use.WRITE) as cells:
+        x.members(given, len(cells))
+        for word, own in zip(words, cells, strict=True):
+            for cell, part in zip(own, x.b.words([word], f"i{32 // len(own)}"), strict=True):
+                x.b.store(cell, x.b.resize(part, "i32"), CELL)
 
 
 @means(
