@@ -64,16 +64,24 @@ def index_step(op: Op) -> int:
     return bytes_of(op.result.type) if is_row else geometry_of(op.result.type).extent
 
 
+def slice_bits(geometry: Geometry) -> int:
+    """Those that the offset of its first element may have. A view of whole tiles has none."""
+    sizes = geometry.shape[len(geometry.strides) :]
+    outside = (
+        offset for size, bits in zip(sizes, geometry.bits, strict=True) for offset in bits[log2(size) :]
+    )
+    return reduce(or_, outside, 0)
+
+
 def placement_of(type_: Type) -> Placement:
     """Of a slice that may lie anywhere in its buffer."""
     geometry = geometry_of(type_)
     leading = len(geometry.strides)
-    columns, outside = list[int](), 0
+    columns = list[int]()
     for size, bits in reversed(list(zip(geometry.shape[leading:], geometry.bits, strict=True))):
         columns += bits[: log2(size)]
-        outside = reduce(or_, bits[log2(size) :], outside)
     for size, stride in reversed(list(zip(geometry.shape, geometry.strides, strict=False))):
         if size > 1 and (geometry.pads or (size * stride).bit_count() > 1):
             raise Error(f"{type_} holds several tiles, which can only be accessed one at a time")
         columns += [stride << bit for bit in range(log2(size))]
-    return Placement(bytes_of(type_), columns, geometry.pads, outside)
+    return Placement(bytes_of(type_), columns, geometry.pads, slice_bits(geometry))

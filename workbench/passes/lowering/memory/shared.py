@@ -12,7 +12,7 @@ from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.passes.lowering.memory.buffer import Buffer
 from workbench.passes.plans.registers import register_type
-from workbench.passes.plans.views import geometry_of, index_step, placement_of
+from workbench.passes.plans.views import geometry_of, index_step, placement_of, slice_bits
 
 
 def buffer_of(cx: Lowering, view: Value) -> Buffer:
@@ -61,6 +61,8 @@ def subslice(cx: Lowering, op: Op) -> None:
     """The offset of the slice's first element is XORed into every offset within the slice."""
     b, geometry, (base, slice_offset) = cx.b, geometry_of(op.operands[0].type), cx[op.operands[0]]
     starts, leading = op.attr("offsets"), len(geometry.strides)
+    # A view that a loop carries has a register for its offset, though its type may say that this is 0.
+    slice_offset = b.and_(slice_offset, slice_bits(geometry))
     for start, stride in zip(starts, geometry.strides, strict=False):
         base = b.add(base, start * stride)
     for start, size, bits in zip(
