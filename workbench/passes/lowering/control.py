@@ -10,6 +10,7 @@ from workbench.ir.types import ScalarType, TensorType, bit_width
 from workbench.layouts import DotOperand
 from workbench.passes.control_flow import callee_of
 from workbench.passes.lowering import code
+from workbench.passes.lowering.advancing import advancing_in
 from workbench.passes.lowering.code import Jump, Reg
 from workbench.passes.lowering.context import Lowering, lowers
 from workbench.walks import reverse_post_order
@@ -61,12 +62,30 @@ def for_loop(cx: Lowering, op: Op) -> None:
     lower, upper, step = map(cx.scalar, op.operands[:3])
     below = "ult" if op.attr("unsignedCmp") else "slt"
     counter, *carried = op.body.arguments
+    advancing = advancing_in(cx, op) if cx.target.is_short_of_registers else []
+    by_op, apart = {each.op: each for each in advancing}, {each.position for each in advancing}
+
+    def others(values: Sequence[Value]) -> list[Value]:
+        return [value for position, value in enumerate(values) if position not in apart]
+
+    def pack(values: Sequence[Value]) -> list[Reg]:
+        return [*(each.shared for each in advancing), *carrier.pack(others(values))]
+
+    def unpack(registers: Sequence[Reg], values: Sequence[Value]) -> None:
+        for each, shared in zip(advancing, registers, strict=False):
+            each.bind(values[each.position], shared)
+        carrier.unpack(registers[len(advancing) :], others(values))
 
     def body(registers: list[Reg]) -> tuple[Reg, list[Reg]]:
         note_divisibility(cx, counter, registers[0])
         cx[counter] = registers[:1]
-        carrier.unpack(registers[1:], carried)
-        following = carrier.pack(cx.lower_block(op.body).operands)
+        unpack(registers[1:], carried)
+        *ops, terminator = op.body.ops
+        for inner in ops:
+            cx.lower(inner)
+            if inner in by_op:
+                by_op[inner].advance()
+        following = pack(terminator.operands)
         cx.target.before_repeating(b)
         # Comparing what is left with the step stays right where the next count would overflow.
         again = b.compare("ugt", b.sub(upper, registers[0]), step)
@@ -74,8 +93,8 @@ def for_loop(cx: Lowering, op: Op) -> None:
 
     # A step that is not positive gives no trip, rather than one that never ends.
     enter = b.all_of(b.compare(below, lower, upper), b.compare(below, b.const(0, step.type), step))
-    final = b.repeat([lower, *carrier.pack(op.operands[3:])], body, enter=enter)
-    carrier.unpack(final[1:], op.results)
+    final = b.repeat([lower, *pack(op.operands[3:])], body, enter=enter)
+    unpack(final[1:], op.results)
 
 
 @lowers("scf.while")

@@ -117,6 +117,8 @@ class Target(ABC):
     has_tensor_maps = False
     #: In a kernel with partitions, that of the warps being lowered for. `barrier` must use it.
     named_barrier: NamedBarrier | None = None
+    #: Whether loops are to carry one address for a tensor of many pointers (see `advancing`).
+    is_short_of_registers = False
     global_space = 1
     #: The lowered text, once there is one.
     emitted: Sequence[Line] = ()

@@ -22,6 +22,7 @@ from workbench.signature import TENSOR_MAP_BYTES, Signature
 from workbench.targets.cuda import floats, partitions, warp_group
 from workbench.targets.cuda.ptx import SHARED, Statement
 from workbench.targets.cuda.rules import rules_for
+from workbench.targets.cuda.selection import select_wide_products
 
 #: Words that ptxas and LLVM keep for themselves, though they look like any other name.
 _RESERVED = re.compile(r"WARP_SZ|A7|function_name|inlined_at|__(?:cuda|nv|U[DF]T|local_depot)\w*")
@@ -47,6 +48,7 @@ _BY_VALUE = (
 class Cuda(Target):
     takes_inline_assembly = True
     loads_matrices = True
+    is_short_of_registers = True
     # Shared addresses take 32 bits. Moves are coalesced, or else ptxas would serialise each wgmma.
     llvm_options = ("-nvptx-short-ptr", "-optimize-regalloc=true")
 
@@ -78,6 +80,7 @@ class Cuda(Target):
         body(b, arguments)
         b.return_()
         sink_index_arithmetic(b.function)
+        select_wide_products(b.function)
         limits = {"reqntid": signature.threads, "maxnreg": self._most_registers}
         settings = [f'["nvvm.{name}", "{limit}"]' for name, limit in limits.items() if limit]
         b.function.attributes = f"nvvm.kernel, passthrough = [{', '.join(settings)}]"
