@@ -21,7 +21,7 @@ def pytest_runtest_call(item):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    """CI installs everything but a GPU and Triton's test folder, so any other skip there hides a test."""
+    """CI installs everything but a GPU and Triton's own folders, so any other skip there hides a test."""
     report = yield
     if report.skipped and os.environ.get("WORKBENCH_NO_SKIPS") and not _may_skip(item, report):
         report.outcome = "failed"
@@ -30,7 +30,9 @@ def pytest_runtest_makereport(item, call):
 
 
 def _may_skip(item, report):
-    lacks_folder = not os.environ.get("TRITON_TESTS") and needs.NO_TRITON_TESTS in str(report.longrepr)
+    lacks_folder = any(
+        not os.environ.get(name) and why in str(report.longrepr) for name, why in needs.FOLDERS.items()
+    )
     return lacks_folder or item.get_closest_marker("gpu")
 
 

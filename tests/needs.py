@@ -9,14 +9,26 @@ import pytest
 CASES = Path(__file__).parent / "cases"
 RELEASES = ("3.4", "3.5", "3.6", "3.7", "3.8", "3.9")
 NO_TRITON_TESTS = "TRITON_TESTS does not name the test folder of Triton 3.5.1 (.ci/run says what to fetch)"
+NO_TRITON_PYTHON = "TRITON_PYTHON does not name a folder with Triton's tutorials (.ci/run says what to fetch)"
+#: By variable, the reason for a skip when it names no folder.
+FOLDERS = {"TRITON_TESTS": NO_TRITON_TESTS, "TRITON_PYTHON": NO_TRITON_PYTHON}
+
+
+def _folder(variable):
+    folder = os.environ.get(variable)
+    if not folder or not Path(folder).is_dir():
+        pytest.skip(FOLDERS[variable])
+    return Path(folder).resolve()
 
 
 def triton_tests():
     """The `test` folder of Triton 3.5.1."""
-    folder = os.environ.get("TRITON_TESTS")
-    if not folder or not Path(folder).is_dir():
-        pytest.skip(NO_TRITON_TESTS)
-    return Path(folder).resolve()
+    return _folder("TRITON_TESTS")
+
+
+def triton_python():
+    """Triton's `python` folder, which has `tutorials`."""
+    return _folder("TRITON_PYTHON")
 
 
 def triton_test_files():

@@ -1,4 +1,4 @@
-"""What `.ci/run` and the rule against skips do about Triton's test folder."""
+"""What `.ci/run` and the rule against skips do about Triton's tests and tutorials."""
 
 import os
 import shutil
@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from tests import needs
+
 ROOT = Path(__file__).parents[1]
-ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "TRITON_TESTS"}
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in needs.FOLDERS}
 
 
 @pytest.fixture
@@ -17,7 +19,7 @@ def ci(tmp_path):
     """Runs a copy of the script, in which each tool only prints the folder that it was given."""
     for name in ("bin/make", "bin/chromium", "project/.venv/bin/python"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text('#!/bin/sh\necho "$* <$TRITON_TESTS>"\n')
+        (tmp_path / name).write_text('#!/bin/sh\necho "$* <$TRITON_TESTS> <$TRITON_PYTHON>"\n')
         (tmp_path / name).chmod(0o755)
     shutil.copytree(ROOT / ".ci", tmp_path / "project/.ci")
 
@@ -43,6 +45,15 @@ def test_a_named_folder_comes_before_the_usual_one_and_must_exist(ci, tmp_path):
     assert (missing.returncode, missing.stdout) == (1, "") and "not at mine" in missing.stderr
     (tmp_path / "mine").mkdir()
     assert f"test <{tmp_path}/mine>" in ci(TRITON_TESTS="mine").stdout
+
+
+def test_the_tutorials_are_found_in_the_same_way(ci, tmp_path):
+    absent = ci()
+    assert "test <> <>" in absent.stdout and "python/tutorials" in absent.stderr
+    (tmp_path / "shared/triton-python/tutorials").mkdir(parents=True)
+    assert f"test <> <{tmp_path}/shared/triton-python>" in ci().stdout
+    missing = ci(TRITON_PYTHON="mine")
+    assert (missing.returncode, missing.stdout) == (1, "") and "not at mine/tutorials" in missing.stderr
 
 
 @pytest.mark.parametrize(

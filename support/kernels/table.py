@@ -9,15 +9,19 @@ CASES: dict[str, Case] = {}
 HOPPER_ON = ("sm90", "sm100")
 
 
+def types_of(signature: str) -> dict[str, str]:
+    """By argument, from a text such as `x,y=*fp32:16 n=i32`."""
+    groups = (group.split("=", 1) for group in signature.split())
+    return {argument: kind for arguments, kind in groups for argument in arguments.split(",")}
+
+
 def _case(
     name: str, source: str, signature: str, size: int, constants: dict[str, Any], **settings: Any
 ) -> None:
-    """Add a row. `signature` reads `x,y=*fp32:16 n=i32`; the arguments' maker is named after the kernel."""
-    groups = (group.split("=") for group in signature.split())
-    types = {argument: kind for arguments, kind in groups for argument in arguments.split(",")}
+    """Add a row. The arguments' maker is named after the kernel."""
     function = source.partition(".")[2]
     maker = launches.matmul if function.startswith("matmul") else getattr(launches, function)
-    CASES[name] = Case(name, source, types, maker, size, constants, **settings)
+    CASES[name] = Case(name, source, types_of(signature), maker, size, constants, **settings)
 
 
 def _matmul(
