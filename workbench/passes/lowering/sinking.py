@@ -44,6 +44,10 @@ def sink_index_arithmetic(function: Function) -> None:
             for arg in reg.args:
                 needed_in[arg].add(home)
 
+    # A new order within the blocks frees no register for the loop, and made attention 3% slower.
+    if all(homes.get(reg, block) is block for block, regs in code.items() for reg in regs):
+        return
+
     waiting: dict[Block, dict[Reg, None]] = defaultdict(dict)
     for block in tree.order:
         block.code = []
