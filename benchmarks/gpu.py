@@ -5,16 +5,18 @@ compiles both sides into build/gpu, and then with that folder on the GPU's machi
 regular expression that picks rows.
 """
 
+import ctypes
 import importlib.util
 import json
+import math
 import os
 import re
 import runpy
-import statistics
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +25,14 @@ import numpy as np
 from benchmarks.harness import Measurement, seconds
 from support.gpu import from_gpu, has_gpu, to_gpu
 from support.kernels import CASES, Case, Launch, ir_texts
+from support.kernels.hopper import HOPPER
 from support.wheels import ROOT, Unavailable, in_child
 from workbench import runtime
+from workbench.runtime import tensor_maps
+from workbench.signature import TENSOR_MAP_BYTES, Parameter, Signature
 
 FOLDER = ROOT / "build" / "gpu"
-LAUNCHES, ROUNDS = 20, 9
+LAUNCHES, WARM_ROUNDS, ROUNDS = 10, 10, 61
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,9 @@ def trials() -> Iterator[Trial]:
         ):
             for size in (4096, 2560):
                 yield Trial(case, size, {"3.9": 0.9}, gpu)
+    for case in HOPPER.values():
+        for size in (2048, 1280) if case.name == "grouped_gemm" else (4096, 2560):
+            yield Trial(case, size, {"3.9": 0.95})
 
 
 def compile_with_triton(texts: dict[str, str], release: str) -> None:
@@ -85,7 +93,8 @@ def compile_with_triton(texts: dict[str, str], release: str) -> None:
             source.write_text(text.replace('"cuda:80"', '"cuda:90"'), "utf-8")
             kernel = triton.compile(str(source), target=GPUTarget("cuda", 90, 32))
         (FOLDER / f"{name}.{release}.cubin").write_bytes(kernel.asm["cubin"])
-        facts = {"name": kernel.metadata.name, "shared": kernel.metadata.shared}
+        wanted = "name", "shared", "num_warps", "global_scratch_size"
+        facts = {key: getattr(kernel.metadata, key) for key in wanted}
         (FOLDER / f"{name}.{release}.json").write_text(json.dumps(facts), "utf-8")
 
 
@@ -104,23 +113,36 @@ def compile_both(chosen: list[Trial]) -> None:
         wb.compile(wb.parse(text), "cuda:90").save(FOLDER / f"{name}.ptx")
 
 
-def peer_launcher(trial: Trial, release: str, threads: int) -> Callable[..., None]:
+def peer_words(parameter: Parameter, argument: Any) -> list[Any]:
+    """Triton's kernel takes a host descriptor as a tensor map by value, and then its shape and strides."""
+    if parameter.kind == "scalar":
+        return [np.float32(argument) if isinstance(argument, float) else np.int32(argument)]
+    if not parameter.tensor_map:
+        return [np.uint64(argument.data_ptr())]
+    shape, strides = argument.shape, argument.stride()
+    words = argument.data_ptr(), *shape, *strides, 0
+    made = tensor_maps.encode(parameter.tensor_map, argument.element_size(), words)
+    raw = ctypes.string_at(made.getPtr(), TENSOR_MAP_BYTES)
+    by_value = np.frombuffer(raw, [("bytes", np.uint8, TENSOR_MAP_BYTES)]).copy()
+    return [by_value, *map(np.int32, shape), *map(np.int64, strides)]
+
+
+def peer_launcher(trial: Trial, release: str, signature: Signature) -> Callable[..., None]:
     import cupy
     import torch
 
     facts = json.loads((FOLDER / f"{trial.name}.{release}.json").read_text("utf-8"))
     kernel = cupy.RawModule(path=str(FOLDER / f"{trial.name}.{release}.cubin")).get_function(facts["name"])
     kernel.max_dynamic_shared_size_bytes = facts["shared"]
-
-    def word(argument: Any) -> Any:
-        if isinstance(argument, torch.Tensor):
-            return np.uint64(argument.data_ptr())
-        return np.float32(argument) if isinstance(argument, float) else np.int32(argument)
+    parameters = [each for each in signature.parameters if each.kind != "derived"]
 
     def launch(grid: tuple[int, ...], *arguments: Any) -> None:
-        scratch = [np.uint64(0)] * 2  # Triton's kernels take two more pointers, which these do not use
+        words = [word for pair in zip(parameters, arguments, strict=True) for word in peer_words(*pair)]
+        # Two more pointers follow: to global scratch, and to that of Triton's profiler.
+        scratch = torch.empty(facts["global_scratch_size"] * math.prod(grid), dtype=torch.int8, device="cuda")
+        words += np.uint64(scratch.data_ptr()), np.uint64(0)
         with cupy.cuda.Stream.from_external(torch.cuda.current_stream()):
-            kernel(grid, (threads,), (*map(word, arguments), *scratch), shared_mem=facts["shared"])
+            kernel(grid, (32 * facts["num_warps"],), tuple(words), shared_mem=facts["shared"])
 
     return launch
 
@@ -142,20 +164,22 @@ def checked_graph(launcher: Callable[..., None], run: Launch) -> Any:
 
 
 def median_seconds(graphs: list[Any]) -> list[float]:
-    """The sides take turns, so that a change of clock speed falls on all of them."""
+    """The sides take turns, so that a change of clock speed falls on all of them.
+
+    At its power limit a GPU slows down in a rhythm, which a fixed order would let fall on one side.
+    """
     import torch
 
-    times: list[list[float]] = [[] for _ in graphs]
-    for _ in range(ROUNDS):
-        for (graph, _), own in zip(graphs, times, strict=True):
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            graph.replay()
-            start.record()
-            graph.replay()
-            end.record()
-            end.synchronize()
-            own.append(start.elapsed_time(end) / 1000 / LAUNCHES)
-    return [statistics.median(own) for own in times]
+    rng = np.random.default_rng(0)
+    turns = np.concatenate([rng.permutation(len(graphs)) for _ in range(WARM_ROUNDS + ROUNDS)])
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(len(turns) + 1)]
+    events[0].record()
+    for side, event in zip(turns, events[1:], strict=True):
+        graphs[side][0].replay()
+        event.record()
+    events[-1].synchronize()
+    times = np.array([start.elapsed_time(end) for start, end in pairwise(events)]) / 1000 / LAUNCHES
+    return [float(np.median(times[turns == side][WARM_ROUNDS:])) for side in range(len(graphs))]
 
 
 def measure(trial: Trial) -> Iterator[Measurement]:
@@ -165,7 +189,7 @@ def measure(trial: Trial) -> Iterator[Measurement]:
     run = replace(run, grid=(trial.programs,) if trial.programs else run.grid, reference=cache(run.reference))
     ours = runtime.load(FOLDER / f"{trial.name}.ptx")
     launchers = [lambda grid, *arguments: ours[grid](*arguments)]
-    launchers += [peer_launcher(trial, release, ours.signature.threads) for release in trial.peers]
+    launchers += [peer_launcher(trial, release, ours.signature) for release in trial.peers]
     own, *others = median_seconds([checked_graph(launcher, run) for launcher in launchers])
     size = (
         f"{trial.size:,}"
