@@ -20,7 +20,7 @@ from workbench.passes.plans.tensor_maps import TMA_OPS
 from workbench.runtime.cuda import CudaKernel
 from workbench.signature import TENSOR_MAP_BYTES, Signature
 from workbench.targets.cuda import floats, partitions, warp_group
-from workbench.targets.cuda.ptx import SHARED, Statement
+from workbench.targets.cuda.ptx import SHARED, Statement, staged_address
 from workbench.targets.cuda.rules import rules_for
 from workbench.targets.cuda.selection import select_wide_products
 
@@ -242,7 +242,7 @@ class Cuda(Target):
 
     def load_matrices(self, b: Builder, address: Reg, count: int, transposed: bool) -> list[Reg]:
         ptx, shape = Statement(b), f"m8n8.x{count}{'.trans' * transposed}"
-        operands = f"{ptx.results(['i32'] * count)}, {ptx.shared_address(address)}"
+        operands = f"{ptx.results(['i32'] * count)}, {ptx.address(staged_address(b, address))}"
         words = ptx.emit(f"ldmatrix.sync.aligned.{shape}.shared.b16 {operands};")
         # With whole operands live at once, ptxas saves registers by running dependent products back to back.
         b.function.late.add(b.function.effects[-1])

@@ -69,5 +69,15 @@ def window_address(b: Builder, address: Reg) -> Reg:
     return b.add(b.cast("ptrtoint", b.address_of(SHARED, 3), "i32"), address)
 
 
+def staged_address(b: Builder, address: Reg) -> Reg:
+    """The same, for a stage that a loop picks: the window is added to the thread's part, before the loop."""
+    root, offset = b.split(address)
+    if root.template.startswith("llvm.add "):
+        stage, own = root.args
+        if stage.depth > own.depth:
+            return b.add(b.add(window_address(b, own), stage), offset)
+    return window_address(b, address)
+
+
 def _braced(names: Sequence[str]) -> str:
     return "{" + ", ".join(names) + "}"
