@@ -166,7 +166,7 @@ def checked_graph(launcher: Callable[..., None], run: Launch) -> Any:
 def median_seconds(graphs: list[Any]) -> list[float]:
     """The sides take turns, so that a change of clock speed falls on all of them.
 
-    At its power limit a GPU slows down in a rhythm, which a fixed order would let fall on one side.
+    The order is random, so that no side always finds the GPU as one other leaves it.
     """
     import torch
 

@@ -14,7 +14,7 @@ def select_wide_products(function: Function) -> None:
     """In a kernel with many addresses, an index that is extended and scaled becomes one `mul.wide`.
 
     ptxas merges that into the addition of a base, and so keeps the 32-bit index rather than the address.
-    Where registers suffice it does harm: a matmul whose few addresses were made anew lost an eighth.
+    Where registers suffice it does harm: a matmul that made its few addresses anew was 13% slower.
     """
     live = function.live_values()
     scaled = [reg for block in function.blocks for reg in block.code if reg in live and _is_scaled_index(reg)]
