@@ -15,6 +15,7 @@ from workbench.walks import reachable
 #: The ops that hand values on unchanged, other than calls and returns.
 FORWARDING_OPS = ops_where(lambda row: row.forwards)
 _INTEGER = re.compile(r"(?:dense<)?(-?\d+|true|false)>?(?: : .*)?")
+_ZEROS = re.compile(r"dense<0(\.0*(e\+0+)?)?>")
 
 
 class Flow(NamedTuple):
@@ -180,3 +181,20 @@ def trip_count(loop: Op) -> int | None:
     if "unsignedCmp" in loop.attrs and min(lower, upper) < 0:
         return None
     return max(0, -((lower - upper) // step))
+
+
+def first_user(value: Value, users: Iterable[Op]) -> Op:
+    """The first op in the value's own block that holds one of these: before it, work is outside any loop."""
+    block = value.block
+    first = block.terminator
+    for op in users:
+        outer = next((each for each in (op, *op.ancestors()) if each.parent and each.block is block), first)
+        if outer.is_before(first):
+            first = outer
+    return first
+
+
+def is_zero(value: Value) -> bool:
+    """Whether it is a constant tensor of zeros, of any type."""
+    op = value.defining_op
+    return bool(op and op.name == "arith.constant" and _ZEROS.match(op.attrs["value"]))

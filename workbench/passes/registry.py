@@ -30,6 +30,8 @@ BUILT_IN = {
     "fit-tensor-memory": "workbench.passes.layout.fit_tensor_memory",
     "fold-convert-layout": "workbench.passes.cleanup.fold_convert_layout",
     "multibuffer-accumulator": "workbench.passes.pipelining.multibuffer_accumulator",
+    "pipeline": "workbench.passes.pipelining.pipeline",
+    "lay-out-descriptors": "workbench.passes.layout.lay_out_descriptors",
     "resolve-auto-encodings": "workbench.passes.layout.resolve_auto_encodings",
     "rewrite-block-pointers": "workbench.passes.decompose.rewrite_block_pointers",
     "rewrite-descriptors": "workbench.passes.decompose.rewrite_descriptors",

@@ -14,11 +14,9 @@ from workbench.arguments import as_list
 from workbench.display import Shown
 from workbench.errors import Error, Place
 from workbench.files import refuse_to_overwrite
-from workbench.ir.graph import Graph, Value
+from workbench.ir.graph import Value
 from workbench.ir.module import Module
-from workbench.ir.types import TensorType
 from workbench.passes.cleanup.combine_select_and_if import branch_for
-from workbench.passes.decompose.decompose_scaled import SCALED_OPS
 from workbench.passes.decompose.lower_mma import mmas_to_lower
 from workbench.passes.decompose.rewrite_descriptors import DESCRIPTOR_OPS
 from workbench.passes.layout.fit_tensor_memory import misfits
@@ -28,10 +26,10 @@ from workbench.passes.lowering.target import Target
 from workbench.passes.memory.allocation import check_fits, would_fit
 from workbench.passes.memory.choose_lowerings import ops_with_a_choice
 from workbench.passes.memory.insert_proxy_fences import ENGINES
-from workbench.passes.plans.tensor_maps import uses_tensor_maps
 from workbench.passes.registry import PassLike, find_pass
 from workbench.passes.trace import Trace
 from workbench.targets import find_target, origins
+from workbench.targets.middle_end import MiddleEnd
 
 
 class Kernel(Shown):
@@ -107,21 +105,25 @@ def compile(
     histogram: str = "auto",
     pack: str = "triton",
     enable_fp_fusion: bool | None = None,
+    num_warps: int | None = None,
+    num_stages: int | None = None,
     **options: Any,
 ) -> Kernel:
     """Compile for `cpu`, `cuda:90`, `hip:gfx942`...; by default for the module's `ttg.target`.
 
     `passes` run once every tensor has its layout; `skip` names passes of ours to leave out. `kernel` picks a
     function where there are several. `histogram` and `pack` go to `choose-lowerings` and
-    `allocate-shared-memory`, and other options to the target. `enable_fp_fusion` is Triton's option,
-    by default as a capture or a cache folder had it.
+    `allocate-shared-memory`, and other options to the target. `enable_fp_fusion` and, for TTIR, `num_warps`
+    and `num_stages` are Triton's options, by default as a capture or a cache folder had them.
     """
     if not isinstance(module, Module):
         raise Error(
             f"wb.compile takes a module, as wb.load or trace.module gives, not {type(module).__name__}"
         )
     machine = find_target(target, module.graph, **options)
-    return compile_for(module, machine, passes, skip, kernel, histogram, pack, enable_fp_fusion)
+    return compile_for(
+        module, machine, passes, skip, kernel, histogram, pack, enable_fp_fusion, num_warps, num_stages
+    )
 
 
 def compile_for(
@@ -133,6 +135,8 @@ def compile_for(
     histogram: str = "auto",
     pack: str = "triton",
     enable_fp_fusion: bool | None = None,
+    num_warps: int | None = None,
+    num_stages: int | None = None,
 ) -> Kernel:
     recorded = module.graph.syntax.options if module.graph.syntax else {}
     machine.fuses = bool(
@@ -143,7 +147,9 @@ def compile_for(
     left_out = {find_pass(name).name for name in as_list(skip)}
     if "lower-to-llvm" in left_out:
         raise Error("lower-to-llvm cannot be skipped: it makes the code")
-    left_out |= machine.passes_that_would_mend(module.graph)
+    middle = MiddleEnd(module.graph, machine, num_warps, num_stages)
+    mending = machine.passes_that_would_mend(module.graph)
+    left_out |= set() if middle.is_ours else mending
     trace = Trace(module, [])
 
     def run(wanted: PassLike, **settings: Any) -> None:
@@ -152,12 +158,14 @@ def compile_for(
             trace.passes += trace.module.run(chosen).passes
 
     try:
-        for name in _passes_that_give_layouts(module.graph, machine):
-            run(name, **({"target": machine.gpu.name} if "target" in find_pass(name).defaults else {}))
+        for each in middle.giving_layouts():
+            run(each)
         for each in as_list(passes):
             trace.passes += trace.module.run(each).passes
+        for each in middle.optimising(trace):
+            run(each)
         graph = trace.module.graph
-        if machine.has_tensor_maps and graph.ops(*DESCRIPTOR_OPS) and uses_tensor_maps(graph):
+        if machine.has_tensor_maps and graph.ops(*DESCRIPTOR_OPS) and middle.uses_tma(graph):
             run("rewrite-descriptors")
         if any(map(branch_for, graph.ops("arith.select"))) and graph.ops("tt.dot", "ttng.warp_group_dot"):
             run("combine-select-and-if")
@@ -186,19 +194,3 @@ def compile_for(
         trace.passes += error.trace.passes if error.trace else []
         error.trace, error.place = trace, error.place or Place(module.graph.file)
         raise
-
-
-def _passes_that_give_layouts(graph: Graph, machine: Target) -> list[str]:
-    ops = graph.ops()
-    types = {value.type for op in ops for value in op.results if isinstance(value.type, TensorType)}
-    needed = ["rewrite-block-pointers"] if graph.ops("tt.make_tensor_ptr") else []
-    if any("#gluon.auto_encoding" in type_.text for type_ in types) or graph.ops("gluon.set_auto_layout"):
-        needed.append("resolve-auto-encodings")
-    bare = any(type_.encoding is None for type_ in types) or "ttg.num-warps" not in graph.root.attrs
-    if not bare and graph.warp_size not in machine.warp_sizes:
-        needed.append("drop-layouts")
-    if any(op.name in SCALED_OPS for op in ops):
-        needed.append("decompose-scaled")
-    if bare or "drop-layouts" in needed:
-        needed.append("assign-layouts")
-    return needed

@@ -11,13 +11,14 @@ from workbench.passes.step import Step
 
 
 def is_dead(op: Op) -> bool:
-    """An unknown op is taken to have an effect."""
+    return not any(result.is_used for result in op.results) and is_unobserved(op)
+
+
+def is_unobserved(op: Op) -> bool:
+    """Whether only its results tell that it ran. An unknown op is taken to have an effect."""
     row = row_of(op)
-    if any(result.is_used for result in op.results) or row.terminator:
-        return False
-    # These touch memory, but with their results unused, nobody can tell whether they ran.
-    is_unobserved = row.allocates or (row.load and not row.exchange and not op.attr("isVolatile"))
-    return is_unobserved or is_pure(op)
+    only_reads = row.load and not row.exchange and not op.attr("isVolatile")
+    return not row.terminator and (row.allocates or only_reads or is_pure(op))
 
 
 @compiler_pass

@@ -6,13 +6,14 @@ It mirrors Triton's MMALowering, after which it finds nothing to do.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from workbench.ir.attributes import UNIT, Attribute
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.ops.row import SEGMENTS
-from workbench.ir.types import I32, I64, TENSOR_MEMORY, MemDescType, memdesc
-from workbench.layouts import SwizzledShared, TensorMemoryScales
+from workbench.ir.types import TENSOR_MEMORY, MemDescType, memdesc
+from workbench.layouts import TensorMemoryScales
+from workbench.passes.inserting import Site
+from workbench.passes.memory import mbarriers
 from workbench.passes.memory.allocation.sizes import is_shared
 from workbench.passes.pipelining.load_latencies import MMAS
 from workbench.passes.plans.tensor_core import BLOCK_LINES, SCALED
@@ -74,22 +75,19 @@ def _copy_scales(mma: Op, name: str) -> Step:
 
 def _wait_for(mma: Op, sources: list[Value]) -> Step:
     """The wait depends on the sources of copies, which keeps their bytes from being given out before it."""
-    graph, enabled = mma.graph, mma.operand("pred")
+    mbarrier, after = mbarriers.allocate(Site(mma), "done"), Site(mma.next or mma)
+    report_to(mma, mbarrier)
+    wait = mbarriers.wait(after, mbarrier, Site(mma).constant(0), mma.operand("pred"), sources)
+    mbarriers.retire(after, mbarrier)
+    why = "The tensor core can only report to an mbarrier, so the op gets one, and a wait for it."
+    return Step("wait", why, [mma, wait], [mbarrier], "made asynchronous")
 
-    def before(name: str, *operands: Value, **options: Any) -> Op:
-        return graph.create(name, operands, before=mma, **options)
 
-    type_ = memdesc((1,), I64, SwizzledShared(1, 1, 1, (0,)), mutable=True)
-    mbarrier = before("ttg.local_alloc", results=[type_], result_name="done").result
-    before("ttng.init_barrier", mbarrier, attrs={"count": 1})
-    phase = before("arith.constant", results=[I32], attrs={"value": 0}, result_name="phase").result
+def report_to(mma: Op, mbarrier: Value) -> None:
+    """Make a synchronous MMA asynchronous: it arrives at the mbarrier when it is done."""
+    enabled = mma.operand("pred")
     if SEGMENTS in mma.attrs:
         mma.set_attr(SEGMENTS, [*mma.attr(SEGMENTS)[:-2], 1, 1])
     mma.set_operands([*mma.operands, mbarrier, enabled])
-    if _has_is_async(graph):
+    if _has_is_async(mma.graph):
         mma.set_attr("is_async", Attribute(UNIT))
-    sizes = {SEGMENTS: [1, 1, 1, len(sources)]}
-    wait = graph.create("ttng.wait_barrier", [mbarrier, phase, enabled, *sources], attrs=sizes, after=mma)
-    graph.create("ttng.inval_barrier", [mbarrier], after=wait)
-    why = "The tensor core can only report to an mbarrier, so the op gets one, and a wait for it."
-    return Step("wait", why, [mma, wait], [mbarrier], "made asynchronous")

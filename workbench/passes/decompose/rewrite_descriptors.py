@@ -6,17 +6,29 @@ overlap with other work. Each of the others is waited for where it stands.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from collections.abc import Iterator
+from typing import cast
 
 from workbench.errors import Error
 from workbench.hardware.tensor_maps import SWIZZLES
-from workbench.ir.attributes import Attribute
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.ops import enum_name, row_of
 from workbench.ir.ops.row import SEGMENTS
-from workbench.ir.types import I1, I8, I32, I64, TensorDescType, TensorType, Type, bit_width, memdesc, pointer
-from workbench.layouts import Blocked, NvmmaShared, Slice, SwizzledShared
+from workbench.ir.types import (
+    I1,
+    I8,
+    MemDescType,
+    TensorDescType,
+    TensorType,
+    Type,
+    bit_width,
+    memdesc,
+    pointer,
+)
+from workbench.layouts import Blocked, NvmmaShared, Slice
+from workbench.passes.inserting import Site
+from workbench.passes.memory import mbarriers
+from workbench.passes.memory.staging import bytes_in, read_from, unconverted
 from workbench.passes.plans.registers import thread_layout_of
 from workbench.passes.plans.tensor_maps import PADDED_FP4, ROWS_AT_ONCE, counts_half_bytes, tensor_map_shape
 from workbench.passes.registry import compiler_pass
@@ -33,7 +45,6 @@ _STORES = {
     "tt.descriptor_scatter": "ttng.async_tma_scatter",
 }
 DESCRIPTOR_OPS = ("tt.make_tensor_descriptor", *_LOADS, *_STORES)
-_MBARRIER = memdesc([1], I64, SwizzledShared(1, 1, 1, (0,)), mutable=True)
 
 
 @compiler_pass
@@ -43,7 +54,7 @@ def rewrite_descriptors(graph: Graph) -> Iterator[Step]:
     for op in ops:
         rewrite = _load if op.name in _LOADS else _store if op.name in _STORES else _make
         try:
-            step = rewrite(_Site(op))
+            step = rewrite(DescriptorSite(op))
         except Error as error:
             raise (error if error.place else op.error(f"cannot use TMA: {error.cause}")) from None
         yield step
@@ -51,29 +62,22 @@ def rewrite_descriptors(graph: Graph) -> Iterator[Step]:
         yield Step("no-descriptor", "No op makes, loads or stores by a descriptor.", decision="no change")
 
 
-class _Site:
+class DescriptorSite(Site):
     """An op on a descriptor, before which the ops that replace it are created."""
 
     def __init__(self, op: Op) -> None:
-        self.op = op
+        super().__init__(op)
         descriptor = op.result if op.name == "tt.make_tensor_descriptor" else op.operand("desc")
         self.map = tensor_map_shape(descriptor.type)
         self.block = cast(TensorDescType, descriptor.type).block
         self.is_fp4 = self.map.element_type == PADDED_FP4
-
-    def create(self, name: str, operands: Sequence[Value] = (), *results: Type, **attrs: Any) -> Op:
-        return self.op.graph.create(name, operands, results, attrs, before=self.op)
-
-    def constant(self, number: int, type_: Type = I32) -> Value:
-        text = "true" if type_ is I1 else f"{number} : {type_}"
-        return self.create("arith.constant", [], type_, value=Attribute(text)).result
 
     def times(self, value: Value, factor: int) -> Value:
         if factor == 1:
             return value
         return self.create("arith.muli", [value, self.constant(factor, value.type)], value.type).result
 
-    def buffer_for(self, moved: Type, *, mutable: bool) -> Type:
+    def buffer_for(self, moved: Type, *, mutable: bool) -> MemDescType:
         """In the descriptor's layout. The tensor may lack the block's dimensions of size 1."""
         assert isinstance(moved, TensorType)
         encoding = self.block.encoding
@@ -99,7 +103,7 @@ class _Site:
         return self.create("ttg.convert_layout", [rows], rows.type.with_encoding(Slice(0, parent))).result
 
 
-def _make(site: _Site) -> Step:
+def _make(site: DescriptorSite) -> Step:
     op, size = site.op, bit_width(site.block) // 8
     *outer, width = op.operand_group("shape")
     # A tensor map lists the innermost dimension first, and counts strides in bytes.
@@ -126,32 +130,39 @@ def _make(site: _Site) -> Step:
     return Step("tensor-map", why, [made], [descriptor], f"boxes of {'x'.join(map(str, site.map.box))}")
 
 
-def _load(site: _Site) -> Step:
-    op, coordinates = site.op, site.coordinates()
-    moved = cast(TensorType, op.result.type)
-    size, always = moved.size * bit_width(moved) // 8, site.constant(1, I1)
-    buffer = site.create("ttg.local_alloc", [], site.buffer_for(moved, mutable=True)).result
-    mbarrier = site.create("ttg.local_alloc", [], _MBARRIER).result
-    site.create("ttng.init_barrier", [mbarrier], count=1)
-    site.create("ttng.barrier_expect", [mbarrier, always], size=size)
-    copy = site.create(_LOADS[op.name], [op.operand("desc"), *coordinates, mbarrier, buffer, always])
+def start_load(load: Op, buffer: Value, mbarrier: Value) -> Op:
+    """Before a load by a descriptor, start the TMA copy that does its work."""
+    site = DescriptorSite(load)
+    coordinates, always = site.coordinates(), site.constant(1, I1)
+    copy = site.create(_LOADS[load.name], [load.operand("desc"), *coordinates, mbarrier, buffer, always])
     if row_of(copy).segmented:
         copy.set_attr(SEGMENTS, [1, len(coordinates), 0, 1, 1, 1])
-    site.create("ttng.wait_barrier", [mbarrier, site.constant(0)]).set_attr(SEGMENTS, [1, 1, 0, 0])
-    site.create("ttng.inval_barrier", [mbarrier])
-    loaded = site.create("ttg.local_load", [buffer], moved).result
-    op.replace_with(loaded)
+    return copy
+
+
+def _load(site: DescriptorSite) -> Step:
+    op, size = site.op, bytes_in(site.op.result.type)
+    buffer = site.create("ttg.local_alloc", [], site.buffer_for(op.result.type, mutable=True)).result
+    mbarrier = mbarriers.allocate(site, "landed")
+    site.create("ttng.barrier_expect", [mbarrier, site.constant(1, I1)], size=size)
+    copy = start_load(op, buffer, mbarrier)
+    mbarriers.wait(site, mbarrier, site.constant(0))
+    mbarriers.retire(site, mbarrier)
+    read_from(buffer, op)
     why = "TMA writes only shared memory. The threads wait at an mbarrier for its bytes, and then load them."
-    return Step("load", why, [copy], [loaded], f"{size:,} bytes through shared memory")
+    return Step("load", why, [copy], [buffer], f"{size:,} bytes through shared memory")
 
 
-def _store(site: _Site) -> Step:
-    op, coordinates, source = site.op, site.coordinates(), site.op.operand("src")
+def _store(site: DescriptorSite) -> Step:
+    op, coordinates, source = site.op, site.coordinates(), unconverted(site.op.operand("src"))
+    converted = op.operand("src").defining_op
     buffer = site.create("ttg.local_alloc", [source], site.buffer_for(source.type, mutable=False)).result
     site.create("ttng.fence_async_shared", bCluster=False)
     kind = {"kind": op.attrs["kind"]} if op.name == "tt.descriptor_reduce" else {}
     copy = site.create(_STORES[op.name], [op.operand("desc"), *coordinates, buffer], **kind)
     site.create("ttng.async_tma_store_wait", pendings=0)
     op.erase()
+    if converted and not converted.result.is_used and converted.name == "ttg.convert_layout":
+        converted.erase()
     why = "TMA reads only shared memory. The threads store and fence there, and wait before it is used again."
     return Step("store", why, [copy], [buffer], "through shared memory")

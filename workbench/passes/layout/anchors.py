@@ -8,11 +8,11 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from workbench.errors import Error
-from workbench.hardware import WIDEST_ACCESS, Gpu, gpu_for
+from workbench.hardware import WIDEST_ACCESS, Gpu, gpu_for, wgmma
 from workbench.hardware.matrices import MatrixInstruction, widened
 from workbench.ir.graph import Op
 from workbench.ir.ops import enum_name, mask_of, row_of
-from workbench.ir.types import TensorType, bit_width
+from workbench.ir.types import ShapedType, TensorType, bit_width
 from workbench.layouts import (
     AmdMfma,
     AmdWmma,
@@ -124,7 +124,8 @@ def coalesced(op: Op, moved: TensorType, infos: AxisInfos, program: Program) -> 
 
 class DotLayouts(NamedTuple):
     a: DotOperand
-    b: DotOperand
+    #: None where it is always read from shared memory.
+    b: DotOperand | None
     result: Distributed
     why: str
 
@@ -147,6 +148,22 @@ def dot_layouts(dot: Op, program: Program, chained: bool) -> DotLayouts:
     return _first_made(
         DotLayouts(DotOperand(0, result, k_width), DotOperand(1, result, k_width), result, why)
     )
+
+
+def warp_group_layouts(dot: Op, program: Program) -> DotLayouts:
+    """Groups of warps share out the rows first, which keeps the reduction of a row within a warp."""
+    a, c = dot.operands[0].type, dot.result.type
+    assert isinstance(a, ShapedType) and isinstance(c, TensorType)
+    down, across = warp_group_grid(c, program)
+    columns, bits = min(wgmma.MOST_COLUMNS, c.shape[1] // across), bit_width(a)
+    result = NvidiaMma(3, (down, across), (_ROWS_OF_A_WARP, columns, 8 * wgmma.DEPTH_BYTES // bits))
+    why = f"Each group of four warps holds the sums of a wgmma of {wgmma.ROWS} rows by {columns} columns."
+    return _first_made(DotLayouts(DotOperand(0, result, 32 // bits), None, result, why))
+
+
+def warp_group_grid(total: TensorType, program: Program) -> tuple[int, int]:
+    down = min(program.num_warps, total.shape[0] // _ROWS_OF_A_WARP)
+    return down, program.num_warps // down
 
 
 def _instruction_for(

@@ -20,8 +20,9 @@ from workbench.ir.types import PointerType, TensorType, Type
 from workbench.layouts import Blocked, Encoding, Linear, linear_layout
 from workbench.passes.axis.assumptions import LIKELY
 from workbench.passes.axis_info import read_hints, solve
-from workbench.passes.control_flow import flows_of
+from workbench.passes.control_flow import first_user, flows_of
 from workbench.passes.layout.anchors import Program
+from workbench.passes.layout.async_mmas import choose_mmas
 from workbench.passes.layout.links import (
     RESHAPING,
     SAME,
@@ -42,8 +43,13 @@ _CALLS = ("tt.call", "tt.return")
 
 
 @compiler_pass
-def assign_layouts(graph: Graph, target: str = "", num_warps: int = 0) -> Iterator[Step]:
-    """The options default to the module's attributes, and without those to the CPU and 4 warps."""
+def assign_layouts(
+    graph: Graph, target: str = "", num_warps: int = 0, async_mma: bool = False
+) -> Iterator[Step]:
+    """The options default to the module's attributes, and without those to the CPU and 4 warps.
+
+    With `async_mma`, a dot may get an instruction that reads shared memory itself.
+    """
     ops = graph.ops()
     if _has_layouts(graph, ops):
         yield Step("has-layouts", "Every tensor already has an encoding.", decision="nothing to do")
@@ -62,6 +68,9 @@ def assign_layouts(graph: Graph, target: str = "", num_warps: int = 0) -> Iterat
             op.set_attr("allow_reorder", None)
             why = "The elements can keep their order at no cost, since the result's layout is ours to choose."
             yield Step("keep-order", why, [op], op.results, "keeps the order")
+    if async_mma:
+        yield from choose_mmas(graph, infos, program)
+        ops = graph.ops()
     cheap = cheap_values(ops)
     requests = Propagation(ops, cheap, program)
     yield from requests.spread(infos)
@@ -132,11 +141,14 @@ class _Assignment:
         if op in self.requests.dots:
             a, b, result, _ = self.requests.dots[op]
             for position, encoding in enumerate((a, b, result)):
-                self._demand(op, position, encoding)
+                if encoding and isinstance(op.operands[position].type, TensorType):
+                    self._demand(op, position, encoding)
             return {op.result: result}
         if op in self.requests.of_memory_op:
             tied = [moved_by(op)] if row_of(op).takes_descriptor else [*operands, *results]
             wanted = {value: self.requests.of_memory_op[op].encoding for value in tied if value}
+        elif op in self.requests.fixed:
+            wanted = dict.fromkeys([*operands, *results], self.requests.fixed[op])
         elif through:
             source, target = self._across(through)
             wanted = dict.fromkeys(operands, source) | dict.fromkeys(results, target)
@@ -243,7 +255,7 @@ class _Assignment:
             for encoding, uses in demands.items():
                 if encoding == _encoding(value):
                     continue
-                user = _first_user(value, uses)
+                user = first_user(value, [use.op for use in uses])
                 convert = user.graph.create(
                     "ttg.convert_layout",
                     [value],
@@ -256,17 +268,6 @@ class _Assignment:
                 yield Step(
                     "convert", why, [convert, uses[0].op], [value], str(encoding), encoding=str(encoding)
                 )
-
-
-def _first_user(value: Value, uses: Sequence[Use]) -> Op:
-    """The first op in the value's own block that holds a use, so that no conversion is repeated in a loop."""
-    block = value.block
-    first = block.terminator
-    for op, _ in uses:
-        outer = next((each for each in (op, *op.ancestors()) if each.parent and each.block is block), first)
-        if outer.is_before(first):
-            first = outer
-    return first
 
 
 def _redirect(uses: Iterable[Use], value: Value) -> None:

@@ -43,7 +43,7 @@ def misfits(graph: Graph) -> list[tuple[Op, Value, Encoding]]:
     for op in graph.ops("ttng.tmem_alloc", "ttng.tmem_load", "ttng.tmem_store"):
         if not op.operands or "redOp" in op.attrs:
             continue
-        view, tensor = _ends(op)
+        view, tensor = ends_of(op)
         with suppress(Error):  # Lowering names the op and the cause.
             cells, own = cells_of(view), thread_layout_of(tensor.type)
             if plan_access(cells, own) is None and isinstance(tensor.type, TensorType):
@@ -53,7 +53,7 @@ def misfits(graph: Graph) -> list[tuple[Op, Value, Encoding]]:
     return found
 
 
-def _ends(op: Op) -> tuple[Value, Value]:
+def ends_of(op: Op) -> tuple[Value, Value]:
     """The view and the tensor."""
     if op.name == "ttng.tmem_load":
         return op.operand("src"), op.result

@@ -21,8 +21,11 @@ from workbench.passes.layout.anchors import (
     Program,
     coalesced,
     dot_layouts,
+    warp_group_layouts,
 )
+from workbench.passes.layout.fit_tensor_memory import ends_of
 from workbench.passes.layout.links import FLOW, Link, links_of, takes_any_layout, tensors
+from workbench.passes.plans.tensor_memory import cells_of, fitting_layout
 from workbench.passes.step import Step
 
 #: Computing a value again is taken to beat converting it up to this many simple ops.
@@ -71,6 +74,8 @@ class Propagation:
         self.of_value: dict[Value, Request] = {}
         self.of_memory_op: dict[Op, Request] = {}
         self.dots: dict[Op, DotLayouts] = {}
+        #: The layout that each access to tensor memory must have.
+        self.fixed: dict[Op, Encoding] = {}
         self._best: dict[Op, Coalesced] = {}
         self._links: dict[Value, list[Link]] = defaultdict(list)
         self._memory_ops: dict[Value, list[Op]] = defaultdict(list)
@@ -88,14 +93,26 @@ class Propagation:
                         self._links[link.source].append(link)
                         self._links[link.target].append(link)
 
-        dots = [op for op in self.ops if op.name == "tt.dot"]
-        chained = _chained(self.ops) if len(dots) > 1 else set()
+        dots = [op for op in self.ops if op.name in ("tt.dot", "ttng.warp_group_dot")]
+        chained = {dot for pair in fed_by_dots(self.ops).items() for dot in pair} if len(dots) > 1 else set()
         for dot in dots:
-            layouts = self.dots[dot] = dot_layouts(dot, self.program, dot in chained)
+            layouts = self.dots[dot] = (
+                dot_layouts(dot, self.program, dot in chained)
+                if dot.name == "tt.dot"
+                else warp_group_layouts(dot, self.program)
+            )
             self.of_value[dot.result] = Request(layouts.result, dot, _size(dot.result))
             yield Step("matrix", layouts.why, [dot], dot.results, str(layouts.result))
         for dot in sorted(dots, key=lambda dot: -_size(dot.result)):
             self._flood([dot.operands[2], dot.result], self.of_value[dot.result])
+
+        for op in self.ops:
+            if op.name in ("ttng.tmem_load", "ttng.tmem_store"):
+                view, moved = ends_of(op)
+                rows = self.fixed[op] = fitting_layout(cells_of(view), self.program.num_warps)
+                self._flood([moved], Request(rows, op, _size(moved)))
+                why = "A thread reaches one lane of tensor memory, and so has a row of the sums."
+                yield Step("tensor-memory", why, [op], [moved], str(rows))
 
         for op, best in sorted(self._best.items(), key=lambda item: (-item[1].size, -item[1].vector)):
             if op in self.of_memory_op:
@@ -143,14 +160,14 @@ def _crosses(link: Link, value: Value) -> bool:
     return link.op.name not in ("tt.broadcast", "tt.gather") and not makes_pointers
 
 
-def _chained(ops: Sequence[Op]) -> set[Op]:
-    """The dots that take operand A from another dot, and those that give it."""
+def fed_by_dots(ops: Sequence[Op]) -> dict[Op, Op]:
+    """Each dot that takes operand A from another dot, and the one that gives it."""
     origin: dict[Value, Op] = {}
-    chained: set[Op] = set()
+    chained: dict[Op, Op] = {}
     for op in ops:
         if op.name == "tt.dot":
             if op.operands[0] in origin:
-                chained |= {op, origin[op.operands[0]]}
+                chained[op] = origin[op.operands[0]]
             origin[op.result] = op
         elif sources := [origin[value] for value in op.operands if value in origin]:
             origin.update(dict.fromkeys(op.results, sources[0]))

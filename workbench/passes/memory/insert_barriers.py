@@ -73,7 +73,7 @@ def _place(hazard: Hazard, ruler: Ruler) -> Step:
         why = f"{named(later.op)} {does} {where}, which other threads {did} in {other}."
     if site is not later.op:
         why += " Only the way into the loop lacks a barrier, so one before the loop is enough."
-    barrier = _create_barrier(site)
+    barrier = create_barrier(site)
     return Step(
         kind, why, [later.op, earlier.op, barrier], decision=f"barrier before {site.name}", bytes=extent
     )
@@ -84,13 +84,13 @@ def _place_before_handover(hazard: Hazard) -> Step:
     assert access and arrival
     other = named(access)
     why = f"In {named(arrival)} one thread signals for all, while others may use global memory in {other}."
-    barrier = _create_barrier(hazard.site)
+    barrier = create_barrier(hazard.site)
     return Step(
         "signal", why, [arrival, access, barrier], decision=f"barrier before {hazard.site.name}", bytes=None
     )
 
 
-def _create_barrier(before: Op) -> Op:
+def create_barrier(before: Op) -> Op:
     """An op that orders shared memory in every release of Triton that the module may have come from."""
     graph = before.graph
     releases = graph.syntax.candidates if graph.syntax else ("3.5",)

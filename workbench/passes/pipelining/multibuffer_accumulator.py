@@ -8,13 +8,14 @@ The slot changes only where the accumulator is wholly overwritten, so no value h
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 from workbench.hardware.tensor_memory import COLUMNS, LANES
 from workbench.ir.graph import Block, Graph, Op, Value
 from workbench.ir.types import I1, I32, TENSOR_MEMORY, TOKEN, MemDescType, bit_width, memdesc
 from workbench.layouts import TensorMemory, shape_per_cta
 from workbench.passes.control_flow import constant_of
+from workbench.passes.inserting import Site
 from workbench.passes.pipelining.assign_latencies import (
     alignments,
     decide,
@@ -64,6 +65,19 @@ def multibuffer_accumulator(graph: Graph, num_stages: int = 3) -> Iterator[Step]
             yield Step("decline", sentence(objection), mmas, [accumulator], "left as it is")
     for allocation, (overwrite, stages) in plans.items():
         yield from _rewrite(allocation, overwrite, stages)
+
+
+def double_buffer(mma: Op) -> Generator[Step, None, bool]:
+    """For the pipeliner, which has judged the MMA already. It returns whether there are two slots now."""
+    accumulator = mma.operand("d")
+    allocation = accumulator.defining_op
+    if not allocation or allocation.name != "ttng.tmem_alloc":
+        return False
+    if objection := _cannot_index(allocation, mma) or _TensorMemoryUse(mma.graph).reserve(allocation, 2):
+        yield Step("decline", sentence(objection), [mma], [accumulator], "one slot")
+        return False
+    yield from _rewrite(allocation, mma, 2)
+    return True
 
 
 def _against(verdict: MmaVerdict, loop: Op) -> str:
@@ -156,16 +170,12 @@ def _around(op: Op, block: Block) -> list[Op]:
 def _rewrite(old: Op, overwrite: Op, stages: int) -> Iterator[Step]:
     graph, single = old.graph, old.result.type
     assert isinstance(single, MemDescType)
-    slot_type = memdesc(single.shape, single.element, single.encoding, single.space, mutable=True)
     all_slots = memdesc((stages, *single.shape), single.element, single.encoding, single.space, mutable=True)
     zero = _constant(0, before=old)
     new = graph.create("ttng.tmem_alloc", (), [all_slots, TOKEN], before=old, result_name=old.result.name)
 
     def view(slot: Value, before: Op) -> Value:
-        operands = [new.result, slot]
-        return graph.create(
-            "ttg.memdesc_index", operands, [slot_type], before=before, result_name="acc"
-        ).result
+        return Site(before).slot(new.result, slot, "acc")
 
     token = new.results[1]
     if old.operands:

@@ -17,7 +17,7 @@ from workbench.passes.plans.tensor_memory import LANE_BYTES, QUARTER, cells_of, 
 SCALED = "ttng.tc_gen5_mma_scaled"
 #: What one instruction takes of each line of a factor, along k.
 DEPTH_BYTES = 32
-_FEWEST_COLUMNS, _MOST_COLUMNS = 8, 256
+_FEWEST_COLUMNS, MOST_COLUMNS = 8, 256
 #: By a factor's type: the kind of instruction, and the type's code in its descriptor.
 _PLAIN = {
     "f16": ("f16", 0),
@@ -122,7 +122,7 @@ def plan_product(op: Op, gpu: Gpu) -> Product:
         raise op.error("needs its right factor in shared memory")
     encoding = _matrix(op, total).encoding
     rows = getattr(encoding, "block_m", 0)
-    columns = min(width, getattr(encoding, "block_n", 0), _MOST_COLUMNS)
+    columns = min(width, getattr(encoding, "block_n", 0), MOST_COLUMNS)
     lanes = [LANE_BYTES << bit for bit in range(log2(rows // 4))] + [QUARTER, 2 * QUARTER]
     if list(cells.rows[: len(lanes)]) != lanes or columns < _FEWEST_COLUMNS:
         raise op.error(

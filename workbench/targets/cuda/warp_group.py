@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from workbench.errors import Error
 from workbench.hardware.mma import FP8, PTX_TYPES, operand_type
+from workbench.hardware.wgmma import DEPTH_BYTES, FEWEST_COLUMNS, MOST_COLUMNS, ROWS
 from workbench.ir.graph import Op, Value
 from workbench.ir.types import MemDescType, ShapedType, TensorType, bit_width, element_of
 from workbench.layouts.gf2 import Span, all_sums, combine, log2
@@ -22,7 +23,7 @@ from workbench.targets.cuda.threads import warp_number
 #: Only Hopper has `wgmma`; the fence is for every GPU.
 RULES: dict[str, Rule] = {}
 FENCES: dict[str, Rule] = {}
-_ROWS, _MOST_COLUMNS, _DEPTH_BYTES, _CHUNK = 64, 256, 32, 16
+_CHUNK = 16
 _SWIZZLE_CODES = {128: 1, 64: 2, 32: 3, _CHUNK: 0}
 
 
@@ -52,7 +53,7 @@ class SharedOperand:
         Elements of the sizes in `transposable` may also have their rows along `outer`.
         """
         size, swizzle = self.buffer.size, self.swizzle
-        outer, depth = self.outer[: log2(extent)], self.depth[: log2(_DEPTH_BYTES // size)]
+        outer, depth = self.outer[: log2(extent)], self.depth[: log2(DEPTH_BYTES // size)]
         for transposed in (False, True)[: 1 + (size in transposable)]:
             along, across = (outer, depth) if transposed else (depth, outer)
             row = log2(swizzle // size)
@@ -110,16 +111,16 @@ def warp_group_dot(cx: Lowering, op: Op) -> None:
     b, (left, right, total), layout = cx.b, op.operands[:3], cx.layout(op.result)
     _check_accumulator(layout)
     assert isinstance(left.type, ShapedType)
-    width, depth, step = layout.shape[1], left.type.shape[1], _DEPTH_BYTES * 8 // bit_width(left.type)
+    width, depth, step = layout.shape[1], left.type.shape[1], DEPTH_BYTES * 8 // bit_width(left.type)
     shared_right = SharedOperand(cx, right, depth_is_last=False)
     shared_left = SharedOperand(cx, left, depth_is_last=True) if isinstance(left.type, MemDescType) else None
 
-    columns = 8
+    columns = FEWEST_COLUMNS
     while (
-        columns < min(width, _MOST_COLUMNS) and columns in layout.register and shared_right.tile(2 * columns)
+        columns < min(width, MOST_COLUMNS) and columns in layout.register and shared_right.tile(2 * columns)
     ):
         columns *= 2
-    right_tile, left_tile = shared_right.tile(columns), shared_left and shared_left.tile(_ROWS)
+    right_tile, left_tile = shared_right.tile(columns), shared_left and shared_left.tile(ROWS)
     if right_tile is None or (shared_left and left_tile is None) or depth < step:
         raise op.error("has an operand in a shared layout that wgmma cannot read")
     steps = [1, 8 * width, *(1 << bit for bit in range(3, log2(columns)))]
@@ -128,7 +129,7 @@ def warp_group_dot(cx: Lowering, op: Op) -> None:
     name = _instruction(op, columns, step)
     cx.explain(
         "wgmma",
-        f"Each group of four warps has {len(corners)} tiles of {_ROWS}x{columns}, "
+        f"Each group of four warps has {len(corners)} tiles of {ROWS}x{columns}, "
         f"and each takes {depth // step} "
         "steps along k. The hardware reads shared memory itself, "
         f"undoing the {shared_right.swizzle}-byte swizzle.",
@@ -186,7 +187,7 @@ def _instruction(op: Op, columns: int, depth: int) -> str:
     if not {left, right, total} <= PTX_TYPES.keys() - {"f64"}:
         raise op.error(f"multiplies {left} by {right}, which wgmma cannot")
     types = f"{PTX_TYPES[total]}.{operand_type(left)}.{operand_type(right)}"
-    return f"wgmma.mma_async.sync.aligned.m{_ROWS}n{columns}k{depth}.{types}"
+    return f"wgmma.mma_async.sync.aligned.m{ROWS}n{columns}k{depth}.{types}"
 
 
 Products = Sequence[tuple[Reg | list[Reg], Reg]]

@@ -1,0 +1,122 @@
+"""The software pipeliner: a loop fetches what later iterations need while it computes the present one.
+
+It does the work of Triton's ScheduleLoops and Pipeline, from the latencies that `assign-latencies` gave.
+`schedule` says where each load goes, `lookahead` computes its address early, `rings` holds what arrives, and
+`async_dots` lets the tensor cores run on meanwhile. The loop keeps its bounds, so there is no epilogue.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from workbench.hardware import Gpu, gpu_for
+from workbench.ir.graph import Graph, Op, Value
+from workbench.passes.decompose.lower_mma import lower_mma
+from workbench.passes.decompose.rewrite_descriptors import rewrite_descriptors
+from workbench.passes.inserting import Site
+from workbench.passes.memory.allocation import would_fit
+from workbench.passes.memory.allocation.sizes import counted
+from workbench.passes.memory.staging import bytes_in
+from workbench.passes.pipelining.async_dots import WGMMA, overlap_dots
+from workbench.passes.pipelining.async_tensor_core import overlap_mmas
+from workbench.passes.pipelining.load_latencies import MMAS
+from workbench.passes.pipelining.lookahead import Lookahead, drop_leftovers
+from workbench.passes.pipelining.rings import Rings
+from workbench.passes.pipelining.schedule import Fetch, schedule
+from workbench.passes.registry import compiler_pass
+from workbench.passes.rewriting import add_carried
+from workbench.passes.step import Step
+
+
+@compiler_pass
+def pipeline(graph: Graph, target: str = "") -> Iterator[Step]:
+    """`target` defaults to the module's. Its shared memory limits the stages."""
+    gpu = gpu_for(target or graph.target, graph.warp_size)
+    loops = [loop for loop in graph.ops("scf.for") if any("tt.latency" in op.attrs for op in loop.body.ops)]
+    if not loops:
+        why = "No op of any loop has a latency; assign-latencies says why."
+        yield Step("no-latency", why, decision="nothing to do")
+    for loop in loops:
+        yield from _pipeline(loop, gpu)
+
+
+def _pipeline(loop: Op, gpu: Gpu) -> Iterator[Step]:
+    drop_leftovers(loop)
+    fetches = schedule(loop, gpu)
+    wanted = min((fetch.load.attr("tt.latency") for fetch in fetches if fetch.buffer), default=0)
+    for load, why, buffer, stays in fetches:
+        load.set_attr("tt.latency", None)
+        if stays:
+            yield Step("decline", f"It cannot run ahead: {why}.", [load], load.results, "stays")
+        else:
+            where = f"{wanted} ahead, to shared memory" if buffer else "1 ahead, to registers"
+            yield Step("schedule", f"It can run ahead, and {why}.", [load], load.results, where)
+
+    early = [fetch.load for fetch in fetches if not fetch.stays and not fetch.buffer]
+    for load in early:
+        yield _prefetch(loop, load)
+    if copied := [fetch for fetch in fetches if fetch.buffer]:
+        distance = next((each for each in range(wanted, 0, -1) if _fits(loop, copied, each, gpu)), 0)
+        if distance < wanted:
+            size = sum(bytes_in(fetch.load.result.type) for fetch in copied)
+            why = f"With {wanted + 1} stages of {size:,} bytes, the kernel overflows {gpu.shared_bytes:,}."
+            yield Step(
+                "cut-stages", why, [loop], decision=counted(distance + 1, "stage"), stages=distance + 1
+            )
+        if distance:
+            yield from _through_rings(loop, copied, distance)
+
+
+def _prefetch(loop: Op, load: Op) -> Step:
+    """More than one iteration would gain nothing: to hand a register on, a thread must wait for its load."""
+
+    def loaded(site: Site, loads: list[Op]) -> Sequence[Value]:
+        return loads[0].results
+
+    ahead, name = Lookahead(loop, [load]), load.result.name
+    (first,) = ahead.before_loop(loaded, [Site(loop).value(name, "ub.poison", [], load.result.type)])
+    carried = add_carried(loop, first, name)
+    carried.set_next(*ahead.in_loop(Site(load), loaded, [carried.argument]))
+    why = "Each iteration loads it for the next, and the prologue for the first."
+    step = Step("prefetch", why, [load], [carried.argument], "carried in registers")
+    load.replace_with(carried.argument)
+    drop_leftovers(loop)
+    return step
+
+
+def _fits(loop: Op, fetches: Sequence[Fetch], distance: int, gpu: Gpu) -> bool:
+    """Only the allocator knows which buffers share bytes, so it is asked about a copy of the module."""
+    trial = loop.graph.copy()
+    twins = [fetch._replace(load=trial.op(fetch.load.id)) for fetch in fetches]
+    list(_through_rings(trial.op(loop.id), twins, distance))
+    if any(fetch.load.name != "tt.load" for fetch in fetches):
+        list(rewrite_descriptors(trial))
+    list(lower_mma(trial))
+    return would_fit(trial, gpu.name)
+
+
+def _through_rings(loop: Op, fetches: Sequence[Fetch], distance: int) -> Iterator[Step]:
+    after = Site(loop.next or loop)
+    rings = Rings(loop, fetches, distance)
+    why = f"One slot is read while the copies for {counted(distance, 'later iteration')} fill the others."
+    yield Step("ring", why, [loop], rings.rings, f"{distance + 1} slots", slots=distance + 1)
+    for iteration in range(distance):
+        rings.fill(iteration)
+        why = f"The copies for iteration {iteration} start before the loop, if it runs that often."
+        yield Step("prologue", why, [loop], decision=f"fills slot {iteration}")
+
+    has_engine = any(op.name == WGMMA or op.name in MMAS for op in loop.body.ops)
+    rings.refill(at_end=has_engine)
+    when = "once its dots are under way" if has_engine else "at once"
+    why = f"An iteration waits for its own slot, and {when} refills the slot of the iteration before."
+    yield Step("refill", why, rings.waits, decision=f"{distance} ahead")
+    step = Step("read-slot", "The loads go, and their users read the iteration's slot.", rings.loads)
+    rings.read()
+    yield step
+    yield from overlap_dots(loop, after)
+    yield from overlap_mmas(loop, rings, after)
+    rings.free(after)
+    drop_leftovers(loop)
+    yield Step(
+        "free", "After the loop, the rings' bytes can serve other buffers.", [loop], rings.rings, "freed"
+    )
