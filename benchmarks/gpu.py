@@ -148,22 +148,27 @@ def peer_launcher(trial: Trial, release: str, signature: Signature) -> Callable[
 
 
 def checked_graph(launcher: Callable[..., None], run: Launch) -> Any:
-    """Check one launch against NumPy, and record many in a CUDA graph, so that Python is not timed."""
-    import torch
-
+    """Check one launch against NumPy, and record many."""
     arguments = {
         name: to_gpu(each) if isinstance(each, np.ndarray) else each for name, each in run.arguments.items()
     }
     launcher(run.grid, *arguments.values())
     run.check({name: from_gpu(arguments[name], run.arguments[name]) for name in run.reference()})
+    return recorded(lambda: launcher(run.grid, *arguments.values()))
+
+
+def recorded(launch: Callable[[], object]) -> Any:
+    """Launches in a CUDA graph, so that Python is not timed; and the function, which keeps their arrays."""
+    import torch
+
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         for _ in range(LAUNCHES):
-            launcher(run.grid, *arguments.values())
-    return graph, arguments
+            launch()
+    return graph, launch
 
 
-def median_seconds(graphs: list[Any]) -> list[float]:
+def median_seconds(graphs: list[Any], rounds: int = ROUNDS) -> list[float]:
     """The sides take turns, so that a change of clock speed falls on all of them.
 
     The order is random, so that no side always finds the GPU as one other leaves it.
@@ -171,7 +176,7 @@ def median_seconds(graphs: list[Any]) -> list[float]:
     import torch
 
     rng = np.random.default_rng(0)
-    turns = np.concatenate([rng.permutation(len(graphs)) for _ in range(WARM_ROUNDS + ROUNDS)])
+    turns = np.concatenate([rng.permutation(len(graphs)) for _ in range(WARM_ROUNDS + rounds)])
     events = [torch.cuda.Event(enable_timing=True) for _ in range(len(turns) + 1)]
     events[0].record()
     for side, event in zip(turns, events[1:], strict=True):

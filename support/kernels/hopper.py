@@ -13,13 +13,13 @@ from support.kernels.table import CASES, LARGE
 HOPPER: dict[str, Case] = {}
 #: Gluon's interface keeps changing, so its kernels are written for these.
 GLUON_RELEASES = ("3.8", "3.9")
-_MULTIPROCESSORS = 132
+MULTIPROCESSORS = 132
 
 
 def _persistent(case: Case, rng: Generator, side: int) -> Launch:
     """With few tiles, each program still takes several."""
     run = launches.matmul(case, rng, side)
-    return replace(run, grid=(min(launches.cdiv(run.grid[0] * run.grid[1], 2), _MULTIPROCESSORS),))
+    return replace(run, grid=(min(launches.cdiv(run.grid[0] * run.grid[1], 2), MULTIPROCESSORS),))
 
 
 def _attention(case: Case, rng: Generator, length: int) -> Launch:
@@ -44,7 +44,7 @@ def _grouped(case: Case, rng: Generator, side: int) -> Launch:
     a, b = (np.concatenate([pair[at].ravel() for pair in factors]) for at in (0, 1))
     problems = np.hstack([sizes, ends[:-1]]).astype(np.int32)
     return Launch(
-        (min(3 * (side // 128) ** 2, _MULTIPROCESSORS),),
+        (min(3 * (side // 128) ** 2, MULTIPROCESSORS),),
         {"a": a, "b": b, "c": np.zeros(ends[-1, 2], np.float16), "problems": problems, "count": len(sizes)},
         lambda: {
             "c": np.concatenate([(x.astype(np.float32) @ y.astype(np.float32)).ravel() for x, y in factors])

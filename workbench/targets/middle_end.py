@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from numbers import Integral
 
 from workbench.errors import Error
+from workbench.hardware import wgmma
 from workbench.ir.graph import Graph
 from workbench.ir.types import TensorDescType, TensorType
 from workbench.passes.decompose.decompose_scaled import SCALED_OPS
 from workbench.passes.lowering.target import Target
 from workbench.passes.pipelining.load_latencies import DOTS, LOADS
+from workbench.passes.pipelining.skew_dots import pair_in
 from workbench.passes.plans.tensor_maps import uses_tensor_maps
 from workbench.passes.registry import Pass, find_pass
 from workbench.passes.trace import Trace
@@ -49,7 +51,7 @@ class MiddleEnd:
         if self.graph.ops(*SCALED_OPS):
             yield self._pass("decompose-scaled")
         if self.is_bare or self.is_foreign:
-            yield self._pass("assign-layouts", num_warps=self.num_warps, async_mma=True)
+            yield self._pass("assign-layouts", num_warps=self._consumers(), async_mma=True)
 
     def optimising(self, trace: Trace) -> Iterator[Pass]:
         """Each is to be run before the next is asked for, since that depends on the trace so far."""
@@ -62,7 +64,9 @@ class MiddleEnd:
             if names & DOTS or (names & LOADS and "tt.num_stages" in loop.attrs):
                 yield self._pass("assign-latencies", num_stages=self.num_stages)
                 yield self._pass("pipeline")
-                return
+                break
+        if any(map(pair_in, trace.module.graph.ops("scf.for"))):
+            yield self._pass("skew-dots")
 
     def uses_tma(self, graph: Graph) -> bool:
         if self.is_ours:
@@ -70,6 +74,16 @@ class MiddleEnd:
             if any(isinstance(type_, TensorDescType) and type_.block.encoding for type_ in types):
                 return True
         return uses_tensor_maps(graph)
+
+    def _consumers(self) -> int:
+        """As in Triton, a specialised loop of one warp group gets two, if each can have whole wgmma rows."""
+        warps = self.num_warps or self.graph.num_warps
+        loops = [loop for loop in self.graph.ops("scf.for") if "tt.warp_specialize" in loop.attrs]
+        sums = [op.result.type for loop in loops for op in loop.walk() if op.name == "tt.dot"]
+        is_tall = all(isinstance(each, TensorType) and each.shape[0] >= 2 * wgmma.ROWS for each in sums)
+        return (
+            2 * warps if self.machine.gpu.has_wgmma and warps == wgmma.GROUP and sums and is_tall else warps
+        )
 
     def _pass(self, name: str, **options: object) -> Pass:
         found = find_pass(name)

@@ -11,7 +11,7 @@ from workbench.passes.control_flow import first_user
 from workbench.passes.inserting import Site
 from workbench.passes.step import Step
 
-WGMMA = "ttng.warp_group_dot"
+WGMMA, WAIT = "ttng.warp_group_dot", "ttng.warp_group_dot_wait"
 
 
 def overlap_dots(loop: Op, after: Site) -> Iterator[Step]:
@@ -38,13 +38,13 @@ def overlap_dots(loop: Op, after: Site) -> Iterator[Step]:
     if awaited:
         first = awaited[0]
         first.set_attr("isAsync", True)
-        wait = _wait(Site(first.next or first), [first.result, *running.values(), *_buffers(first)], 0)
+        wait = wait_for(Site(first.next or first), [first.result, *running.values(), *buffers_of(first)], 0)
         why = f"Only the next iteration needs its sums, and that waits for {first.result} first in any case."
     else:
         results = [dot.result for dot in running]
-        wait = _wait(Site(dots[-1].next or dots[-1]), results, len(running))
+        wait = wait_for(Site(dots[-1].next or dots[-1]), results, len(running))
         why = "Only the same dot needs its sums in the next iteration, and tensor cores work in order."
-    _wait(after, [loop.results[carried.index - 1] for carried in running.values()], 0)
+    wait_for(after, [loop.results[carried.index - 1] for carried in running.values()], 0)
     for dot in running:
         yield Step("async-dot", why, [dot, wait], dot.results, "runs on into the next iteration")
 
@@ -60,18 +60,18 @@ def _obstacle(loop: Op, dot: Op, awaited: list[Op]) -> str:
         if not awaited[0].is_before(first_user(carried, carried.users)):
             return "the next iteration needs its sums before it waits for any dot"
         left = dot.operands[0]
-        if left not in _buffers(dot) and loop.contains(left) and not _follows(left, awaited[0]):
+        if left not in buffers_of(dot) and loop.contains(left) and not _follows(left, awaited[0]):
             return "the next iteration overwrites its registers before it waits for any dot"
     elif carried.uses != [(dot, 2)]:
         return "the next iteration needs its sums before it waits for any dot"
-    elif len(_buffers(dot)) < 2:
+    elif len(buffers_of(dot)) < 2:
         return "the next iteration overwrites the registers of its left operand"
     return ""
 
 
 def overwrites_operand(loop: Op, dot: Op) -> bool:
     """Whether an operand is neither in a ring nor the same for the whole loop."""
-    buffers = map(_whole, _buffers(dot))
+    buffers = map(_whole, buffers_of(dot))
     return any(
         loop.contains(each) or any(loop.contains(op) and each in writes(op) for op in each.users)
         for each in buffers
@@ -82,7 +82,7 @@ def _follows(value: Value, op: Op) -> bool:
     return value.defining_op is not None and op.is_before(value.defining_op)
 
 
-def _buffers(dot: Op) -> list[Value]:
+def buffers_of(dot: Op) -> list[Value]:
     return [value for value in dot.operands[:2] if isinstance(value.type, MemDescType)]
 
 
@@ -92,11 +92,9 @@ def _whole(view: Value) -> Value:
     return view
 
 
-def _wait(site: Site, values: list[Value], pending: int) -> Op:
+def wait_for(site: Site, values: list[Value], pending: int) -> Op:
     """It hands the sums on, so that nothing can use them sooner, and keeps the buffers allocated."""
-    wait = site.create(
-        "ttng.warp_group_dot_wait", values, *(value.type for value in values), pendings=pending
-    )
+    wait = site.create(WAIT, values, *(value.type for value in values), pendings=pending)
     for value, result in zip(values, wait.results, strict=True):
         if not isinstance(value.type, MemDescType):
             value.replace_all_uses_with(result, except_in=wait)

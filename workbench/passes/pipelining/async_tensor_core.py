@@ -34,10 +34,15 @@ def overlap_mmas(loop: Op, rings: Rings, after: Site) -> Iterator[Step]:
         for name in ("tt.latency", "tt.self_latency"):
             mma.set_attr(name, None)
         sharers = [user for user in mma.operand("d").users if user is not mma and loop.contains(user)]
-        is_free = self_latency and not overwrites_operand(loop, mma) and not loop.contains(mma.operand("d"))
+        is_free = (
+            self_latency
+            and rings.distance > 1
+            and not overwrites_operand(loop, mma)
+            and not loop.contains(mma.operand("d"))
+        )
         if is_free and not sharers:
             wait = _wait_for_previous(site, done, rings.position, mma.operands[:2])
-            ended = Position(*(loop.results[value.index - 1] for value in rings.position))
+            ended = rings.position.after(loop)
             _wait_for_previous(
                 after, done, ended, [each for each in mma.operands[:2] if not loop.contains(each)]
             )
@@ -45,13 +50,7 @@ def overlap_mmas(loop: Op, rings: Rings, after: Site) -> Iterator[Step]:
             yield Step("async-mma", why, [mma, wait], decision="runs on into the next iteration")
         else:
             wait = mbarriers.wait(site, mma.operand("barriers"), rings.position.phase, keeps=mma.operands[:2])
-            if (
-                is_free
-                and latency
-                and _is_fresh(mma, sharers)
-                and rings.distance > 1
-                and (yield from double_buffer(mma))
-            ):
+            if is_free and latency and _is_fresh(mma, sharers) and (yield from double_buffer(mma)):
                 yield _start_early(loop, mma, rings)
             else:
                 why = (

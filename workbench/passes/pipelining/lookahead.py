@@ -53,11 +53,27 @@ def next_of(carried: Value) -> Value:
     return carried.block.terminator.operands[carried.index - 1]
 
 
+def first_exists(loop: Op) -> Value:
+    return Site(loop).compare("exists", "ult" if loop.attr("unsignedCmp") else "slt", *loop.operands[:2])
+
+
+def has_next(site: Site, loop: Op, index: Value) -> Value:
+    """Of an iteration that exists. The room left cannot overflow, as the index plus the step could."""
+    room = site.arith("room", "subi", loop.operands[1], index)
+    return site.compare("more", "ugt", room, loop.operands[2])
+
+
 def can_run_early(op: Op) -> bool:
-    """Whether a second copy of it is harmless and cheap: arithmetic, and loads from global memory."""
+    """Whether a second copy of it is harmless and cheap: arithmetic, and loads from global memory.
+
+    An op that makes a descriptor has one place for its tensor map, which copies in flight may still need.
+    """
     rows = [(inner, row_of(inner)) for inner in op.walk()]
     return all(
-        not row.dot and (row.recursive or is_pure(inner) or inner.name == "tt.load") for inner, row in rows
+        not row.dot
+        and inner.name != "tt.make_tensor_descriptor"
+        and (row.recursive or is_pure(inner) or inner.name == "tt.load")
+        for inner, row in rows
     )
 
 
@@ -76,9 +92,7 @@ class Lookahead:
         self.steady = Slice.behind(loop, steady)
         self.guarded = [value for value in self.addresses.carried if value not in self.steady.carried]
         self.state = {value: loop.operands[2 + value.index] for value in self.addresses.carried}
-        self.index, upper = loop.operands[:2]
-        below = "ult" if loop.attr("unsignedCmp") else "slt"
-        self.exists = Site(loop).compare("exists", below, self.index, upper)
+        self.index, self.exists = loop.operands[0], first_exists(loop)
 
     def _is_harmless(self, carried: Value) -> bool:
         return all(op.name in _HARMLESS for op in Slice.behind(self.loop, [carried]).ops)
@@ -120,10 +134,7 @@ class Lookahead:
         self.steady.copy(start, site)
         self.state |= {value: _mapped(next_of(value), start) for value in self.steady.carried}
         self.state |= zip(self.guarded, branch.results[len(otherwise) :], strict=True)
-        # The room that is left cannot overflow, as the index plus the step could.
-        room = site.arith("room", "subi", self.loop.operands[1], self.index)
-        more = site.compare("more", "ugt", room, self.loop.operands[2])
-        self.exists = site.arith("exists", "andi", self.exists, more)
+        self.exists = site.arith("exists", "andi", self.exists, has_next(site, self.loop, self.index))
         return branch.results[: len(otherwise)]
 
 

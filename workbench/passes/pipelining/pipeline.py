@@ -7,7 +7,7 @@ It does the work of Triton's ScheduleLoops and Pipeline, from the latencies that
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from workbench.hardware import Gpu, gpu_for
 from workbench.ir.graph import Graph, Op, Value
@@ -21,11 +21,15 @@ from workbench.passes.pipelining.async_dots import WGMMA, overlap_dots
 from workbench.passes.pipelining.async_tensor_core import overlap_mmas
 from workbench.passes.pipelining.load_latencies import MMAS
 from workbench.passes.pipelining.lookahead import Lookahead, drop_leftovers
+from workbench.passes.pipelining.producer import against_producer, asks_for_producer, feed_from_producer
 from workbench.passes.pipelining.rings import Rings
 from workbench.passes.pipelining.schedule import Fetch, schedule
 from workbench.passes.registry import compiler_pass
 from workbench.passes.rewriting import add_carried
 from workbench.passes.step import Step
+
+#: A way to fill a loop's rings, so many iterations ahead.
+Filling = Callable[[Op, Sequence[Fetch], int], Iterator[Step]]
 
 
 @compiler_pass
@@ -56,7 +60,15 @@ def _pipeline(loop: Op, gpu: Gpu) -> Iterator[Step]:
     for load in early:
         yield _prefetch(loop, load)
     if copied := [fetch for fetch in fetches if fetch.buffer]:
-        distance = next((each for each in range(wanted, 0, -1) if _fits(loop, copied, each, gpu)), 0)
+        fill: Filling = _through_rings
+        if asks_for_producer(loop):
+            if obstacle := against_producer(loop, copied, gpu):
+                yield Step(
+                    "no-producer", f"The same warps fetch and compute: {obstacle}.", [loop], decision="none"
+                )
+            else:
+                fill = feed_from_producer
+        distance = next((each for each in range(wanted, 0, -1) if _fits(loop, copied, each, fill, gpu)), 0)
         if distance < wanted:
             size = sum(bytes_in(fetch.load.result.type) for fetch in copied)
             why = f"With {wanted + 1} stages of {size:,} bytes, the kernel overflows {gpu.shared_bytes:,}."
@@ -64,7 +76,7 @@ def _pipeline(loop: Op, gpu: Gpu) -> Iterator[Step]:
                 "cut-stages", why, [loop], decision=counted(distance + 1, "stage"), stages=distance + 1
             )
         if distance:
-            yield from _through_rings(loop, copied, distance)
+            yield from fill(loop, copied, distance)
 
 
 def _prefetch(loop: Op, load: Op) -> Step:
@@ -84,11 +96,11 @@ def _prefetch(loop: Op, load: Op) -> Step:
     return step
 
 
-def _fits(loop: Op, fetches: Sequence[Fetch], distance: int, gpu: Gpu) -> bool:
+def _fits(loop: Op, fetches: Sequence[Fetch], distance: int, fill: Filling, gpu: Gpu) -> bool:
     """Only the allocator knows which buffers share bytes, so it is asked about a copy of the module."""
     trial = loop.graph.copy()
     twins = [fetch._replace(load=trial.op(fetch.load.id)) for fetch in fetches]
-    list(_through_rings(trial.op(loop.id), twins, distance))
+    list(fill(trial.op(loop.id), twins, distance))
     if any(fetch.load.name != "tt.load" for fetch in fetches):
         list(rewrite_descriptors(trial))
     list(lower_mma(trial))
@@ -97,26 +109,24 @@ def _fits(loop: Op, fetches: Sequence[Fetch], distance: int, gpu: Gpu) -> bool:
 
 def _through_rings(loop: Op, fetches: Sequence[Fetch], distance: int) -> Iterator[Step]:
     after = Site(loop.next or loop)
-    rings = Rings(loop, fetches, distance)
-    why = f"One slot is read while the copies for {counted(distance, 'later iteration')} fill the others."
-    yield Step("ring", why, [loop], rings.rings, f"{distance + 1} slots", slots=distance + 1)
+    rings = Rings(loop, fetches, distance, Site(loop))
+    yield rings.explained()
     for iteration in range(distance):
         rings.fill(iteration)
         why = f"The copies for iteration {iteration} start before the loop, if it runs that often."
         yield Step("prologue", why, [loop], decision=f"fills slot {iteration}")
 
-    has_engine = any(op.name == WGMMA or op.name in MMAS for op in loop.body.ops)
-    rings.refill(at_end=has_engine)
-    when = "once its dots are under way" if has_engine else "at once"
+    # With two slots, a dot that ran on would hold up the very copy that the next iteration waits for.
+    overlaps = distance > 1 and any(op.name == WGMMA or op.name in MMAS for op in loop.body.ops)
+    rings.refill(at_end=overlaps)
+    when = "once its dots are under way" if overlaps else "at once"
     why = f"An iteration waits for its own slot, and {when} refills the slot of the iteration before."
     yield Step("refill", why, rings.waits, decision=f"{distance} ahead")
     step = Step("read-slot", "The loads go, and their users read the iteration's slot.", rings.loads)
     rings.read()
     yield step
-    yield from overlap_dots(loop, after)
+    if overlaps:
+        yield from overlap_dots(loop, after)
     yield from overlap_mmas(loop, rings, after)
-    rings.free(after)
     drop_leftovers(loop)
-    yield Step(
-        "free", "After the loop, the rings' bytes can serve other buffers.", [loop], rings.rings, "freed"
-    )
+    yield rings.free(after)

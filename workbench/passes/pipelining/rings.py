@@ -7,7 +7,7 @@ i + d into the slot that iteration i - 1 has done with. So an MMA may read its s
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from workbench.ir.attributes import Attribute
@@ -22,7 +22,8 @@ from workbench.passes.memory.insert_proxy_fences import FENCE
 from workbench.passes.memory.staging import bytes_in, read_from, shares_buffer
 from workbench.passes.pipelining.lookahead import Lookahead
 from workbench.passes.pipelining.schedule import Fetch
-from workbench.passes.rewriting import add_carried
+from workbench.passes.rewriting import Carried, add_carried
+from workbench.passes.step import Step
 
 
 class Position(NamedTuple):
@@ -33,28 +34,34 @@ class Position(NamedTuple):
     phase: Value
 
     @classmethod
-    def carried_by(cls, loop: Op, slots: int) -> Position:
-        before, end = Site(loop), Site(loop.body.terminator)
+    def carried_by(cls, nest: Sequence[Op], slots: int) -> Position:
+        """It moves on in the last of these loops, and the others keep it from one run of that to the next."""
+        before, end = Site(nest[0]), Site(nest[-1].body.terminator)
         zero, last = before.constant(0), before.constant(slots - 1)
-        slot, previous, phase = (
-            add_carried(loop, *each) for each in ((zero, "slot"), (last, "previous"), (zero, "phase"))
-        )
-        wraps = end.compare("wraps", "eq", slot.argument, last)
-        slot.set_next(end.arith("slot", "select", wraps, zero, end.arith("slot", "addi", slot.argument, 1)))
-        previous.set_next(slot.argument)
-        flipped = end.arith("phase", "xori", phase.argument, 1)
-        phase.set_next(end.arith("phase", "select", wraps, flipped, phase.argument))
-        return cls(slot.argument, previous.argument, phase.argument)
+        now, around = cls(zero, last, zero), list[Carried]()
+        for loop in nest:
+            carried = [add_carried(loop, *each) for each in zip(now, cls._fields, strict=True)]
+            for outer, inner in zip(around, carried, strict=False):
+                outer.set_next(inner.result)
+            now, around = cls(*(each.argument for each in carried)), carried
+        wraps = end.compare("wraps", "eq", now.slot, last)
+        slot = end.arith("slot", "select", wraps, zero, end.arith("slot", "addi", now.slot, 1))
+        phase = end.arith("phase", "select", wraps, end.arith("phase", "xori", now.phase, 1), now.phase)
+        for each, following in zip(around, cls(slot, now.slot, phase), strict=True):
+            each.set_next(following)
+        return now
+
+    def after(self, loop: Op) -> Position:
+        return Position(*(loop.results[value.index - 1] for value in self))
 
 
 class Rings:
-    """Call the methods in the order in which they stand."""
+    """Those of one loop, allocated at `site`. They share one position."""
 
-    def __init__(self, loop: Op, fetches: Sequence[Fetch], distance: int) -> None:
+    def __init__(self, loop: Op, fetches: Sequence[Fetch], distance: int, site: Site) -> None:
         self.loop, self.distance = loop, distance
         self.loads = [fetch.load for fetch in fetches]
         self.buffers = [fetch.buffer for fetch in fetches if fetch.buffer]
-        site = Site(loop)
         self.rings = [
             site.value(
                 load.result.name,
@@ -67,47 +74,60 @@ class Rings:
         self.copies = [load for load in self.loads if load.name == "tt.load"]
         self.tma_bytes = sum(bytes_in(load.result.type) for load in self.loads if load not in self.copies)
         self.landed = mbarriers.allocate(site, "landed", distance + 1) if self.tma_bytes else None
-        self.ahead = Lookahead(loop, self.loads)
         self.groups: list[Value] = []
         self.waits: list[Op] = []
-        #: How each slot is written, and whether a tensor core reads it. Between proxies there is a fence.
-        self.handovers = {
+        # Between an access by threads and one by an engine, there must be a fence.
+        handovers = {
             (load.name, shares_buffer(user, buffer.encoding))
             for load, buffer in zip(self.loads, self.buffers, strict=True)
             for user in load.result.users
         }
+        self.engine_reads_copy = ("tt.load", True) in handovers
+        self.threads_read_tma = ("tt.descriptor_load", False) in handovers
+
+    @cached_property
+    def ahead(self) -> Lookahead:
+        return Lookahead(self.loop, self.loads)
+
+    def explained(self) -> Step:
+        why = "One slot is read while the copies for later iterations fill the others."
+        return Step(
+            "ring", why, [self.loop], self.rings, f"{self.distance + 1} slots", slots=self.distance + 1
+        )
 
     def fill(self, iteration: int) -> None:
         """One iteration of the prologue."""
         site = Site(self.loop)
-        self.ahead.before_loop(partial(self._copy, site.constant(iteration)))
+        self.ahead.before_loop(partial(self.copy, site.constant(iteration)))
         self._commit(site)
 
     def refill(self, *, at_end: bool) -> None:
         """Make the body wait for its slots, and start further copies."""
         loop, top = self.loop, Site(self.loop.body.ops[0])
-        self.position = Position.carried_by(loop, self.distance + 1)
+        self.position = Position.carried_by([loop], self.distance + 1)
         groups = [add_carried(loop, group, "group") for group in self.groups]
         self.groups = [group.argument for group in groups]
-        if self.landed:
-            self.waits.append(
-                mbarriers.wait(top, top.slot(self.landed, self.position.slot), self.position.phase)
-            )
+        self.await_tma(top)
         if self.copies:
             self.waits.append(
                 top.create("ttg.async_wait", [self.groups.pop(0)], TOKEN, num=self.distance - 1)
             )
-            if ("tt.load", True) in self.handovers:
+            if self.engine_reads_copy:
                 top.create(FENCE, bCluster=False)
         site = Site(loop.body.terminator) if at_end else top
-        if ("tt.descriptor_load", False) in self.handovers:
+        if self.threads_read_tma:
             site.create(FENCE, bCluster=False)
         if not at_end:
             create_barrier(top.op)  # One serves both ways: the slot is full, and the one before is free.
-        self.ahead.in_loop(site, partial(self._copy, self.position.previous))
+        self.ahead.in_loop(site, partial(self.copy, self.position.previous))
         self._commit(site)
         for carried, group in zip(groups, self.groups, strict=True):
             carried.set_next(group)
+
+    def await_tma(self, site: Site) -> None:
+        if self.landed:
+            mbarrier = site.slot(self.landed, self.position.slot)
+            self.waits.append(mbarriers.wait(site, mbarrier, self.position.phase))
 
     def read(self) -> None:
         for load, ring in zip(self.loads, self.rings, strict=True):
@@ -123,15 +143,17 @@ class Rings:
             wait.set_operands([self.loop.body.arguments[wait.operands[0].index + 1]])
         return self.waits[:1] if self.landed else []
 
-    def free(self, site: Site) -> None:
+    def free(self, site: Site) -> Step:
         if self.copies:
             site.create("ttg.async_wait", [], TOKEN, num=0)
         if self.landed:
             mbarriers.retire(site, self.landed)
         for ring in self.rings:
             site.create("ttg.local_dealloc", [ring])
+        why = "After the loop, the rings' bytes can serve other buffers."
+        return Step("free", why, [self.loop], self.rings, "freed")
 
-    def _copy(self, slot: Value, site: Site, loads: list[Op]) -> Sequence[Value]:
+    def copy(self, slot: Value, site: Site, loads: list[Op]) -> Sequence[Value]:
         if self.landed:
             mbarrier = Site(loads[0]).slot(self.landed, slot)
             Site(loads[0]).create(

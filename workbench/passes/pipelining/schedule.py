@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -57,16 +58,21 @@ def _obstacle(loop: Op, load: Op, behind: list[Op]) -> str:
         return "it gathers rows"
     if load in behind:
         return "its address depends on what it loaded in an earlier iteration"
+    return against_moving(loop, [load], behind, promised="tt.num_stages" in loop.attrs)
+
+
+def against_moving(loop: Op, loads: Sequence[Op], behind: Sequence[Op], *, promised: bool) -> str:
+    """Why loads and the ops behind them must keep their place. `promised`: arguments do not overlap."""
     if late := next((op for op in behind if not can_run_early(op)), None):
         return f"its address depends on a {late.name}, which cannot run early"
-    early = [op for each in (load, *behind) for op in each.walk() if op.name in LOADS]
+    early = [op for each in (*loads, *behind) for op in each.walk() if op.name in LOADS]
     if any(op.attr("isVolatile") for op in early):
         return "a volatile load must stay where it is"
     for op in loop.walk()[1:]:
         row = row_of(op)
         if row.barrier or row.atomic or op.attr("isVolatile") or not row.known or _is_opaque(op):
             return f"the loop has a {op.name}, which may order it after another thread's store"
-        if row.writes_global and "tt.num_stages" not in loop.attrs:
+        if row.writes_global and not promised:
             return f"it may read what the {op.name} writes (tt.num_stages promises that no arguments overlap)"
         if row.writes_global and any(_may_overlap(op.operands[0], each.operands[0]) for each in early):
             return f"it may read what the loop's {op.name} wrote in an earlier iteration"
