@@ -34,18 +34,19 @@ def trials() -> Iterator[Trial]:
         _variant("matmul", "matmul", 4, 3, **square),
         _variant("matmul_bf16", "matmul_bf16", 8, 4, **square),
         _variant("matmul_fp8e4", "matmul_fp8", 8, 3, BM=128, BN=128, BK=128),
+        _variant("matmul_tf32", "matmul_tf32", 8, 3, BM=128, BN=128, BK=32),
         _variant("matmul_grouped", "matmul_grouped", 8, 4, **wide),
         _variant("matmul_persistent", "matmul_persistent", 8, 3, **wide),
         _variant("tma_matmul_host", "matmul_tma", 4, 3),
         _variant("tma_persistent_host", "matmul_tma_persistent", 8, 3),
-        _variant("specialised_matmul", "matmul_specialised", 4, 4),
+        _variant("specialised_matmul", "matmul_specialised", 4, 3),
         _variant("attention", "attention_64", 4, 3),
         _variant("attention", "attention_128", 8, 3, WIDTH=128, BN=128),
         _variant("attention", "attention_causal_64", 4, 3, BM=64, CAUSAL=True),
         _variant("attention", "attention_causal_128", 8, 3, WIDTH=128, CAUSAL=True),
         _variant("tma_attention_device", "attention_tma_64", 4, 3),
         _variant("tma_attention_host", "attention_tma_128", 8, 3),
-        _variant("specialised_attention", "attention_specialised_128", 4, 3),
+        _variant("specialised_attention", "attention_specialised_128", 4, 2),
     ]
     for case in cases:
         yield Trial(case, 4096, {RELEASE: 0.95})
@@ -88,7 +89,7 @@ def product(case: Case, side: int) -> Problem:
     programs = MULTIPROCESSORS if "persistent" in case.function else down * across
     grid = (programs,) if re.search("persistent|grouped", case.function) else (down, across)
     arguments = [{"a": a, "b": b, "c": c}.get(name, side) for name in case.signature]
-    library = (lambda: torch.matmul(a, b, out=c)) if given is wanted else None
+    library = (lambda: torch.matmul(a, b, out=c)) if given is wanted is torch.float16 else None
     return Problem(grid, arguments, c, a.float() @ b.float(), library)
 
 

@@ -11,7 +11,7 @@ HALVES, SUMS, INTEGERS, MASK, POINTERS, OUTPUTS = (
 )
 DESCRIPTOR = f"!tt.tensordesc<{HALVES}>"
 #: How an operand finds the tile of an iteration.
-ROUTES = ("counted", "pointers", "carried", "table", "branch", "descriptor", "invariant")
+ROUTES = ("counted", "pointers", "carried", "table", "branch", "invariant")
 ALIGNED = "{tt.divisibility = 16 : i32}"
 
 
@@ -21,13 +21,14 @@ class Operand:
     transposed: bool = False
     #: What the last rows are masked to.
     other: int | None = None
+    by_descriptor: bool = False
 
     @classmethod
-    def random(cls, rng):
-        route = rng.choice(ROUTES)
-        return cls(
-            route, rng.random() < 0.3, None if route == "descriptor" else rng.choice([None, None, 0, 1])
-        )
+    def random(cls, rng, by_descriptor):
+        route, transposed = rng.choice(ROUTES), rng.random() < 0.3
+        if by_descriptor:
+            return cls(route.replace("pointers", "counted"), transposed, by_descriptor=True)
+        return cls(route, transposed, rng.choice([None, None, 0, 1]))
 
     def fetch(self, x):
         """Lines that define %x, for the operand whose array is %xs."""
@@ -45,7 +46,7 @@ class Operand:
             "invariant": [f"%{x}_n = arith.constant 3 : i32"],
         }.get(self.route, [f"%{x}_n = arith.addi %i, %c0 : i32"])
         raw = f"%{x}_raw" if self.transposed else f"%{x}"
-        if self.route == "descriptor":
+        if self.by_descriptor:
             yield f"%{x}_d = arith.muli %{x}_n, %c64 : i32"
             yield f"{raw} = tt.descriptor_load %{x}_map[%{x}_d, %c0] : {DESCRIPTOR} -> {HALVES}"
         else:
@@ -84,16 +85,18 @@ class Loop:
     stores: str = ""
     #: The loop's own tt.num_stages.
     stages: int = 0
+    specialised: bool = False
 
     @classmethod
     def random(cls, seed):
         rng = random.Random(seed)
-        a, b, c = (Operand.random(rng) for _ in range(3))
+        specialised = rng.random() < 0.25
+        a, b, c = (Operand.random(rng, specialised or rng.random() < 0.15) for _ in range(3))
         chained, *flags = (rng.random() < chance for chance in (0.4, 0.3, 0.15, 0.3, 0.3))
         stores = rng.choice(["", "", "", "", "sums", "operand"])
         if stores == "operand":
             a = Operand(transposed=a.transposed)
-        return cls(a, b, c if chained else None, *flags, stores, rng.choice([0, 0, 2, 3, 4]))
+        return cls(a, b, c if chained else None, *flags, stores, rng.choice([0, 0, 2, 3, 4]), specialised)
 
     @property
     def operands(self):
@@ -130,7 +133,7 @@ class Loop:
             yield f"%{x}_base = tt.splat %{x}s : {pointers[13:-1]} -> {pointers}"
             yield f"%{x}_first = tt.addptr %{x}_base, %places : {pointers}, {INTEGERS}"
         for x, operand in self.operands.items():
-            if operand.route == "descriptor":
+            if operand.by_descriptor:
                 geometry = "[%c512, %c64], [%long64, %long1]"
                 yield f"%{x}_map = tt.make_tensor_descriptor %{x}s, {geometry} : <f16>, <{HALVES}>"
 
@@ -143,7 +146,10 @@ class Loop:
         yield f"%ends:6 = scf.for %i = %lower to %upper step %step iter_args({carried}) -> ({types}) : i32 {{"
         yield from self._body()
         yield f"scf.yield %next, %next_seen, %next_turn, %a_next, %b_next, %c_next : {types} }}"
-        yield f"{{tt.num_stages = {self.stages} : i32}}" if self.stages else ""
+        marks = [f"tt.num_stages = {self.stages} : i32"] * bool(self.stages) + [
+            "tt.warp_specialize"
+        ] * self.specialised
+        yield f"{{{', '.join(marks)}}}"
         yield f"%total = arith.addf %ends#0, %ends#1 : {SUMS}"
         yield f"scf.yield %total : {SUMS} }}" if self.nested else ""
         yield f"tt.store %out_first, {'%all' if self.nested else '%total'} : {OUTPUTS}"
@@ -178,14 +184,14 @@ class Loop:
         yield "%next_turn = arith.remsi %thrice, %c11 : i32"
         yield from (f"%{x}_next = tt.addptr %{x}_moving, %each4096 : {POINTERS}, {INTEGERS}" for x in "abc")
 
-    def check(self, kernel, lower, upper, step):
+    def check(self, launch, lower, upper, step):
         """Launch it, and compare every array with NumPy's."""
         rng = np.random.default_rng(upper)
         tiles = rng.integers(-1, 2, (3, TILES, SIDE, SIDE)).astype(np.float16)
         out, log = np.full((SIDE, SIDE), np.nan, np.float32), np.zeros((TILES, SIDE, SIDE), np.float32)
         table = rng.permutation(TILES).astype(np.int32)[: max(1, upper)].copy()
         arrays, expected = ([*tiles.copy(), out.copy(), log.copy()] for _ in range(2))
-        kernel[1](*arrays, table, lower, upper, step)
+        launch(*arrays, table, lower, upper, step)
         self._run(expected, table, range(lower, upper, step))
         for actual, right in zip(arrays, expected, strict=True):
             np.testing.assert_array_equal(actual, right)

@@ -32,7 +32,6 @@ BUILT_IN = {
     "multibuffer-accumulator": "workbench.passes.pipelining.multibuffer_accumulator",
     "pipeline": "workbench.passes.pipelining.pipeline",
     "lay-out-descriptors": "workbench.passes.layout.lay_out_descriptors",
-    "skew-dots": "workbench.passes.pipelining.skew_dots",
     "resolve-auto-encodings": "workbench.passes.layout.resolve_auto_encodings",
     "rewrite-block-pointers": "workbench.passes.decompose.rewrite_block_pointers",
     "rewrite-descriptors": "workbench.passes.decompose.rewrite_descriptors",

@@ -173,6 +173,7 @@ def compile_for(
             run("lower-mma")
         if misfits(trace.module.graph):
             run("fit-tensor-memory")
+        machine.adapt_to(trace.module.graph)
         for name in machine.passes:
             run(name)
         if trace.module.graph.ops("tt.histogram"):

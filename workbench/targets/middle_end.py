@@ -12,7 +12,6 @@ from workbench.ir.types import TensorDescType, TensorType
 from workbench.passes.decompose.decompose_scaled import SCALED_OPS
 from workbench.passes.lowering.target import Target
 from workbench.passes.pipelining.load_latencies import DOTS, LOADS
-from workbench.passes.pipelining.skew_dots import pair_in
 from workbench.passes.plans.tensor_maps import uses_tensor_maps
 from workbench.passes.registry import Pass, find_pass
 from workbench.passes.trace import Trace
@@ -65,8 +64,6 @@ class MiddleEnd:
                 yield self._pass("assign-latencies", num_stages=self.num_stages)
                 yield self._pass("pipeline")
                 break
-        if any(map(pair_in, trace.module.graph.ops("scf.for"))):
-            yield self._pass("skew-dots")
 
     def uses_tma(self, graph: Graph) -> bool:
         if self.is_ours:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from workbench.errors import Error
 from workbench.hardware import WIDEST_ACCESS, Gpu, gpu_for, wgmma
 from workbench.hardware.matrices import MatrixInstruction, widened
+from workbench.hardware.tensor_memory import LANES
 from workbench.ir.graph import Op
 from workbench.ir.ops import enum_name, mask_of, row_of
 from workbench.ir.types import ShapedType, TensorType, bit_width
@@ -25,6 +26,7 @@ from workbench.layouts import (
 )
 from workbench.passes.axis.rules import step_of
 from workbench.passes.axis_info import AxisInfos
+from workbench.passes.plans.tensor_core import MOST_COLUMNS
 
 _WIDEST_ATOMIC = 4
 #: The fewest rows that any matrix layout gives a warp.
@@ -159,6 +161,15 @@ def warp_group_layouts(dot: Op, program: Program) -> DotLayouts:
     result = NvidiaMma(3, (down, across), (_ROWS_OF_A_WARP, columns, 8 * wgmma.DEPTH_BYTES // bits))
     why = f"Each group of four warps holds the sums of a wgmma of {wgmma.ROWS} rows by {columns} columns."
     return _first_made(DotLayouts(DotOperand(0, result, 32 // bits), None, result, why))
+
+
+def tensor_memory_layout(total: ShapedType, program: Program) -> Blocked:
+    """A thread reaches one lane of tensor memory. With 64 rows, half of a warp takes further columns."""
+    (rows, columns), groups = total.shape, program.num_warps // wgmma.GROUP
+    halves, down = (2, 1) if rows < LANES else (1, min(groups, rows // LANES))
+    each = min(columns, MOST_COLUMNS) * down // (halves * groups)
+    lanes, warps = (program.warp_size // halves, halves), (wgmma.GROUP * down, groups // down)
+    return _first_made(Blocked((1, each), lanes, warps, (0, 1)))
 
 
 def warp_group_grid(total: TensorType, program: Program) -> tuple[int, int]:

@@ -86,9 +86,20 @@ def _obstacle(dot: Op, program: Program) -> str:
         return f"that takes at least {wgmma.ROWS} rows, and {depth} values along k"
     if c.shape[1] < 2 * wgmma.FEWEST_COLUMNS * warp_group_grid(c, program)[1]:
         return "it has too few columns for each group of warps to fill a swizzled row"
-    if bytes_in(a) + bytes_in(b) > (program.gpu.shared_bytes or 0):
+    if bytes_in(a) + bytes_in(b) + _bytes_held_around(dot) > (program.gpu.shared_bytes or 0):
         return "its operands do not fit in shared memory together"
     return ""
+
+
+def _bytes_held_around(dot: Op) -> int:
+    """Those of other dots' operands that were stored before a loop that holds this dot too."""
+    held = 0
+    for loop in filter(lambda op: row_of(op).loop, dot.ancestors()):
+        earlier = loop.previous
+        while earlier and earlier.name in ("ttg.local_alloc", FENCE):
+            held += sum(bytes_in(buffer.type) for buffer in earlier.results)
+            earlier = earlier.previous
+    return held
 
 
 def _against_wgmma(dot: Op) -> str:

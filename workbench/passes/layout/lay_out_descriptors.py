@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from workbench.errors import Error
+from workbench.hardware import gpu_for
 from workbench.ir.attributes import Attribute
 from workbench.ir.graph import Graph, Op
 from workbench.ir.ops import function_type, row_of
 from workbench.ir.types import TensorDescType, Type, memdesc, tensordesc
-from workbench.passes.memory.staging import tile_encoding
+from workbench.passes.memory.staging import bytes_in, tile_encoding
 from workbench.passes.plans.tensor_maps import boxes, tensor_map_shape
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
@@ -60,6 +61,8 @@ def _obstacle(op: Op) -> str:
     type_ = _laid_out(op.operand("desc").type if row_of(op).takes_descriptor else op.result.type)
     assert isinstance(type_, TensorDescType)
     block = type_.block
+    if bytes_in(block) > (gpu_for(op.graph.target).shared_bytes or 0):
+        return "its block does not fit in shared memory"
     try:
         boxes(tensor_map_shape(type_), block.shape, memdesc(block.shape, block.element, block.encoding))
     except Error as error:

@@ -21,11 +21,12 @@ from workbench.passes.layout.anchors import (
     Program,
     coalesced,
     dot_layouts,
+    tensor_memory_layout,
     warp_group_layouts,
 )
+from workbench.passes.layout.costs import alternatives
 from workbench.passes.layout.fit_tensor_memory import ends_of
 from workbench.passes.layout.links import FLOW, Link, links_of, takes_any_layout, tensors
-from workbench.passes.plans.tensor_memory import cells_of, fitting_layout
 from workbench.passes.step import Step
 
 #: Computing a value again is taken to beat converting it up to this many simple ops.
@@ -85,6 +86,7 @@ class Propagation:
             if moved := moved_by(op):
                 assert isinstance(moved.type, TensorType)
                 self._best[op] = coalesced(op, moved.type, infos, self.program)
+                yield from self._weigh(op)
                 for value in self._tied_to(op):
                     self._memory_ops[value].append(op)
             elif self.cheap.isdisjoint(op.results):
@@ -108,8 +110,9 @@ class Propagation:
 
         for op in self.ops:
             if op.name in ("ttng.tmem_load", "ttng.tmem_store"):
-                view, moved = ends_of(op)
-                rows = self.fixed[op] = fitting_layout(cells_of(view), self.program.num_warps)
+                moved = ends_of(op)[1]
+                assert isinstance(moved.type, TensorType)
+                rows = self.fixed[op] = tensor_memory_layout(moved.type, self.program)
                 self._flood([moved], Request(rows, op, _size(moved)))
                 why = "A thread reaches one lane of tensor memory, and so has a row of the sums."
                 yield Step("tensor-memory", why, [op], [moved], str(rows))
@@ -123,6 +126,18 @@ class Propagation:
                 request = self.of_memory_op[op] = Request(best.encoding, op, best.size)
                 self._flood(self._tied_to(op), request)
                 yield Step("coalesce", best.why, [op], op.results, str(best.encoding), vector=best.vector)
+
+    def _weigh(self, op: Op) -> Iterator[Step]:
+        priced = alternatives(op, self._best[op], self.program)
+        for rank, each in enumerate(priced):
+            why = f"A warp takes {each.loading} cycles to load it, and {each.storing} to store it turned."
+            outcome = "lost" if rank else "chosen"
+            yield Step(
+                "weigh", why, [op], op.results, outcome, encoding=str(each.encoding), cycles=each.cycles
+            )
+        if priced:
+            why = f"Of {len(priced)} layouts, it takes the fewest cycles from global to shared memory."
+            self._best[op] = self._best[op]._replace(encoding=priced[0].encoding, why=why)
 
     def _tied_to(self, op: Op) -> list[Value]:
         values = tensors([*op.results, *op.operands]) if row_of(op).through_pointers else [moved_by(op)]

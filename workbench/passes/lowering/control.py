@@ -19,16 +19,19 @@ from workbench.walks import reverse_post_order
 class Carrier:
     """Lays IR values end to end as the registers that one block passes to another, and back."""
 
-    def __init__(self, cx: Lowering) -> None:
+    def __init__(self, cx: Lowering, results: Sequence[Value] = ()) -> None:
         self.cx = cx
+        self._in_flight = {position for position, value in enumerate(results) if _is_prefetched(value)}
         self._shapes: list[tuple[int, str]] = []
 
     def pack(self, values: Sequence[Value]) -> list[Reg]:
         registers: list[Reg] = []
         self._shapes = []
-        for value in values:
+        for position, value in enumerate(values):
             own = self.cx[value]
-            passed = self.cx.b.words(own) if _travels_in_words(value, own) else own
+            passed = (
+                self.cx.b.words(own) if _travels_in_words(value, own, position in self._in_flight) else own
+            )
             self._shapes.append((len(passed), "" if passed is own else own[0].type))
             registers += passed
         return registers
@@ -42,11 +45,23 @@ class Carrier:
         self.cx.bind(values, self.split(registers))
 
 
-def _travels_in_words(value: Value, registers: Sequence[Reg]) -> bool:
+def _travels_in_words(value: Value, registers: Sequence[Reg], in_flight: bool) -> bool:
     """Matrix instructions take small elements packed, so they stay packed from one iteration to the next."""
-    if not (isinstance(value.type, TensorType) and isinstance(value.type.encoding, DotOperand)):
+    if not (
+        isinstance(value.type, TensorType) and (in_flight or isinstance(value.type.encoding, DotOperand))
+    ):
         return False
     return bit_width(value.type) in (8, 16) and len(registers) >= 4
+
+
+def _is_prefetched(result: Value) -> bool:
+    """Whether a loop or a branch hands on what it has just loaded. To unpack that would wait for the load."""
+    op = result.defining_op
+    while op and op.name in ("scf.for", "scf.if"):
+        result = op.body.terminator.operands[result.index]
+        op = result.defining_op if result.block is op.body else None
+    # Without `other`, masked elements are undefined, and must not share a word with those that are not.
+    return bool(op and op.name == "tt.load" and len(op.operands) != 2)
 
 
 def note_divisibility(cx: Lowering, value: Value, register: Reg) -> None:
@@ -58,7 +73,7 @@ def note_divisibility(cx: Lowering, value: Value, register: Reg) -> None:
 @lowers("scf.for")
 def for_loop(cx: Lowering, op: Op) -> None:
     """The loop is tested before it starts, and then at its end. Carried registers are block arguments."""
-    b, carrier = cx.b, Carrier(cx)
+    b = cx.b
     lower, upper, step = map(cx.scalar, op.operands[:3])
     below = "ult" if op.attr("unsignedCmp") else "slt"
     counter, *carried = op.body.arguments
@@ -67,6 +82,8 @@ def for_loop(cx: Lowering, op: Op) -> None:
 
     def others(values: Sequence[Value]) -> list[Value]:
         return [value for position, value in enumerate(values) if position not in apart]
+
+    carrier = Carrier(cx, others(op.results))
 
     def pack(values: Sequence[Value]) -> list[Reg]:
         return [*(each.shared for each in advancing), *carrier.pack(others(values))]
@@ -122,7 +139,7 @@ def while_loop(cx: Lowering, op: Op) -> None:
 @lowers("scf.if")
 def branch(cx: Lowering, op: Op) -> None:
     """Each region becomes a block, and both lead to one that takes the results as its arguments."""
-    carrier = Carrier(cx)
+    carrier = Carrier(cx, op.results)
 
     def arm(region: Sequence[Block]) -> list[Reg]:
         return carrier.pack(cx.lower_block(region[0]).operands if region else ())

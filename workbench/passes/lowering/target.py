@@ -363,6 +363,10 @@ class Target(ABC):
         """Stop the kernel, because it was lowered for indices other than those it has (see `guards`)."""
         self.fail(b, message)
 
+    def adapt_to(self, graph: Graph) -> None:
+        """Called before its own `passes` run, as the pipeliner may have added ops that bear on those."""
+        return
+
     def passes_that_would_mend(self, graph: Graph) -> set[str]:
         """Those that a target which checks kernels leaves out, so as to run what Triton's compiler would."""
         return set()

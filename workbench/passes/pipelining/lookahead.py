@@ -12,13 +12,17 @@ from typing import NamedTuple
 
 from workbench.ir.graph import Op, Value
 from workbench.ir.ops import is_pure, row_of
+from workbench.ir.ops.row import SEGMENTS
+from workbench.ir.types import I1, TensorType
 from workbench.passes.cleanup.dce import is_dead, is_unobserved
+from workbench.passes.control_flow import constant_of
 from workbench.passes.inserting import Site
 from workbench.passes.rewriting import Carried, ValueMap, add_carried, clone, remove_carried
 from workbench.walks import reachable
 
 #: These give some number whatever their operands, so they need no branch around them.
 _HARMLESS = ("tt.addptr", "tt.splat", "arith.constant", "arith.addi", "arith.subi", "arith.muli")
+_DIVISIONS = tuple(f"arith.{name}{sign}i" for name in ("div", "rem", "ceildiv", "floordiv") for sign in "su")
 
 
 class Slice(NamedTuple):
@@ -53,11 +57,11 @@ def next_of(carried: Value) -> Value:
     return carried.block.terminator.operands[carried.index - 1]
 
 
-def first_exists(loop: Op) -> Value:
+def _first_exists(loop: Op) -> Value:
     return Site(loop).compare("exists", "ult" if loop.attr("unsignedCmp") else "slt", *loop.operands[:2])
 
 
-def has_next(site: Site, loop: Op, index: Value) -> Value:
+def _has_next(site: Site, loop: Op, index: Value) -> Value:
     """Of an iteration that exists. The room left cannot overflow, as the index plus the step could."""
     room = site.arith("room", "subi", loop.operands[1], index)
     return site.compare("more", "ugt", room, loop.operands[2])
@@ -82,9 +86,12 @@ Issue = Callable[[Site, list[Op]], Sequence[Value]]
 
 
 class Lookahead:
-    """Call `before_loop` once for each iteration of the distance, and then `in_loop`."""
+    """Call `before_loop` once for each iteration of the distance, and then `in_loop`.
 
-    def __init__(self, loop: Op, loads: Sequence[Op]) -> None:
+    With `by_masks`, loads whose addresses are safe to compute are issued on every path, under a mask.
+    """
+
+    def __init__(self, loop: Op, loads: Sequence[Op], *, by_masks: bool = False) -> None:
         self.loop, self.loads, self.distance = loop, loads, 0
         self.addresses = Slice.behind(loop, [value for load in loads for value in load.operands])
         # Pointers that advance outside the branch keep the form in which lowering carries them cheaply.
@@ -92,7 +99,10 @@ class Lookahead:
         self.steady = Slice.behind(loop, steady)
         self.guarded = [value for value in self.addresses.carried if value not in self.steady.carried]
         self.state = {value: loop.operands[2 + value.index] for value in self.addresses.carried}
-        self.index, self.exists = loop.operands[0], first_exists(loop)
+        self.by_masks = by_masks and all(map(_is_safe, self.addresses.ops))
+        if self.by_masks:
+            self.steady = Slice.behind(loop, self.addresses.carried)
+        self.index, self.exists = loop.operands[0], _first_exists(loop)
 
     def _is_harmless(self, carried: Value) -> bool:
         return all(op.name in _HARMLESS for op in Slice.behind(self.loop, [carried]).ops)
@@ -122,20 +132,45 @@ class Lookahead:
     def _fetch(self, site: Site, issue: Issue, otherwise: Sequence[Value]) -> Sequence[Value]:
         """One iteration's loads, and the step to the next."""
         start = self.state | {self.loop.body.arguments[0]: self.index}
+        if self.by_masks:
+            results = issue(site, [_masked(load, self.exists) for load in self._copies(dict(start), site)])
+        else:
+            results = self._under_branch(site, issue, dict(start), otherwise)
+        self.steady.copy(start, site)
+        self.state |= {value: _mapped(next_of(value), start) for value in self.steady.carried}
+        self.exists = site.arith("exists", "andi", self.exists, _has_next(site, self.loop, self.index))
+        return results
+
+    def _under_branch(
+        self, site: Site, issue: Issue, mapping: ValueMap, otherwise: Sequence[Value]
+    ) -> Sequence[Value]:
         branch, inside = site.branch(
             self.exists, [*otherwise, *(self.state[value] for value in self.guarded)]
         )
-        mapping = dict(start)
-        self.addresses.copy(mapping, inside)
-        given = issue(inside, [clone(load, dict(mapping), before=inside.op) for load in self.loads])
+        given = issue(inside, self._copies(mapping, inside))
         inside.op.set_operands([*given, *(_mapped(next_of(value), mapping) for value in self.guarded)])
         erase_dead(branch.body.ops)
-
-        self.steady.copy(start, site)
-        self.state |= {value: _mapped(next_of(value), start) for value in self.steady.carried}
         self.state |= zip(self.guarded, branch.results[len(otherwise) :], strict=True)
-        self.exists = site.arith("exists", "andi", self.exists, has_next(site, self.loop, self.index))
         return branch.results[: len(otherwise)]
+
+    def _copies(self, mapping: ValueMap, site: Site) -> list[Op]:
+        self.addresses.copy(mapping, site)
+        return [clone(load, dict(mapping), before=site.op) for load in self.loads]
+
+
+def _is_safe(op: Op) -> bool:
+    """Whether it can run for an iteration that does not exist."""
+    may_divide_by_zero = op.name in _DIVISIONS and (constant_of(op.operands[1]) or 0) <= 0
+    return is_pure(op) and not op.regions and not may_divide_by_zero
+
+
+def _masked(load: Op, exists: Value) -> Op:
+    site, (pointer, *rest) = Site(load), load.operands
+    assert isinstance(pointer.type, TensorType)
+    mask = site.value("exists", "tt.splat", [exists], pointer.type.with_element(I1))
+    load.set_operands([pointer, site.arith("exists", "andi", mask, rest[0]) if rest else mask, *rest[1:]])
+    load.set_attr(SEGMENTS, [1, 1, len(rest[1:])])
+    return load
 
 
 def _mapped(value: Value, mapping: ValueMap) -> Value:

@@ -16,6 +16,7 @@ from workbench.passes.decompose.rewrite_descriptors import rewrite_descriptors
 from workbench.passes.inserting import Site
 from workbench.passes.memory.allocation import would_fit
 from workbench.passes.memory.allocation.sizes import counted
+from workbench.passes.memory.insert_proxy_fences import FENCE
 from workbench.passes.memory.staging import bytes_in
 from workbench.passes.pipelining.async_dots import WGMMA, overlap_dots
 from workbench.passes.pipelining.async_tensor_core import overlap_mmas
@@ -28,14 +29,15 @@ from workbench.passes.registry import compiler_pass
 from workbench.passes.rewriting import add_carried
 from workbench.passes.step import Step
 
+_STORES = ("ttg.local_alloc", "ttg.convert_layout")
 #: A way to fill a loop's rings, so many iterations ahead.
 Filling = Callable[[Op, Sequence[Fetch], int], Iterator[Step]]
 
 
 @compiler_pass
-def pipeline(graph: Graph, target: str = "") -> Iterator[Step]:
-    """`target` defaults to the module's. Its shared memory limits the stages."""
-    gpu = gpu_for(target or graph.target, graph.warp_size)
+def pipeline(graph: Graph) -> Iterator[Step]:
+    """The shared memory of the module's `ttg.target` limits the stages."""
+    gpu = gpu_for(graph.target, graph.warp_size)
     loops = [loop for loop in graph.ops("scf.for") if any("tt.latency" in op.attrs for op in loop.body.ops)]
     if not loops:
         why = "No op of any loop has a latency; assign-latencies says why."
@@ -88,7 +90,12 @@ def _prefetch(loop: Op, load: Op) -> Step:
     ahead, name = Lookahead(loop, [load]), load.result.name
     (first,) = ahead.before_loop(loaded, [Site(loop).value(name, "ub.poison", [], load.result.type)])
     carried = add_carried(loop, first, name)
-    carried.set_next(*ahead.in_loop(Site(load), loaded, [carried.argument]))
+    site = Site(load)
+    if all(user.block is load.block and user.name in _STORES for user in load.result.users):
+        # Once it is on its way through shared memory, the next can have the same registers.
+        last = next(op for op in reversed(loop.body.ops) if op in load.result.users)
+        site = Site(next(op for op in loop.body.ops if last.is_before(op) and op.name != FENCE))
+    carried.set_next(*ahead.in_loop(site, loaded, [carried.argument]))
     why = "Each iteration loads it for the next, and the prologue for the first."
     step = Step("prefetch", why, [load], [carried.argument], "carried in registers")
     load.replace_with(carried.argument)

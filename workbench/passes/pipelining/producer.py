@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from workbench.hardware import Gpu
+from workbench.hardware import Gpu, wgmma
 from workbench.ir.graph import Op, Value
 from workbench.ir.types import I1, ShapedType
 from workbench.passes.inserting import Site
@@ -44,8 +44,8 @@ def against_producer(loop: Op, fetches: Sequence[Fetch], gpu: Gpu) -> str:
         return "a producer is only made for TMA copies on Hopper"
     if function.name != "tt.func" or function.attr("sym_visibility", "public") != "public":
         return "the loops do not stand directly in the kernel"
-    if loop.graph.num_warps not in (4, 8):
-        return "it needs one or two groups of consumers"
+    if loop.graph.num_warps != 2 * wgmma.GROUP:
+        return "it pays only beside 8 warps, which have a multiprocessor to themselves in any case"
     if any(isinstance(value.type, ShapedType) for value in needed):
         return "the coordinates or the bounds depend on a tensor, which one warp cannot hold"
     ops = [op for op in nest[0].walk() if op not in nest and not needed.isdisjoint(op.results)]

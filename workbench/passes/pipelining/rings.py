@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from workbench.hardware import gpu_for
 from workbench.ir.attributes import Attribute
 from workbench.ir.graph import Op, Value
 from workbench.ir.ops.row import SEGMENTS
@@ -87,7 +88,9 @@ class Rings:
 
     @cached_property
     def ahead(self) -> Lookahead:
-        return Lookahead(self.loop, self.loads)
+        """CDNA's waits count the loads on the path with the fewest, so there no branch may skip them."""
+        graph = self.loop.graph
+        return Lookahead(self.loop, self.loads, by_masks=gpu_for(graph.target, graph.warp_size).is_cdna)
 
     def explained(self) -> Step:
         why = "One slot is read while the copies for later iterations fill the others."

@@ -27,7 +27,10 @@ from workbench.passes.memory.staging import shares_buffer
 from workbench.passes.pipelining.load_latencies import ASYNC_COPY_BITS, LOADS
 from workbench.passes.pipelining.lookahead import Slice, can_run_early
 from workbench.passes.plans.async_copies import plan_between
+from workbench.passes.plans.registers import thread_layout_of
 from workbench.walks import reachable
+
+_SPARE_REGISTERS = 32
 
 
 class Fetch(NamedTuple):
@@ -40,7 +43,11 @@ class Fetch(NamedTuple):
 
 
 def schedule(loop: Op, gpu: Gpu) -> list[Fetch]:
-    loads = [op for op in loop.body.ops if op.name in LOADS and op.attr("tt.latency", 0) > 0]
+    loads = [
+        op
+        for op in loop.body.ops
+        if op.name in LOADS and (op.attr("tt.latency", 0) > 0 or _is_small_operand(op))
+    ]
     behind = {load: Slice.behind(loop, load.operands).ops for load in loads}
     fetches = []
     for load in loads:
@@ -48,9 +55,19 @@ def schedule(loop: Op, gpu: Gpu) -> list[Fetch]:
             fetches.append(Fetch(load, obstacle, stays=True))
         elif any(load in ops for ops in behind.values()):
             fetches.append(Fetch(load, "it gives the address of another load"))
+        elif not load.attr("tt.latency"):
+            fetches.append(Fetch(load, "though it cannot be an async copy, it takes few registers"))
         else:
             fetches.append(_destination(load, gpu))
     return fetches
+
+
+def _is_small_operand(load: Op) -> bool:
+    """Whether it is only stored for the tensor cores, and a thread can hold it during their work."""
+    loaded, users = load.result.type, [user.name for user in load.result.users]
+    if load.name != "tt.load" or users != ["ttg.local_alloc"]:
+        return False
+    return len(thread_layout_of(loaded).distinct) * bit_width(loaded) <= _SPARE_REGISTERS * 32
 
 
 def _obstacle(loop: Op, load: Op, behind: list[Op]) -> str:
@@ -108,8 +125,8 @@ def _may_overlap(first: Value, second: Value) -> bool:
 def _destination(load: Op, gpu: Gpu) -> Fetch:
     loaded = load.result.type
     if load.name == "tt.descriptor_load":
-        site = load.operand("desc").type
-        if not (isinstance(site, TensorDescType) and site.block.encoding and gpu.has_async_proxy):
+        source = load.operand("desc").type
+        if not (isinstance(source, TensorDescType) and source.block.encoding and gpu.has_async_proxy):
             return Fetch(load, "its descriptor is no tensor map")
         return Fetch(load, "TMA copies it", DescriptorSite(load).buffer_for(loaded, mutable=True))
     if not isinstance(loaded, TensorType) or isinstance(loaded.element, PointerType):

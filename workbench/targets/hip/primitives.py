@@ -71,9 +71,12 @@ class Hip(Target):
     def __init__(self, gpu: Gpu, graph: Graph) -> None:
         self.gpu, self.name = gpu, gpu.name
         self.warp_sizes, self.wave_copy_sizes = (gpu.warp_size,), gpu.direct_load_sizes
-        self._loads_directly = bool(gpu.direct_load_sizes and graph.ops(*COPIES))
+        self.adapt_to(graph)
+
+    def adapt_to(self, graph: Graph) -> None:
+        self._loads_directly = bool(self.gpu.direct_load_sizes and graph.ops(*COPIES))
         if self._loads_directly:
-            self.passes = (f"update-async-wait-count=arch={gpu.processor}",)
+            self.passes = (f"update-async-wait-count=arch={self.gpu.processor}",)
             self.shared_attributes = _IS_NO_COPY
 
     def define_kernel(
