@@ -94,7 +94,6 @@ def test_inline_assembly_takes_packed_elements(machine, rng):
 @pytest.mark.parametrize(
     ("target", "constraints", "message"),
     [
-        ("cpu", "=r,r", "tt.elementwise_inline_asm.*cannot be compiled for cpu"),
         ("hip:gfx942", "=r,r", "tt.elementwise_inline_asm.*cannot be compiled for hip:gfx942"),
         ("cuda:80", "=r,r,r", "needs constraints for 1 outputs and then 1 inputs"),
         ("cuda:80", "r,=r", "needs constraints"),

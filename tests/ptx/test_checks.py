@@ -128,8 +128,8 @@ def test_each_thread_prints_as_on_a_gpu(capsys):
 
 def test_races_between_warps_and_between_programs():
     with pytest.raises(wb.Error, match=r"'ld\.global.* in a race with 'st\.global.*warp 1"):
-        races.module.emulated("read_back(BARRIER=0)")[1](ints(1024), ints(1024))
-    races.module.emulated("read_back(BARRIER=1)")[1](ints(1024), ints(1024))
+        races.module.emulated("read_back(BARRIER=0)")[1](ints(1024, 1), ints(1024))
+    races.module.emulated("read_back(BARRIER=1)")[1](ints(1024, 1), ints(1024))
     races.module.emulated("last_one_sums(SEM=acq_rel)")[4](ints(1024), ints(4), ints(1024))
     with pytest.raises(wb.Error, match="in a race with"):
         races.module.emulated("last_one_sums(SEM=relaxed)")[4](ints(1024), ints(4), ints(1024))

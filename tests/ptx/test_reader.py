@@ -118,8 +118,23 @@ def mutated(text, rng):
         similar = [
             each[0] for each in rng.sample(tokens, 60) if each[0][0].isalnum() == token[0][0].isalnum()
         ]
-        alike = [each[0] for each in tokens if each[0][:2].strip("0123456789") == token[0][:2].strip("0123456789")]
-        new = rng.choice([*rng.choices(alike, k=16), *similar[:6], "", "-1", "4294967296", "{}", "_", "é", "\0", token[0] * 2])
+        alike = [
+            each[0] for each in tokens if each[0][:2].strip("0123456789") == token[0][:2].strip("0123456789")
+        ]
+        new = rng.choice(
+            [
+                *rng.choices(alike, k=16),
+                *similar[:6],
+                "",
+                "-1",
+                "4294967296",
+                "{}",
+                "_",
+                "é",
+                "\0",
+                token[0] * 2,
+            ]
+        )
         text = text[: token.start()] + new + text[token.end() :]
     return text
 

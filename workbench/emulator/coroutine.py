@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any
 
 from workbench.emulator.idle_warps import Uses, idle_warps
-from workbench.emulator.machine import chip_memory, taint
+from workbench.emulator.machine import chip_memory, operands, taint
 from workbench.emulator.machine.state import (
     BARRIER_BITS,
     OPERAND_SHIFT,
@@ -27,6 +27,7 @@ from workbench.emulator.suspending import Frame, add_dispatch
 from workbench.emulator.thread_values import ThreadValues
 from workbench.emulator.translate import symbol
 from workbench.emulator.twins import TAINT_OF, Twins
+from workbench.errors import Error
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Jump, Program, Reg
 from workbench.passes.lowering.context import Context
@@ -196,6 +197,13 @@ class Coroutine(Builder, ABC):
         if is_wrong.const != 0:
             with self.when(is_wrong), self.aside():
                 self.ask(chip_memory.complain, self.site, append(self.plan.messages, message), number, True)
+
+    def check_descriptors_reach(self) -> None:
+        """The CPU has more shared memory than any GPU, but a matrix descriptor has only a GPU's bits."""
+        if self.signature.shared_bytes > operands.REACH:
+            raise Error(
+                f"has descriptors, which cannot reach all {self.signature.shared_bytes:,} bytes of shared memory"
+            )
 
     # Taints
 

@@ -89,6 +89,7 @@ def _machine_code(module: str, functions: Sequence[Callable[..., Any]]) -> bytes
 def _sources() -> str:
     here = Path(__file__).parent
     files = [here / "native.py", here / "translate.py", *sorted(here.glob("machine/*.py"))]
+    files += sorted(here.parent.glob("hardware/tensor_*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

@@ -18,6 +18,8 @@ _PART = MOST_LINES * 2 * DEPTH_BYTES * 4
 RAW, CODES, WIDE, LEFT, RIGHT, TAINTS, TOTAL = (_PART * number for number in range(7))
 WORKSPACE_BYTES = TOTAL + 2 * _PART
 _FIELD = 0x3FFF
+#: The bytes of shared memory that a descriptor can point into.
+REACH = (_FIELD + 1) * CHUNK
 #: The swizzle of 128 bytes that moves 32 at a time.
 _WIDE_ATOMS = 1
 

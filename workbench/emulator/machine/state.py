@@ -5,6 +5,7 @@ from __future__ import annotations
 from enum import IntEnum
 
 from workbench.emulator.native import Array, Bytes, Ints, Record, Words, out_of_line
+from workbench.hardware.tensor_memory import CELL_BYTES, COLUMNS, LANES
 
 #: The top byte of a global address is the number of the array that it was computed from; 0 is "any".
 TAG_SHIFT = 56
@@ -13,7 +14,7 @@ TAGS = 256
 LOCAL_TAG, SHARED_TAG = TAGS - 2, TAGS - 1
 UNTAGGED = (1 << TAG_SHIFT) - 1
 #: Tensor memory is kept column by column: a word for each of 128 rows.
-TENSOR_COLUMNS, TENSOR_COLUMN_BYTES = 512, 512
+TENSOR_COLUMNS, TENSOR_COLUMN_BYTES = COLUMNS, LANES * CELL_BYTES
 MOST_MBARRIERS = 256
 MOST_FLIGHTS = 4096
 #: A request holds what the thread waits for, above that the site, and above that an operand.

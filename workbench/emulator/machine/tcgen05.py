@@ -16,8 +16,9 @@ from workbench.emulator.machine.products import Floats, Format, Halves, values_o
 from workbench.emulator.machine.races import is_own_write
 from workbench.emulator.machine.state import GROUP_WARPS, Engine, Misuse, Thread, Use, misuse
 from workbench.emulator.machine.taint import fill, gravest, taint_line
-from workbench.emulator.machine.tensor_memory import CELL, LANES, WARP_LANES, holds, offset_of, touch
+from workbench.emulator.machine.tensor_memory import CELL, holds, offset_of, touch
 from workbench.emulator.native import Bytes, Ints, Record, Shorts
+from workbench.hardware.tensor_memory import LANES, WARP_LANES
 
 _UNKNOWN = -1
 #: Bits of an instruction descriptor.

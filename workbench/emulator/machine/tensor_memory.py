@@ -18,11 +18,10 @@ from workbench.emulator.machine.state import (
     misuse,
 )
 from workbench.emulator.native import Ints
+from workbench.hardware.tensor_memory import CELL_BYTES, FEWEST_COLUMNS, LANES, WARP_LANES
 
-CELL, LANES, WARP_LANES = 4, 128, 32
-#: Columns are allocated in units of this many.
-_UNIT = 32
-_MIXER = 0x100000001B3
+#: Columns are allocated in units of the fewest.
+CELL, _UNIT = CELL_BYTES, FEWEST_COLUMNS
 
 
 def offset_of(machine: Machine, address: int) -> int:

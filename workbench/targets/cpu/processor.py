@@ -48,6 +48,7 @@ class Cpu(Emulated):
         self.rules = rules_for(self.gpu) | accesses.RULES
         self.loads_matrices, self.stores_matrices = not self.gpu.is_amd, self.gpu.has_stmatrix
         self.has_tensor_maps, self.strict_division = self.gpu.has_async_proxy, strict_division
+        self.is_short_of_registers = not self.gpu.is_amd
         self._graph, self._as_triton = graph, has_tritons_barriers(graph)
 
     def passes_that_would_mend(self, graph: Graph) -> set[str]:

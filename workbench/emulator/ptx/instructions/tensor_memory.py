@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial, reduce
-from typing import NamedTuple
 
 from workbench.emulator.machine import operands, tcgen05, tensor_memory
 from workbench.emulator.machine.state import TENSOR_COLUMN_BYTES, Engine, Use
@@ -18,32 +17,13 @@ from workbench.emulator.ptx.instructions.memory import SHARED
 from workbench.emulator.ptx.numbers import write_floats
 from workbench.emulator.ptx.syntax import Address, Operand
 from workbench.errors import Error
+from workbench.hardware.tensor_memory import ACCESS_SHAPES, LANE, LANES, WARP_LANES
+from workbench.layouts.gf2 import all_sums
 from workbench.passes.lowering.arithmetic.number import Number
 from workbench.passes.lowering.code import Reg
 
 _GROUP = "cta_group::1 sync aligned"
-_LANE, _COLUMN = CELL, TENSOR_COLUMN_BYTES
-
-
-class _Shape(NamedTuple):
-    """The bytes that each bit of a lane's number moves it by, and its registers' cells in one repeat."""
-
-    lanes: int
-    columns: int
-    by_lane: tuple[int, ...]
-    cells: tuple[int, ...] = (0,)
-
-
-_QUADS = (_LANE, 2 * _LANE, 4 * _LANE)
-_SHAPES = {
-    "32x32b": _Shape(32, 1, (*_QUADS, 8 * _LANE, 16 * _LANE)),
-    "16x32bx2": _Shape(16, 1, (*_QUADS, 8 * _LANE)),
-    "16x64b": _Shape(16, 2, (8 * _LANE, _COLUMN, *_QUADS)),
-    "16x128b": _Shape(16, 4, (_COLUMN, 2 * _COLUMN, *_QUADS), (0, 8 * _LANE)),
-    "16x256b": _Shape(
-        16, 8, (2 * _COLUMN, 4 * _COLUMN, *_QUADS), (0, _COLUMN, 8 * _LANE, 8 * _LANE + _COLUMN)
-    ),
-}
+_SHAPES = {shape.name: shape for shape in ACCESS_SHAPES}
 _REPEATS = "x(1|2|4|8|16|32|64|128)"
 _MOVES = f"sync aligned {' '.join(_SHAPES)} {_REPEATS}"
 _KINDS = {f"kind::{kind.name.lower()}": kind for kind in tcgen05.Kind} | {"kind::mxf4nvf4": tcgen05.Kind.MXF4}
@@ -90,25 +70,21 @@ def _cells(x: Execution, address: Operand, split: Operand, use: Use) -> Iterator
     b, name, spread = x.thread, x.op.which("|".join(_SHAPES)), 1 + x.op.has("pack::16b", "unpack::16b")
     shape, repeats, first = _SHAPES[name], int(x.op.which(_REPEATS)[1:]), _address(x, address)
 
-    def spaced(offset: int) -> int:
-        return offset % _COLUMN + offset // _COLUMN * _COLUMN * spread
+    def offset_of(address: int) -> int:
+        return address // LANE * CELL + address % LANE * spread * TENSOR_COLUMN_BYTES
 
-    starts, site = (
-        [first] + ([b.add(first, x.constant(split))] if name == "16x32bx2" else []),
-        b.locate("tensor"),
-    )
-    extent = shape.lanes, shape.columns * repeats * spread
+    starts, site = [first], b.locate("tensor")
+    if name == "16x32bx2":
+        starts.append(b.add(first, x.constant(split)))
+    extent = WARP_LANES // (1 if name == "32x32b" else 2), shape.columns * repeats * spread
     pointers = [b.ask_number(tensor_memory.access, site, start, *extent, use) for start in starts]
     start = b.select(b.compare("ult", b.lane, 16), pointers[0], pointers[-1])
-    own = b.advance(b.twinned(b.pointer(start)), b.linear([*map(spaced, shape.by_lane)], b.lane))
+    own = b.advance(b.twinned(b.pointer(start)), b.linear([*map(offset_of, shape.threads)], b.lane))
     digests = {each: b.ask_number(tensor_memory.digest, each, *extent) for each in starts if use == Use.WRITE}
+    cells = [repeat * shape.columns + cell for repeat in range(repeats) for cell in all_sums(shape.registers)]
     yield [
-        [
-            b.beyond(own, spaced(repeat * shape.columns * _COLUMN + cell) + half * _COLUMN)
-            for half in range(spread)
-        ]
-        for repeat in range(repeats)
-        for cell in shape.cells
+        [b.beyond(own, offset_of(cell) + half * TENSOR_COLUMN_BYTES) for half in range(spread)]
+        for cell in cells
     ]
     for each, before in digests.items():
         b.ask(tensor_memory.confirm, site, each, *extent, before)
@@ -152,8 +128,8 @@ def store(x: Execution, address: Operand, a: Operand, b: Operand = None) -> None
 def copy(x: Execution, d: Operand, descriptor: Operand) -> None:
     b, skips = x.thread, _SKIPS[x.op.which("warpx.*", "")]
     rows, bits = map(int, x.op.which(r"\d+x\d+b")[:-1].split("x"))
-    if rows << skips.bit_count() != tensor_memory.LANES:
-        raise Error(f"must repeat its {rows} rows so as to fill all {tensor_memory.LANES} lanes")
+    if rows << skips.bit_count() != LANES:
+        raise Error(f"must repeat its {rows} rows so as to fill all {LANES} lanes")
     b.workspace(operands.WORKSPACE_BYTES)
     places = b.locate("dst"), _address(x, d), b.locate("src"), x.read(descriptor, 64)
     b.ask(tensor_memory.copy_in, *places, rows, bits // 8, skips)
@@ -174,6 +150,7 @@ def multiply(x: Execution, d: Operand, a: Operand, b: Operand, descriptor: Opera
         raise Error(
             f"takes {5 + 2 * is_scaled} operands: the CPU cannot mask its lanes or scale its accumulator"
         )
+    thread.check_descriptors_reach()
     size = x.op.which(r"scale_vec::.*|block\d+", "block32")
     blocks = is_scaled * (int(size[-2]) if size.endswith("X") else depth // int(size[-2:]))
     places = {"d": _address(x, d), "a": _address(x, a) if is_in_memory else x.read(a, 64), "b": x.read(b, 64)}

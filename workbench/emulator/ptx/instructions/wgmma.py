@@ -108,6 +108,7 @@ def multiply(x: Execution, d: Operand, a: Operand, b: Operand, keeps: Operand, *
     columns, depth = map(int, op.which(_SHAPE).removeprefix("m64n").split("k"))
     if depth * op.width != 8 * operands.DEPTH_BYTES or columns % 8 or not 0 < columns <= operands.MOST_LINES:
         raise Error("has a shape that its types do not have")
+    thread.check_descriptors_reach()
     signs = 0 if op.types[0] == "s32" else 2
     transposes = [wgmma.LEFT_TRANSPOSED, wgmma.RIGHT_TRANSPOSED][in_registers:] if op.width == 16 else []
     if len(settings) != signs + len(transposes):
