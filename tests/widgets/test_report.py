@@ -11,7 +11,7 @@ import workbench as wb
 from tests.needs import CASES, triton_wheel
 from workbench.cli import main
 from workbench.dumps.jobs import Job, run_jobs
-from workbench.widgets.paths import without_paths
+from workbench.ir.paths import without_paths
 from workbench.widgets.sources import kernel_sources
 
 KERNEL = """import triton

@@ -11,9 +11,9 @@ from html import escape
 from textwrap import wrap
 from typing import TYPE_CHECKING, NamedTuple
 
+from workbench.ir.paths import without_paths
 from workbench.layouts.gf2 import all_sums, log2
 from workbench.widgets.assets import palette
-from workbench.widgets.paths import without_paths
 
 if TYPE_CHECKING:
     from workbench.widgets.questions import Json

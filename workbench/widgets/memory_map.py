@@ -6,12 +6,12 @@ from collections import defaultdict
 
 from workbench.ir.graph import Graph
 from workbench.ir.module import Module
+from workbench.ir.paths import file_name
 from workbench.passes.memory.allocation import allocator_of
 from workbench.passes.memory.allocation.allocators import follow
 from workbench.passes.memory.allocation.buffers import OFFSET, SIZE, TOTAL
 from workbench.passes.step import Step
 from workbench.passes.trace import PassRecord
-from workbench.widgets.paths import file_name
 from workbench.widgets.questions import Json
 
 ALLOCATE = "allocate-shared-memory"

@@ -12,9 +12,9 @@ from workbench.ir.diff import Diff
 from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
 from workbench.ir.outline import Outline
+from workbench.ir.paths import code_without_paths
 from workbench.ir.syntax import Printer
 from workbench.tokens import LOOSE_STRING
-from workbench.widgets.paths import code_without_paths
 from workbench.widgets.questions import Json
 from workbench.widgets.tables import Numbering, Tables
 

@@ -10,8 +10,8 @@ from html import escape
 
 from workbench.errors import Error
 from workbench.files import write_file
+from workbench.ir.paths import json_without_paths
 from workbench.widgets import assets
-from workbench.widgets.paths import json_without_paths
 from workbench.widgets.questions import Json, Question, answer, to_json
 from workbench.widgets.subject import Subject, subject_of
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from workbench import catalog
 from workbench.errors import Error, Place
 from workbench.ir.graph import Graph
-from workbench.widgets.paths import file_name, python_without_paths
+from workbench.ir.paths import file_name, python_without_paths
 from workbench.widgets.questions import Json
 
 LARGEST_SOURCE = 4 << 20

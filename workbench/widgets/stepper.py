@@ -7,10 +7,10 @@ from typing import Any
 import traitlets
 
 from workbench.errors import Error
+from workbench.ir.paths import json_without_paths
 from workbench.widgets import assets, fallback
 from workbench.widgets.base import View
 from workbench.widgets.histogram_data import LANES, Histograms, form
-from workbench.widgets.paths import json_without_paths
 from workbench.widgets.questions import Json, answer, to_json
 from workbench.widgets.subject import Subject
 

@@ -15,13 +15,13 @@ from workbench.errors import Error
 from workbench.ir import edits
 from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
+from workbench.ir.paths import file_name
 from workbench.passes.registry import BUILT_IN
 from workbench.passes.trace import PassRecord, Trace
 from workbench.widgets import stories
 from workbench.widgets.layout_data import Layouts
 from workbench.widgets.listing import MergedListing
 from workbench.widgets.memory_map import ALLOCATE, memory_map, unrecorded_map
-from workbench.widgets.paths import file_name
 from workbench.widgets.propagation import propagation
 from workbench.widgets.questions import Json, Question, topic
 from workbench.widgets.regions import regions

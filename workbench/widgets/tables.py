@@ -7,11 +7,11 @@ from typing import Generic, TypeVar
 
 from workbench.ir.graph import Op, Value
 from workbench.ir.ops import row_of
+from workbench.ir.paths import file_name
 from workbench.ir.syntax import Printer
 from workbench.ir.types import ShapedType, Type
 from workbench.layouts import Auto, Encoding, Slice, parse_encoding
 from workbench.passes.control_flow import Flow, flows_of
-from workbench.widgets.paths import file_name
 from workbench.widgets.questions import Json
 
 #: How a value reaches another: at once, in the next iteration, or when a loop makes no trip.

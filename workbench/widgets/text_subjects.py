@@ -15,9 +15,9 @@ from workbench.dumps.history import DumpRecord, History
 from workbench.errors import Error
 from workbench.ir.graph import Graph
 from workbench.ir.module import Module
+from workbench.ir.paths import file_name
 from workbench.passes.trace import PassRecord, Trace
 from workbench.widgets.layout_data import Layouts
-from workbench.widgets.paths import file_name
 from workbench.widgets.printings import Change, Printing, graph_of
 from workbench.widgets.questions import Json, Question, topic
 from workbench.widgets.subject import EMPTY_LISTING, Subject, as_runs, subject_of

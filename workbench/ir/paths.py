@@ -1,4 +1,4 @@
-"""Takes folders out of what a saved page or notebook holds, since they name people and their projects."""
+"""Takes folders out of what is saved for others to read, since they name people and their projects."""
 
 from __future__ import annotations
 
