@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from workbench.catalog import example as example
     from workbench.catalog import example_path as example_path
     from workbench.catalog import examples as examples
+    from workbench.diagnose.interception import intercept as intercept
+    from workbench.diagnose.launch import load_launch as load_launch
     from workbench.dumps.capture import capture as capture
     from workbench.dumps.loading import load_dump as load_dump
     from workbench.ir.module import Module as Module
@@ -49,6 +51,8 @@ _HOMES = {
     "examples": "catalog",
     "capture": "dumps.capture",
     "load_dump": "dumps.loading",
+    "intercept": "diagnose.interception",
+    "load_launch": "diagnose.launch",
     "load": "ir.module",
     "parse": "ir.module",
     "Histogram": "widgets.histogram_view",

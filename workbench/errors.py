@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from workbench.passes.trace import Trace
@@ -32,7 +32,8 @@ class Note(NamedTuple):
 class Error(Exception):
     """Base of every error that input can cause.
 
-    `trace` holds the steps up to the failure when a pass or a compilation raised it.
+    `trace` holds the steps up to the failure when a pass or a compilation raised it. `launch` is the
+    intercepted launch that failed, if one did.
     """
 
     def __init__(self, cause: str, place: Place | None = None, notes: Iterable[Note] = ()) -> None:
@@ -41,6 +42,7 @@ class Error(Exception):
         self.place = place
         self.notes = list(notes)
         self.trace: Trace | None = None
+        self.launch: Any = None
 
     @property
     def file(self) -> str | None:

@@ -14,6 +14,7 @@ COMMANDS = {
     "opt": "run passes on IR and print the result",
     "layout": "print which thread holds which element",
     "compile": "compile IR for the CPU, NVIDIA or AMD",
+    "run": "run a Triton program on the CPU, and check each launch",
     "report": "write one offline page that steps through IR or a dump",
 }
 

@@ -32,7 +32,7 @@ def capture(
     """
     kernel = _jit_function(kernel)
     place = Place(kernel.fn.__code__.co_filename, kernel.fn.__code__.co_firstlineno)
-    target = _target_name(target)
+    target = target_name(target)
     if until not in ("ttir", "ttgir", "llir"):
         raise Error(f"until must be 'ttir', 'ttgir' or 'llir', not {until!r}")
     try:
@@ -42,7 +42,7 @@ def capture(
         raise
     environment = {"MLIR_ENABLE_DUMP": "1", "MLIR_DUMP_PATH": ""}
     job = Job(place.file, kernel.__name__, types, values, target, options, environment, until)
-    return _history(run_live(job, kernel), kernel.__name__, place)
+    return history_of(run_live(job, kernel), kernel.__name__, place)
 
 
 def _jit_function(kernel: Any) -> Any:
@@ -62,7 +62,7 @@ def _jit_function(kernel: Any) -> Any:
     return inner
 
 
-def _target_name(target: Any) -> str:
+def target_name(target: Any) -> str:
     """`cuda:90` for that, for `sm_90a` and for Triton's own `GPUTarget`."""
     text = f"{target.backend}:{target.arch}" if hasattr(target, "arch") else str(target)
     if any(map(str.isdigit, text)) and (gpu := known_gpu(text)):
@@ -70,7 +70,7 @@ def _target_name(target: Any) -> str:
     raise Error(f"Triton has no target {target!r}: give one such as 'cuda:90' or 'hip:gfx942'")
 
 
-def _history(outcome: Outcome, name: str, place: Place) -> History:
+def history_of(outcome: Outcome, name: str, place: Place) -> History:
     said = [Note(line) for line in complaints(outcome.log)]
     error = (
         Error(f"Triton could not compile {name}: {outcome.error.strip()}", place, said)

@@ -14,7 +14,7 @@ import signal
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +73,7 @@ def use_bare_file_names() -> None:
 
 def stages(kernel: Any, job: Job) -> Iterator[tuple[str, Any, dict[str, Any]]]:
     """Compile one stage at a time, past Triton's cache, which would skip the passes that we came to see."""
-    source = describe(kernel, job)
+    source = kernel if isinstance(kernel, ASTSource) else describe(kernel, job)
     target = gpu_target(job["target"])
     backend = make_backend(target)
     options = backend.parse_options(job["options"])
@@ -97,10 +97,6 @@ def stages(kernel: Any, job: Job) -> Iterator[tuple[str, Any, dict[str, Any]]]:
 
 
 def compile_job(job: Job, folder: Path, kernel: Any) -> None:
-    faulthandler.disable()
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.alarm(job["timeout"])
-    os.dup2(os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), STANDARD_ERROR)
     os.environ.update(job["environment"])
     # Release 3.9 says this once in each process, which would be at every capture.
     warnings.filterwarnings("ignore", "TRITON_DEFAULT_FP_FUSION is unset")
@@ -124,10 +120,19 @@ def explain(error: BaseException) -> str:
 
 def run_forked(job: Job, folder: Path, kernel: Any = None) -> None:
     """Compile `kernel`, or else the one that the job names. A fork sees a notebook's functions too."""
+    in_fork(lambda: compile_job(job, folder, kernel), folder, job["timeout"])
+
+
+def in_fork(work: Callable[[], None], folder: Path, timeout: int) -> None:
+    """What it prints on standard error goes to `log` in the folder, and a crash is told in `error`."""
     if (worker := os.fork()) == 0:
         status = 1
         try:
-            compile_job(job, folder, kernel)
+            faulthandler.disable()
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(timeout)
+            os.dup2(os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), STANDARD_ERROR)
+            work()
             status = 0
         finally:
             os._exit(status)
@@ -138,7 +143,7 @@ def run_forked(job: Job, folder: Path, kernel: Any = None) -> None:
         os.waitpid(worker, 0)
         raise
     if code == -signal.SIGALRM:
-        (folder / "error").write_text(f"Triton did not finish in {job['timeout']} s")
+        (folder / "error").write_text(f"Triton did not finish in {timeout} s")
     elif code:
         cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         (folder / "error").write_text(f"Triton crashed ({cause})")

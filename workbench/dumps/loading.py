@@ -104,10 +104,14 @@ def _load_folder(folder: Path, release: str | None) -> History:
     for name in dict.fromkeys(file.stem for file in files):
         metadata = _metadata(folder / f"{name}.json")
         stages = {file.suffix[1:]: _stage(file, release, metadata) for file in files if file.stem == name}
-        first = next(iter(stages))
-        records.append(DumpRecord(first, stages[first], None, name))
-        records += [DumpRecord(stage, stages[last], stages[stage], name) for last, stage in pairwise(stages)]
+        records += stages_as_passes(stages, name)
     return History(records, stages if len(stages) == len(files) else None)
+
+
+def stages_as_passes(stages: dict[str, Snapshot], name: str) -> list[DumpRecord]:
+    first = next(iter(stages))
+    later = [DumpRecord(stage, stages[last], stages[stage], name) for last, stage in pairwise(stages)]
+    return [DumpRecord(first, stages[first], None, name), *later]
 
 
 def _metadata(file: Path) -> Metadata:

@@ -15,6 +15,13 @@ from workbench.hardware.matrices import MatrixInstruction
 #: The most bytes that one lane moves in one access, on every GPU.
 WIDEST_ACCESS = 16
 _KIB = 1024
+#: NVIDIA's multiprocessors or AMD's compute units, by product.
+_MULTIPROCESSORS = {
+    **{"V100 SXM2": 80, "Jetson AGX Xavier": 8, "T4": 40, "A100 SXM 80 GB": 108, "RTX 3090": 82},
+    **{"Jetson AGX Orin": 16, "RTX 4090": 128, "H100 SXM": 132, "B200": 148, "Jetson AGX Thor": 20},
+    **{"B300": 148, "RTX 5090": 170, "DGX Spark": 48},
+    **{"MI100": 120, "MI210": 104, "MI300X": 304, "MI355X": 256, "RX 7900 XTX": 96, "RX 9060 XT": 32},
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +72,10 @@ class Gpu:
         if self.is_amd:
             return self.name.partition(":")[2]
         return f"sm_{self.capability}{'a' * (self.capability >= 90)}"
+
+    @property
+    def multiprocessors(self) -> int | None:
+        return _MULTIPROCESSORS.get(self.product)
 
     @property
     def has_ldmatrix(self) -> bool:

@@ -109,7 +109,7 @@ def _number(parameter: Parameter, argument: Any) -> int:
 
 
 @cache
-def _dtypes_for(element: str) -> list[str]:
+def dtypes_for(element: str) -> list[str]:
     bits = _integer_width(element)
     if bits is None:
         return [FLOATS[element]] if element in FLOATS else []
@@ -118,7 +118,7 @@ def _dtypes_for(element: str) -> list[str]:
 
 
 def _check_array(parameter: Parameter, array: Array) -> None:
-    allowed = _dtypes_for(parameter.element)
+    allowed = dtypes_for(parameter.element)
     if array.dtype not in allowed:
         raise Error(f"must be an array of {' or '.join(allowed) or parameter.element}, not of {array.dtype}")
     if parameter.kind == "tensor":

@@ -1,0 +1,72 @@
+"""`workbench run`: a Python program, with each launch of a Triton kernel checked on the CPU."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import runpy
+import sys
+import traceback
+from unittest import mock
+
+from workbench.cli import intercepting
+from workbench.diagnose.interception import intercept
+from workbench.errors import Error, Place
+from workbench.files import refuse_to_overwrite
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--target", default="cuda:90", help="cuda:90 (the default), hip:gfx942...")
+    parser.add_argument(
+        "--configs", choices=("first", "all"), default="first", help=intercepting.CONFIGS_HELP
+    )
+    parser.add_argument(
+        "--skip", action="append", default=[], metavar="KERNEL:CHECK", help=intercepting.SKIP_HELP
+    )
+    parser.add_argument("--save", metavar="FILE", help="write the launch that fails, for wb.load_launch")
+    parser.add_argument("script")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="for the script")
+
+
+def run(options: argparse.Namespace) -> int:
+    if not os.path.isfile(options.script):
+        raise Error("there is no such script", Place(options.script))
+    if options.save:
+        refuse_to_overwrite(options.save, [options.script])
+    skip = intercepting.skips(options.skip)
+    with intercept(options.target, configs=options.configs, skip=skip, keep=0) as launches:
+        status = _run_script(options.script, options.arguments)
+    # A fault counts even if the program caught it and went on.
+    failed = [launch for launch in launches if launch.error]
+    for text in dict.fromkeys(str(launch.error) for launch in failed):
+        print(f"error: {text}", file=sys.stderr)
+    if failed and options.save:
+        failed[0].save(options.save)
+    if not failed:
+        count = sum(launch.count for launch in launches)
+        kernels = f"{len(launches):,} kernel{'s' * (len(launches) != 1)}"
+        print(f"workbench: no fault in {count:,} launch{'es' * (count != 1)} of {kernels}", file=sys.stderr)
+    return 1 if failed else status
+
+
+def _run_script(script: str, arguments: list[str]) -> int:
+    """As `python script` would, down to the exit status."""
+    path = os.path.abspath(script)
+    try:
+        with mock.patch.multiple(sys, argv=[script, *arguments], path=[os.path.dirname(path), *sys.path]):
+            runpy.run_path(path, run_name="__main__")
+    except SystemExit as leaving:
+        if leaving.code is None or isinstance(leaving.code, int):
+            return leaving.code or 0
+        print(leaving.code, file=sys.stderr)
+    except Error as error:
+        if not (error.launch and error.launch.error is error):
+            print(f"error: {error}", file=sys.stderr)
+    except Exception as error:
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename != path:
+            frames = frames.tb_next
+        traceback.print_exception(type(error), error, frames)
+    else:
+        return 0
+    return 1
