@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import importlib.util
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 
 import torch
+
+from workbench.diagnose.interception.importing import once_imported
 
 #: Its workers would compile for the real GPU, and its own launcher would call CUDA.
 _SETTINGS = {
@@ -22,7 +22,6 @@ _SETTINGS = {
 
 @contextmanager
 def through_tritons_driver() -> Iterator[None]:
-    """Inductor takes seconds to import, so this waits until the program does that."""
     with ExitStack() as undo:
 
         def adapt(heuristics: Any) -> None:
@@ -47,40 +46,10 @@ def through_tritons_driver() -> Iterator[None]:
             }
             undo.enter_context(mock.patch.multiple(CudaInterface, **now))
 
-        undo.enter_context(_once_imported("torch._inductor.runtime.triton_heuristics", adapt))
+        undo.enter_context(once_imported("torch._inductor.runtime.triton_heuristics", adapt))
         yield
 
 
 def _keep_first_config(tuner: Any, *_: Any, **__: Any) -> None:
     """Those that do not fit have no launcher."""
     tuner.launchers = tuner.launchers[:1]
-
-
-@contextmanager
-def _once_imported(module: str, then: Callable[[Any], None]) -> Iterator[None]:
-    if module in sys.modules:
-        then(sys.modules[module])
-        yield
-        return
-
-    class Finder:
-        def find_spec(self, name: str, *_: Any) -> Any:
-            if name != module:
-                return None
-            sys.meta_path.remove(self)
-            spec: Any = importlib.util.find_spec(name)
-            execute = spec.loader.exec_module
-
-            def execute_first(loaded: Any) -> None:
-                execute(loaded)
-                then(loaded)
-
-            spec.loader.exec_module = execute_first
-            return spec
-
-    sys.meta_path.insert(0, finder := Finder())
-    try:
-        yield
-    finally:
-        if finder in sys.meta_path:
-            sys.meta_path.remove(finder)

@@ -11,9 +11,11 @@ from typing import Any
 from unittest import mock
 
 import torch
+from triton._C.libtriton import nvidia
 
-from workbench.diagnose.interception import torch_tensors
+from workbench.diagnose.interception import blas, torch_tensors
 from workbench.diagnose.interception.device import capability, threads_per_multiprocessor
+from workbench.diagnose.interception.importing import once_imported
 from workbench.hardware import Gpu
 
 _NOTHING_TO_DO = (
@@ -124,6 +126,10 @@ def pretending(gpu: Gpu) -> Iterator[None]:
         def replace(owner: Any, **values: Any) -> None:
             undo.enter_context(mock.patch.multiple(owner, create=True, **values))
 
+        def run_eagerly(dynamo: Any) -> None:
+            """`torch.compile` would trace the pretence along with the program, and get wrong results."""
+            undo.enter_context(dynamo.set_stance("force_eager"))
+
         replace(torch.cuda, **_cuda(gpu))
         replace(torch.cuda.nvtx, **dict.fromkeys(("range_push", "range_pop", "mark"), _giving(None)))
         replace(torch.version, hip="6.4.0" if gpu.is_amd else None, cuda=None if gpu.is_amd else "12.8")
@@ -131,10 +137,12 @@ def pretending(gpu: Gpu) -> Iterator[None]:
             replace(
                 torch, Generator=Generator, **{name: _for_the_cpu(getattr(torch, name)) for name in _AUTOCAST}
             )
+            replace(nvidia.cublas, CublasLt=blas.CublasLt)
             # The modules that Inductor writes take these two from C++.
             replace(torch._C, _cuda_getCurrentRawStream=_giving(0))
             replace(torch._C._dynamo.guards, _empty_strided_cuda=torch_tensors.empty_strided)
             undo.callback(torch.set_autocast_dtype, "cpu", torch.get_autocast_dtype("cpu"))
             torch.set_autocast_dtype("cpu", torch.float16)
             undo.enter_context(torch_tensors.pretending())
+            undo.enter_context(once_imported("torch._dynamo", run_eagerly))
         yield

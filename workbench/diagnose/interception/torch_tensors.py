@@ -6,6 +6,7 @@ would with a GPU, and a kernel never overwrites the program's reference.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -82,12 +83,18 @@ def _data_ptr(tensor: Tensor) -> int:
     return tensor.data_ptr()
 
 
+def _device_of(tensor: Tensor) -> Any:
+    """Checkpointing compares this with what it saw inside an op, where no mode is on."""
+    asker = sys._getframe(2).f_globals.get("__name__")
+    return _GPU if _on_gpu(tensor) and asker != "torch.utils.checkpoint" else tensor.device
+
+
 def _grad(tensor: Tensor) -> Tensor | None:
     return None if tensor.grad is None else _marked(tensor.grad, _on_gpu(tensor))
 
 
 _REPLACED: dict[Any, Callable[..., Any]] = {
-    Tensor.device.__get__: lambda tensor: _GPU if _on_gpu(tensor) else tensor.device,
+    Tensor.device.__get__: _device_of,
     Tensor.is_cuda.__get__: _on_gpu,
     Tensor.is_cpu.__get__: lambda tensor: tensor.is_cpu and not _on_gpu(tensor),
     Tensor.grad.__get__: _grad,
@@ -144,11 +151,21 @@ def empty_strided(shape: Sequence[int], strides: Sequence[int], dtype: Any) -> T
 @contextmanager
 def pretending() -> Iterator[None]:
     mode, run_backward = _Pretence(), torch.autograd._engine_run_backward
+    restore = torch.serialization.default_restore_location
 
     def run_backward_pretending(*arguments: Any, **options: Any) -> Any:
         """A mode is off while it handles a call, and the whole backward pass is one call."""
         with mode:
             return run_backward(*arguments, **options)
 
-    with mode, mock.patch.object(torch.autograd, "_engine_run_backward", run_backward_pretending):
+    def restore_pretending(storage: Any, location: str) -> Any:
+        restored = restore(storage, "cpu" if names_gpu(location) else location)
+        setattr(restored, _MARK, names_gpu(location))
+        return restored
+
+    with (
+        mode,
+        mock.patch.object(torch.autograd, "_engine_run_backward", run_backward_pretending),
+        mock.patch.object(torch.serialization, "default_restore_location", restore_pretending),
+    ):
         yield
