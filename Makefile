@@ -4,6 +4,9 @@ WHEELS ?= .wheels
 BIN := $(VENV)/bin
 # The releases that tests and benchmarks compare with, each installed in a folder named after its series.
 TRITON := 3.4.0 3.5.1 3.6.0 3.7.1 3.8.0 3.9.0
+# What intercepted programs import. Only torch's CPU build will do: the others take several GB.
+TORCH := torch==2.13.0+cpu
+LIGER := liger-kernel==0.8.7
 
 .PHONY: lab test lint wheels benchmarks
 
@@ -21,7 +24,7 @@ lint: $(VENV)/.installed-dev
 benchmarks: $(VENV)/.installed-dev wheels
 	$(BIN)/python -m benchmarks $(TOPICS)
 
-wheels: $(TRITON:%=$(WHEELS)/.installed-%)
+wheels: $(TRITON:%=$(WHEELS)/.installed-%) $(WHEELS)/.installed-torch
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("workbench needs Python 3.11 or later: try make PYTHON=python3.11")'
@@ -34,6 +37,11 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/.installed
+
+$(WHEELS)/.installed-torch: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --upgrade --target $(WHEELS)/torch $(TORCH)
+	$(BIN)/python -m pip install --quiet --upgrade --target $(WHEELS)/torch --no-deps $(LIGER)
+	touch $@
 
 $(WHEELS)/.installed-%: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --upgrade --target $(WHEELS)/$(basename $*) triton==$* setuptools

@@ -1,5 +1,6 @@
 """A plug-in for pytest that runs a fixed sample of a large suite: `-p support.sampling --one-in 100`."""
 
+import signal
 import zlib
 from collections import Counter
 
@@ -11,6 +12,7 @@ _ran = Counter()
 def pytest_addoption(parser):
     parser.addoption("--one-in", type=int, default=1, help="keep one case in this many")
     parser.addoption("--per-function", type=int, help="run at most this many cases of each function")
+    parser.addoption("--seconds", type=float, default=0, help="fail a case after this much processor time")
 
 
 def _rank(item):
@@ -22,10 +24,21 @@ def pytest_collection_modifyitems(config, items):
     items[:] = sorted(kept, key=lambda item: (item.path, item.originalname, _rank(item)))
 
 
-def pytest_runtest_protocol(item):
-    """A case that skips itself does not count, so those that a function may run are not used up by them."""
-    most = item.config.option.per_function
-    return True if most and _ran[item.path, item.originalname] >= most else None
+def pytest_runtest_setup(item):
+    """A case that skips itself does not count."""
+    if _ran[item.path, item.originalname] == item.config.option.per_function:
+        pytest.skip("not in the sample")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    seconds = item.config.option.seconds
+    signal.signal(signal.SIGPROF, lambda *_: pytest.fail(f"stopped after {seconds} s of processor time"))
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        return (yield)
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 @pytest.hookimpl(wrapper=True)

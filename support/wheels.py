@@ -22,17 +22,32 @@ def wheel(release: str) -> Path:
     return folder
 
 
-def in_child(function: str, *arguments: Any, release: str | None = None, **environment: str) -> Any:
+def torch_folder() -> Path:
+    """The folder that holds torch for the CPU, and Liger's kernels."""
+    folder = Path(os.environ.get("TRITON_WHEELS", ".wheels"), "torch").resolve()
+    if not (folder / "torch").is_dir():
+        raise Unavailable("torch is not under TRITON_WHEELS (run `make wheels`)")
+    return folder
+
+
+def search_path(release: str | None, torch: bool = False) -> dict[str, str]:
+    """For the environment of a child that is to import this release, and perhaps torch."""
+    folders = [ROOT, *([wheel(release)] if release else []), *([torch_folder()] if torch else [])]
+    return {"PYTHONPATH": os.pathsep.join(map(str, folders))}
+
+
+def in_child(
+    function: str, *arguments: Any, release: str | None = None, torch: bool = False, **environment: str
+) -> Any:
     """Call `package.module:function` in a fresh process that can import this release. Data goes as JSON."""
     script = (
         "import json, pkgutil, sys; out, sys.stdout = sys.stdout, sys.stderr; "
         "json.dump(pkgutil.resolve_name(sys.argv[1])(*json.load(sys.stdin)), out)"
     )
-    folders = [ROOT, wheel(release)] if release else [ROOT]
     child = subprocess.run(
         [sys.executable, "-c", script, function],
         input=json.dumps(arguments).encode(),
-        env=os.environ | environment | {"PYTHONPATH": os.pathsep.join(map(str, folders))},
+        env=os.environ | environment | search_path(release, torch),
         stdout=subprocess.PIPE,
         check=True,
     )

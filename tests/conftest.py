@@ -30,7 +30,10 @@ def pytest_runtest_makereport(item, call):
 
 
 def _may_skip(item, report):
-    lacks_folder = not os.environ.get("TRITON_TESTS") and needs.NO_TRITON_TESTS in str(report.longrepr)
+    reasons = {"TRITON_TESTS": needs.NO_TRITON_TESTS, "TRITON_PYTHON": needs.NO_TRITON_PYTHON}
+    lacks_folder = any(
+        not os.environ.get(name) and why in str(report.longrepr) for name, why in reasons.items()
+    )
     return lacks_folder or item.get_closest_marker("gpu")
 
 

@@ -9,6 +9,14 @@ import pytest
 CASES = Path(__file__).parent / "cases"
 RELEASES = ("3.4", "3.5", "3.6", "3.7", "3.8", "3.9")
 NO_TRITON_TESTS = "TRITON_TESTS does not name the test folder of Triton 3.5.1 (.ci/run says what to fetch)"
+NO_TRITON_PYTHON = "TRITON_PYTHON does not name a folder with Triton 3.6's Python tests and tutorials"
+
+
+def triton_python():
+    folder = os.environ.get("TRITON_PYTHON")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip(NO_TRITON_PYTHON)
+    return Path(folder).resolve()
 
 
 def triton_tests():

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import argparse
 import os
-import runpy
 import sys
 import traceback
+from pathlib import Path
+from types import ModuleType
 from unittest import mock
 
 from workbench.cli import intercepting
@@ -52,9 +53,11 @@ def run(options: argparse.Namespace) -> int:
 def _run_script(script: str, arguments: list[str]) -> int:
     """As `python script` would, down to the exit status."""
     path = os.path.abspath(script)
+    main, usual = ModuleType("__main__"), sys.modules["__main__"]
+    main.__file__, sys.modules["__main__"] = path, main
     try:
         with mock.patch.multiple(sys, argv=[script, *arguments], path=[os.path.dirname(path), *sys.path]):
-            runpy.run_path(path, run_name="__main__")
+            exec(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True), vars(main))
     except SystemExit as leaving:
         if leaving.code is None or isinstance(leaving.code, int):
             return leaving.code or 0
@@ -69,4 +72,6 @@ def _run_script(script: str, arguments: list[str]) -> int:
         traceback.print_exception(type(error), error, frames)
     else:
         return 0
+    finally:
+        sys.modules["__main__"] = usual
     return 1

@@ -12,7 +12,14 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import (
+    AbstractContextManager,
+    contextmanager,
+    nullcontext,
+    redirect_stderr,
+    redirect_stdout,
+    suppress,
+)
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -21,6 +28,7 @@ from unittest import mock
 from weakref import WeakValueDictionary
 
 import triton
+from triton._C.libtriton import amd
 from triton.compiler import ASTSource
 from triton.compiler.compiler import compile as tritons_compile
 
@@ -53,6 +61,7 @@ def in_children(device: int) -> Iterator[None]:
         with (
             mock.patch.object(triton, "compile", compile),
             mock.patch.object(triton.compiler, "compile", compile),
+            _without_a_linker(),
         ):
             yield
     finally:
@@ -60,6 +69,22 @@ def in_children(device: int) -> Iterator[None]:
             function.device_caches.pop(device, None)
             if vars(function).get("compile") is compile:
                 function.compile = usual
+
+
+def _without_a_linker() -> AbstractContextManager[Any]:
+    """Triton 3.4 links for AMD with ROCm's `ld.lld`. Nothing loads the result, so it can stay unlinked."""
+    backend = triton.backends.backends["amd"].compiler
+    try:
+        getattr(backend, "path_to_rocm_lld", str)()
+    except Exception:
+        return mock.patch.multiple(
+            backend,
+            hash=lambda self: f"unlinked-{self.target}",
+            make_hsaco=staticmethod(
+                lambda code, metadata, options: amd.assemble_amdgcn(code, options.arch, "")
+            ),
+        )
+    return nullcontext()
 
 
 def _compile(source: Any, compile: Callable[[Any], Any]) -> Any:
