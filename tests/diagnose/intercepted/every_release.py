@@ -33,9 +33,9 @@ def test_a_launch_is_specialised_as_on_a_gpu_and_has_a_history():
 @pytest.mark.parametrize("target", ["cuda:90", "hip:gfx942"])
 def test_a_descriptor_from_the_host(target):
     with wb.intercept(target):
-        x, out = torch.randn(20, 16, device="cuda"), torch.ones(16, 16, device="cuda")
+        x, out = torch.randn(16, 16, device="cuda"), torch.ones(16, 16, device="cuda")
         copy_tile[(1,)](TensorDescriptor.from_tensor(x, [16, 16]), out)
-        assert torch.equal(out[:12], x[8:]) and not out[12:].any()
+        assert torch.equal(out[:8], x[8:]) and not out[8:].any()
 
 
 def test_autotune_takes_the_first_config_that_fits_and_a_fault_is_at_its_line():
