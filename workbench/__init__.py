@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from workbench.catalog import example as example
     from workbench.catalog import example_path as example_path
     from workbench.catalog import examples as examples
+    from workbench.diagnose.emulation import emulate as emulate
     from workbench.diagnose.interception import intercept as intercept
     from workbench.diagnose.launch import load_launch as load_launch
     from workbench.dumps.capture import capture as capture
@@ -50,6 +51,7 @@ _HOMES = {
     "example_path": "catalog",
     "examples": "catalog",
     "capture": "dumps.capture",
+    "emulate": "diagnose.emulation",
     "load_dump": "dumps.loading",
     "intercept": "diagnose.interception",
     "load_launch": "diagnose.launch",

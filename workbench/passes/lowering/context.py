@@ -36,7 +36,14 @@ def lowers(*names: str, table: dict[str, Rule] = RULES) -> Callable[[Rule], Rule
     return register
 
 
-class Lowering:
+class Context:
+    """What arithmetic needs, whether it comes from an op or from a PTX instruction."""
+
+    def __init__(self, b: Builder, target: Target) -> None:
+        self.b, self.target = b, target
+
+
+class Lowering(Context):
     """`cx[value]` is the list of one thread's registers for a value.
 
     A tensor has one for each register of its layout, a scalar has one, a token has none, and a view of
@@ -46,7 +53,8 @@ class Lowering:
     def __init__(
         self, graph: Graph, target: Target, b: Builder, axes: Axes, steps: list[Step], threads: int
     ) -> None:
-        self.graph, self.target, self.b, self.axes, self.steps = graph, target, b, axes, steps
+        super().__init__(b, target)
+        self.graph, self.axes, self.steps = graph, axes, steps
         self.warp_size, self.num_warps = graph.warp_size, graph.num_warps
         self.thread = target.thread_id(b)
         self.thread.may &= (1 << (threads - 1).bit_length()) - 1
@@ -57,6 +65,11 @@ class Lowering:
         self.kernel, self.arguments = graph.root, list[Reg]()
         #: For each `ttg.warp_specialize` so far, what emits the code of its partitions.
         self.for_workers: list[Callable[[], object]] = []
+        #: The address of the kernel's columns of tensor memory, and where its ops' buffers lie in those.
+        self.tensor_base: Reg | None = None
+        self.tensor_addresses: dict[Op, int] = {}
+        #: By op, what to emit just before it for the sake of another op.
+        self.preludes: dict[Op, list[Callable[[], object]]] = {}
         self._registers: dict[Value, list[Reg]] = {}
         self._explained: set[Op] = set()
         self._reasons: set[tuple[Op, str]] = set()
@@ -84,8 +97,11 @@ class Lowering:
     def lower_block(self, block: Block) -> Op:
         """Lower all but the terminator, and give that."""
         *ops, terminator = block.ops
-        for op in ops:
-            self.lower(op)
+        for op in (*ops, terminator):
+            for prelude in self.preludes.get(op, ()):
+                prelude()
+            if op is not terminator:
+                self.lower(op)
         return terminator
 
     def lower(self, op: Op) -> None:
