@@ -31,6 +31,8 @@ PLACES = {f"workbench.{name}": place for place, group in enumerate(ORDER) for na
 #: Methods that are for a user's convenience. Each imports what it needs when it is called.
 ON_USE = {
     ("workbench.display", "workbench.widgets"),
+    ("workbench.diagnose.bisection", "workbench.widgets.report"),
+    ("workbench.dumps.history", "workbench.diagnose.bisection"),
     ("workbench.ir.module", "workbench.passes.driver"),
     ("workbench.passes.trace", "workbench.widgets.report"),
     ("workbench.passes.lowering.lower_to_llvm", "workbench.targets"),

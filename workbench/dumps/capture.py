@@ -14,6 +14,9 @@ from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error, Note, Place
 from workbench.hardware import known_gpu
 
+#: The environment of a job whose passes are wanted.
+DUMPING = {"MLIR_ENABLE_DUMP": "1", "MLIR_DUMP_PATH": ""}
+
 
 def capture(
     kernel: Any,
@@ -43,9 +46,8 @@ def capture(
     except Error as error:
         error.place = place
         raise
-    environment = {"MLIR_ENABLE_DUMP": "1", "MLIR_DUMP_PATH": ""}
-    job = Job(place.file, kernel.__name__, types, values, target, options, environment, until)
-    return _history(run_live(job, kernel), kernel.__name__, place)
+    job = Job(place.file, kernel.__name__, types, values, target, options, DUMPING, until)
+    return history_of(run_live(job, kernel), kernel.__name__, place)
 
 
 def _jit_function(kernel: Any) -> Any:
@@ -73,7 +75,7 @@ def _target_name(target: Any) -> str:
     raise Error(f"Triton has no target {target!r}: give one such as 'cuda:90' or 'hip:gfx942'")
 
 
-def _history(outcome: Outcome, name: str, place: Place) -> History:
+def history_of(outcome: Outcome, name: str, place: Place) -> History:
     said = [Note(line) for line in complaints(outcome.log)]
     error = (
         Error(f"Triton could not compile {name}: {outcome.error.strip()}", place, said)

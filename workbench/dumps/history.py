@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.arguments import expect
 from workbench.dumps.metadata import Metadata
@@ -20,6 +20,8 @@ from workbench.passes.trace import PassRecord, Trace
 
 if TYPE_CHECKING:
     import pandas
+
+    from workbench.diagnose.bisection import Bisection
 
 
 #: It erases the conversions that it leaves and builds them again, with nothing in the text to show for it.
@@ -168,6 +170,16 @@ class History(Trace):
             names = ", ".join(dict.fromkeys(record.name for record in self.passes))
             raise Error(f"this history has no pass {name!r}; it has {names}")
         return found
+
+    def bisect(self, grid: Any, *arguments: Any, timeout: float | None = None, **options: Any) -> Bisection:
+        """Run snapshots on the CPU against the first, and name the pass after which the kernel stays wrong.
+
+        The grid, the arguments and the options are those of a launch on the CPU. The arrays stay as they are.
+        A snapshot that runs for more than `timeout` seconds is wrong.
+        """
+        from workbench.diagnose.bisection import bisect
+
+        return bisect(self, grid, *arguments, timeout=timeout, **options)
 
     def origin(self, op: Op) -> Origin:
         """The origin of an op from the `graph` of any snapshot here."""

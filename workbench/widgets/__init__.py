@@ -25,6 +25,10 @@ def view(shown: object, **options: Any) -> View:
     from workbench.widgets.stepper import Stepper
     from workbench.widgets.subject import subject_of
 
+    if type(shown).__name__ == "Bisection":
+        from workbench.widgets.bisection_view import view_of
+
+        return view_of(shown, **_checked(Stepper, options))  # type: ignore[arg-type]
     return Stepper(subject_of(shown), **_checked(Stepper, options))
 
 

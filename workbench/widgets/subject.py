@@ -47,9 +47,13 @@ def subject_of(shown: object) -> Subject:
         from workbench.widgets.text_subjects import TextSubject
 
         return TextSubject(shown)
+    from workbench.diagnose.bisection import Bisection
     from workbench.targets.kernel import Kernel
+    from workbench.widgets.bisection_view import BisectionSubject
     from workbench.widgets.kernel_subject import KernelSubject
 
+    if isinstance(shown, Bisection):
+        return BisectionSubject(shown)
     if isinstance(shown, Kernel):
         return KernelSubject(shown)
     raise Error(f"there is no view of {type(shown).__name__}: give a module, a trace, a kernel or a layout")

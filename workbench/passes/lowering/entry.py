@@ -50,7 +50,7 @@ def entry_point(graph: Graph, name: str = "") -> Op:
 def signature_of(graph: Graph, function: Op, has_tensor_maps: bool = False) -> Signature:
     """`has_tensor_maps` is the target's."""
     takes_maps = has_tensor_maps and uses_tensor_maps(graph)
-    written, arguments = _written_through(graph), function.body.arguments
+    written, arguments = written_through(graph, graph.ops()), function.body.arguments
     parameters = [
         _parameter(function, value, takes_maps)._replace(written=value in written) for value in arguments
     ]
@@ -140,15 +140,15 @@ def receive(cx: Lowering, value: Value, parameter: Parameter, registers: list[Re
     return [*registers, b.i32(0)] if is_shared(value.type) else registers
 
 
-def _written_through(graph: Graph) -> set[Value]:
-    """The values from which the address of some write is computed."""
+def written_through(graph: Graph, writers: Sequence[Op]) -> set[Value]:
+    """The values from which the address of some write by these ops is computed."""
     ops = graph.ops()
     sources = control_flow.sources_by_target(control_flow.flows_with_calls(ops))
     # A tensor map is written into scratch memory, and so hides the array behind it.
     for op in ops:
         if op.name == "ttng.tensormap_create":
             sources[op.operands[0]].append(op.operands[1])
-    written = [value for op in ops if op.name != "ttng.tensormap_create" for value in writes(op)]
+    written = [value for op in writers if op.name != "ttng.tensormap_create" for value in writes(op)]
     return set(reachable(written, lambda value: [*sources[value], *_address_operands(value.defining_op)]))
 
 

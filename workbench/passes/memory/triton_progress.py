@@ -22,8 +22,10 @@ _AFTER_A_BARRIER = (
 _WARP_GROUP = 4
 #: Triton fences what its own passes store. From this release a later pass does so for Gluon's stores too.
 _FIRST_TO_FENCE_ALL = "3.7"
-_FENCE_INSERTION, _GLUON = "triton-nvidia-gpu-fence-insertion", "gluon-resolve-auto-encodings"
+_FENCE_INSERTION, GLUON = "triton-nvidia-gpu-fence-insertion", "gluon-resolve-auto-encodings"
 _PROXY_FENCE_INSERTION = "triton-nvidia-gpu-proxy-fence-insertion"
+#: Once one of these has run, what it did not place is missing, even if it changed nothing.
+PLACING_PASSES = (*_MEMBAR, _FENCE_INSERTION, _PROXY_FENCE_INSERTION)
 _LOWERED_BEFORE_FENCES = ("tt.descriptor_load", "tt.descriptor_store", "tt.descriptor_gather")
 
 
@@ -45,7 +47,7 @@ def awaits_tritons_fences(graph: Graph) -> bool:
     syntax = graph.syntax or Syntax()
     fences_all = min(syntax.candidates) >= _FIRST_TO_FENCE_ALL
     if (run := syntax.passes_run) is not None:
-        return _PROXY_FENCE_INSERTION not in run if fences_all else run.isdisjoint((_FENCE_INSERTION, _GLUON))
+        return _PROXY_FENCE_INSERTION not in run if fences_all else run.isdisjoint((_FENCE_INSERTION, GLUON))
     if fences_all:
         return not has_tritons_barriers(graph)
     # Triton has removed both of these by the time that it places fences.
