@@ -1,5 +1,6 @@
 """What someone who writes a pass in a notebook can rely on."""
 
+import inspect
 import sys
 
 import pytest
@@ -89,7 +90,22 @@ def use_another_module(graph, constant, product, unused):
     product.set_operand(1, wb.parse(TEXT).graph.ops("arith.constant")[0].result)
 
 
+def op_for_value(graph, constant, product, unused):
+    product.replace_with(constant)
+
+
+def value_for_op(graph, constant, product, unused):
+    unused.move_before(product.result)
+
+
+def step_without_reason(graph, constant, product, unused):
+    wb.Step("keep", [product])
+
+
 MISTAKES = {
+    op_for_value: "expected a value, not <arith.constant at <string>:2:3>: give its .result",
+    value_for_op: "expected an op, not %y: give its .defining_op",
+    step_without_reason: "its rule and its reason",
     erase_used: "cannot be erased while %two is in use",
     touch_erased: "was erased",
     use_erased: "was erased",
@@ -117,6 +133,7 @@ def test_a_mistake_is_an_error_with_the_trace_so_far(mistake):
     with pytest.raises(wb.Error) as caught:
         module.run("cse", careless)
     assert MISTAKES[mistake] in str(caught.value)
+    assert f"`{inspect.getsourcelines(mistake)[0][-1].strip()}`" in str(caught.value)
     assert caught.value.trace.passes[1].steps[0].rule == "start"
     assert str(caught.value.trace.module) == str(module) == before
 

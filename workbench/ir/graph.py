@@ -107,6 +107,7 @@ class Value:
             self._owner._graph.edit(edits.Retype(self._id, type_))
 
     def replace_all_uses_with(self, other: Value, *, except_in: Op | None = None) -> None:
+        self._owner._graph.check_owned(other, Value)
         for op in self.users:
             if op is not except_in:
                 op.set_operands([other if used is self else used for used in op._operands])
@@ -426,7 +427,7 @@ class Op:
         return Error(f"'{self._name}' {cause}", self._place, [*notes, *origin])
 
     def set_operands(self, operands: Iterable[Value]) -> None:
-        ids = tuple([self._graph.check_owned(value)._id for value in operands])
+        ids = tuple([self._graph.check_owned(value, Value)._id for value in operands])
         self._graph.edit(edits.Rewire(self._id, ids))
 
     def set_operand(self, position: int, value: Value) -> None:
@@ -452,16 +453,16 @@ class Op:
         return self._results[-1]
 
     def move_before(self, other: Op) -> None:
-        self._move(other.block, other)
+        self._move(self._graph.check_owned(other, Op).block, other)
 
     def move_after(self, other: Op) -> None:
-        self._move(other.block, other._next)
+        self._move(self._graph.check_owned(other, Op).block, other._next)
 
     def move_to_end(self, block: Block) -> None:
         self._move(block, None)
 
     def _move(self, block: Block, before: Op | None) -> None:
-        parent = self._graph.check_owned(block._parent)
+        parent = self._graph.check_owned(block._parent, Op)
         if parent is self or (self._regions and self.contains(parent)):
             raise self.error("cannot be moved into itself")
         if before is not self:
@@ -616,9 +617,10 @@ class Graph:
             self._first_layout = next(layouts, {})
         return self._first_layout.get(level, default)
 
-    def check_owned(self, handle: Any) -> Any:
-        if not isinstance(handle, (Op, Value)):
-            raise Error(f"expected an op or a value, not {handle!r}")
+    def check_owned(self, handle: Any, kind: type[Op | Value]) -> Any:
+        if not isinstance(handle, kind):
+            advice = {Op: ": give its .result", Value: ": give its .defining_op"}.get(type(handle), "")
+            raise Error(f"expected {'an op' if kind is Op else 'a value'}, not {handle!r}{advice}")
         if handle.erased:
             raise Error(f"{handle!r} was erased, so it cannot be used", handle.place)
         if self._nodes.get(handle._id) is not handle:
@@ -694,7 +696,7 @@ class Graph:
 
         if (before, after, at_end).count(None) != 2:
             raise Error(f"creating '{name}' needs exactly one of before=, after= and at_end=")
-        neighbour = self.check_owned(before or after or (at_end and at_end.parent))
+        neighbour = self.check_owned(before or after or (at_end and at_end.parent), Op)
         origin, id_, defined = like or neighbour, self.new_id(), fresh(results)
         blocks = tuple(tuple((self.new_id(), fresh(block)) for block in region) for region in regions)
         targets = tuple([block._id for block in successors])

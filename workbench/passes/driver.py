@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import traceback
 from collections.abc import Callable, Generator, Iterable
 from contextlib import nullcontext
 from contextvars import ContextVar
@@ -24,6 +23,7 @@ from workbench.ir.syntax.translation import op_out
 from workbench.passes.registry import BUILT_IN, Pass, PassLike, find_pass
 from workbench.passes.step import Step
 from workbench.passes.trace import PassRecord, Trace
+from workbench.passes.user_code import TracedLog, quoted, raised_at
 
 #: Told of each step as it is taken, so that a view can show progress, or stop the work by raising.
 on_step: ContextVar[Callable[[Step], None] | None] = ContextVar("on_step", default=None)
@@ -49,19 +49,18 @@ def run_passes(module: Module, passes: Iterable[PassLike]) -> Trace:
 
 
 def _run(pass_: Pass, record: PassRecord) -> None:
-    ours = pass_.name in BUILT_IN
+    ours, file = pass_.name in BUILT_IN, pass_.function.__code__.co_filename
     try:
         with collector_paused() if ours else nullcontext():
-            record.after = _transform(pass_, record.before, record.steps, checking=not ours)
+            record.after = _transform(pass_, record.before, record.steps, None if ours else TracedLog(file))
     except Error as error:
         if not ours:
-            last = record.steps[-1].pass_line if record.steps else None
-            place = _last_line_of(pass_, error) or last
-            error.notes.append(Note(f"in pass '{pass_.name}', after {len(record.steps)} steps", place))
+            where = f"in pass '{pass_.name}', after {len(record.steps)} steps"
+            error.notes.append(quoted(where, raised_at(error, file)))
         raise
     except (Exception, SystemExit, GeneratorExit) as error:
         cause = f"pass '{pass_.name}' raised {type(error).__name__} after {len(record.steps)} steps: {error}"
-        raise Error(cause, _last_line_of(pass_, error)) from error
+        raise Error(*quoted(cause, raised_at(error, file))) from error
     record.changed = record.after is not record.before and not _prints_the_same(record)
 
 
@@ -78,9 +77,12 @@ def _prints_the_same(record: PassRecord) -> bool:
     return True
 
 
-def _transform(pass_: Pass, module: Module, steps: list[Step], checking: bool) -> Module:
+def _transform(pass_: Pass, module: Module, steps: list[Step], traced: TracedLog | None) -> Module:
+    """A user's pass is `traced`: each of its steps is checked at once, and a slip is found in its code."""
     graph = module.graph.copy()
-    result = _drain(pass_, graph, steps, checking)
+    if traced is not None:
+        graph.log = traced
+    result = _drain(pass_, graph, steps)
     if isinstance(result, Module):  # A lowering returns its new module.
         return result
     if not any(step.edits for step in steps):
@@ -94,14 +96,14 @@ def _transform(pass_: Pass, module: Module, steps: list[Step], checking: bool) -
     return edited
 
 
-def _drain(pass_: Pass, graph: Graph, steps: list[Step], checking: bool) -> Any:
-    """Take every step, and give what the generator returns. With `checking`, each step is checked at once."""
+def _drain(pass_: Pass, graph: Graph, steps: list[Step]) -> Any:
+    """Take every step, and give what the generator returns."""
 
     def record(step: Step, line: Place | None) -> None:
         step.pass_name, step.pass_line, step.edits = pass_.name, step.pass_line or line, tuple(graph.log)
         graph.log.clear()
         steps.append(step)
-        if checking:
+        if isinstance(graph.log, TracedLog):
             _check(step, graph)
 
     generator = pass_(graph)
@@ -115,7 +117,7 @@ def _drain(pass_: Pass, graph: Graph, steps: list[Step], checking: bool) -> Any:
                 record(Step("edit", "The pass made these edits after its last step."), None)
             return finished.value
         if not isinstance(step, Step):
-            raise Error(f"pass '{pass_.name}' yielded {step!r}, not a Step", _paused_at(generator))
+            raise Error(*quoted(f"pass '{pass_.name}' yielded {step!r}, not a Step", _paused_at(generator)))
         record(copy(step) if step.pass_name else step, _paused_at(generator))
         if observer:
             observer(steps[-1])
@@ -124,20 +126,28 @@ def _drain(pass_: Pass, graph: Graph, steps: list[Step], checking: bool) -> Any:
 
 def _check(step: Step, graph: Graph) -> None:
     """Types may disagree until the pass ends, so an op is checked when it is made, moved or rewired."""
-    touched: dict[Op, None] = {}
-    for edit in step.edits:
-        if isinstance(edit, edits.Create | edits.Rename):
-            _check_name(edit.name, graph.op(edit.op))
-        if (
-            isinstance(edit, edits.Position | edits.Rewire | edits.Rename)
-            and not (op := graph.op(edit.op)).erased
-        ):
-            touched[op] = None
-            if isinstance(edit, edits.Position):
-                touched.update((user, None) for result in op.results for user in result.users)
-                touched.update(dict.fromkeys(op.walk()))
-    for op in touched:
-        check_op(op)
+    touched: dict[Op, edits.Edit] = {}
+    try:
+        for edit in step.edits:
+            if isinstance(edit, edits.Create | edits.Rename):
+                _check_name(edit.name, graph.op(edit.op))
+            if (
+                isinstance(edit, edits.Position | edits.Rewire | edits.Rename)
+                and not (op := graph.op(edit.op)).erased
+            ):
+                touched[op] = edit
+                if isinstance(edit, edits.Position):
+                    users = [user for result in op.results for user in result.users]
+                    touched |= dict.fromkeys([*users, *op.walk()], edit)
+        for op, edit in touched.items():  # noqa: B007 (the note below names the edit)
+            check_op(op)
+    except Error as error:
+        error.notes.append(quoted("after this edit", _line_of(edit, step, graph)))
+        raise
+
+
+def _line_of(edit: edits.Edit, step: Step, graph: Graph) -> Place | None:
+    return (graph.log.lines[id(edit)] if isinstance(graph.log, TracedLog) else None) or step.pass_line
 
 
 def _check_name(name: str, op: Op) -> None:
@@ -154,9 +164,12 @@ def _blame(error: Error, graph: Graph, steps: list[Step]) -> list[Note]:
     suspects = [op for op in graph.ops() if op.place == error.place]
     ids = {value.id for op in suspects for value in (*op.operands, *op.results)} | {op.id for op in suspects}
     for number, step in reversed(list(enumerate(steps, 1))):
-        if any(edit[0] in ids for edit in step.edits):  # An edit's first field is what it changes.
-            return [Note(f"step {number} ({step.rule}) was the last to change it", step.pass_line)]
-    return []
+        for edit in reversed(step.edits):
+            if edit[0] in ids:  # An edit's first field is what it changes.
+                text = f"step {number} ({step.rule}) was the last to change it"
+                return [quoted(text, _line_of(edit, step, graph))]
+    last = next(step for step in reversed(steps) if step.edits)
+    return [quoted("the last edit of the pass", _line_of(last.edits[-1], last, graph))]
 
 
 _place = lru_cache(maxsize=1024)(Place)
@@ -168,11 +181,3 @@ def _paused_at(generator: Generator[Step, None, Any]) -> Place | None:
     while isinstance(innermost.gi_yieldfrom, GeneratorType):
         innermost = innermost.gi_yieldfrom
     return _place(innermost.gi_code.co_filename, innermost.gi_frame.f_lineno)
-
-
-def _last_line_of(pass_: Pass, error: BaseException) -> Place | None:
-    file = pass_.function.__code__.co_filename
-    lines = [
-        line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file
-    ]
-    return Place(file, lines[-1]) if lines else None

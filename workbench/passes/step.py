@@ -50,6 +50,8 @@ class Step:
         decision: str = "",
         **facts: Any,
     ) -> None:
+        if not (isinstance(rule, str) and isinstance(why, str)):
+            raise Error('a step starts with two texts, its rule and its reason: Step("keep", "Why.", [op])')
         self.rule = rule
         self.why = why
         self.ops = tuple(map(Ref.to, ops if type(ops) in (tuple, list) else as_list(ops)))

@@ -12,6 +12,7 @@ from pathlib import Path
 from workbench import catalog
 from workbench.errors import Error, Place
 from workbench.ir.graph import Graph
+from workbench.passes.user_code import known_as
 from workbench.widgets.paths import file_name, python_without_paths
 from workbench.widgets.questions import Json
 
@@ -38,7 +39,7 @@ def pass_excerpt(place: Place) -> Json:
     first = max(place.line - EXCERPT_ABOVE, 1, *(number for number in outermost if number <= place.line))
     ends = [place.line + EXCERPT_BELOW, *(number - 1 for number in outermost if number > place.line)]
     shown = textwrap.dedent("\n".join(lines[first - 1 : min(ends)])).rstrip().splitlines()
-    name = file_name(place.file)
+    name = file_name(known_as(place.file))
     return {"file": name, "language": "python", "line": place.line, "first": first, "lines": shown}
 
 
