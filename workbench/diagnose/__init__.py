@@ -1,1 +1,1 @@
-"""Why a kernel is wrong or slow."""
+"""Finds out why a kernel is wrong or slow."""

@@ -15,13 +15,15 @@ import numpy as np
 
 from workbench import codegen, forks
 from workbench.emulator import linking
-from workbench.emulator.core import Core, Reachable
+from workbench.emulator.core import Core, Reachable, chip_bytes
 from workbench.emulator.machine import global_races, heap, pages, scheduler
 from workbench.emulator.machine.state import Launch, Thread
 from workbench.emulator.native import WORD, size_of
-from workbench.emulator.plan import Plan
+from workbench.emulator.plan import ENTRY, Plan
 from workbench.emulator.residents import Residents
 from workbench.errors import Error
+from workbench.ir.module import Module
+from workbench.passes.lowering.code import Line
 from workbench.signature import Signature
 
 _Function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
@@ -32,12 +34,19 @@ _MOST_UNPRINTED_LINES = 10_000
 _STACK_BYTES, _STACK_BYTES_PER_INSTRUCTION = 8 << 20, 64
 
 
+def to_llvm(lines: Sequence[Line], file: str) -> str:
+    from mlir.dialects.llvm import translate_module_to_llvmir
+
+    lowered = Module.from_llvm_dialect("\n".join([line.text for line in lines]), file)
+    return translate_module_to_llvmir(lowered.mlir.operation)
+
+
 class Build:
     """A kernel's code in this process."""
 
     def __init__(self, llvm: str, signature: Signature, plan: Plan) -> None:
-        self.signature, self.plan = signature, plan
-        if signature.shared_bytes + plan.tensor_memory > _MOST_CHIP_BYTES:
+        self.llvm, self.signature, self.plan = llvm, signature, plan
+        if chip_bytes(signature, plan) > _MOST_CHIP_BYTES:
             limits = f"{_MOST_CHIP_BYTES:,} bytes of shared and tensor memory"
             raise Error(
                 f"{signature.name} is too large: a program on the CPU has at most {limits}", signature.place
@@ -47,10 +56,8 @@ class Build:
             _Function(linking.address_of(function))
             for function in (scheduler.work, pages.undo, heap.give_back)
         )
-        self._library = linking.link(
-            codegen.object_code(llvm, linking.for_kernels()), plan.coroutines, imported
-        )
-        self.entry = self._library[plan.coroutines[0]]
+        self._library = linking.link(codegen.object_code(llvm, linking.for_kernels()), [ENTRY], imported)
+        self.entry = self._library[ENTRY]
 
 
 class Job(NamedTuple):
@@ -61,6 +68,8 @@ class Job(NamedTuple):
     arrays: Sequence[Reachable]
     checks: bool
     cores: int | None
+    #: The memory of the launch's own arrays.
+    owned: Sequence[np.ndarray]
 
 
 class Printer:

@@ -28,6 +28,7 @@ from workbench.passes.plans.partitions import (
     spans_of,
     workers_of,
 )
+from workbench.targets.cuda import tensor_memory
 from workbench.targets.cuda.threads import sync_warp, uniform
 
 RULES: dict[str, Rule] = {}
@@ -105,6 +106,7 @@ def _warp(cx: Lowering) -> Reg:
 def run_kernel(cx: Lowering, body: Code) -> None:
     """`Target.run_kernel` for a target with these rules."""
     b, workers, default_warps = cx.b, workers_of(cx.kernel), cx.graph.num_warps
+    body = tensor_memory.reserve(cx, body)
     if not workers.warps:
         body()
         return
@@ -122,8 +124,13 @@ def run_kernel(cx: Lowering, body: Code) -> None:
             _set_registers(b, "dec", FEWEST_REGISTERS)
         _meet(cx, workers)
         (number,) = cx.load_shared(_state(cx), "i32")
-        _dispatch(b, number, list(enumerate([_nothing, *cx.for_workers], _END)))
-        return b.compare("ne", number, _END), []
+
+        def work() -> list[Reg]:
+            _dispatch(b, number, list(enumerate(cx.for_workers or [_nothing], _END + 1)))
+            return [b.const(1, "i1")]
+
+        # Each arm says whether to go on, so that the number takes no register while a partition runs.
+        return b.choose(b.compare("ne", number, _END), work, lambda: [b.const(0, "i1")])[0], []
 
     # With under four default warps, the rest of their group has nothing to do.
     idle = [(default_warps, _nothing)] * (default_warps < workers.first)
