@@ -36,7 +36,7 @@ def capture(
     """
     kernel = _jit_function(kernel)
     place = Place(kernel.fn.__code__.co_filename, kernel.fn.__code__.co_firstlineno)
-    target = _target_name(target)
+    target = target_name(target)
     if until not in ("ttir", "ttgir", "llir", "ptx"):
         raise Error(f"until must be 'ttir', 'ttgir', 'llir' or 'ptx', not {until!r}")
     if until == "ptx" and not target.startswith("cuda"):
@@ -67,7 +67,7 @@ def _jit_function(kernel: Any) -> Any:
     return inner
 
 
-def _target_name(target: Any) -> str:
+def target_name(target: Any) -> str:
     """`cuda:90` for that, for `sm_90a` and for Triton's own `GPUTarget`."""
     text = f"{target.backend}:{target.arch}" if hasattr(target, "arch") else str(target)
     if any(map(str.isdigit, text)) and (gpu := known_gpu(text)):

@@ -11,7 +11,7 @@ from IPython.display import display
 
 from workbench.diagnose.bisection import Bisection, Outcome
 from workbench.ir.ops import row_of
-from workbench.widgets.paths import file_name, without_paths
+from workbench.ir.paths import file_name, without_paths
 from workbench.widgets.questions import Json
 from workbench.widgets.sources import by_file_name
 from workbench.widgets.stepper import Stepper
