@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
 
+from workbench.diagnose.emulation import Emulation, emulate
 from workbench.dumps.capture import history_of
 from workbench.dumps.history import History
 from workbench.dumps.jobs import Outcome
@@ -34,10 +34,8 @@ class Compilation:
         self.follows_pointers = bool(_MAKES_POINTERS.search(stages["ttgir"]))
 
     @cached_property
-    def kernel(self) -> Any:
-        from workbench.targets.kernel import compile
-
-        return compile(self._without_passes().stages["ttgir"], "cpu")
+    def kernel(self) -> Emulation:
+        return emulate(self._without_passes())
 
     @cached_property
     def log(self) -> str:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.emulator.arrays import footprint
+from workbench.emulator.arrays import as_numpy, footprint
 from workbench.errors import Error
 from workbench.number_types import dtype_named
 from workbench.runtime.binding import Array
@@ -81,21 +81,6 @@ class Memory(NamedTuple):
         arguments = Arguments(map(laid_out, self.values))
         arguments.names, arguments.reachable = self.names, [laid_out(view) for view in self.reachable]
         return arguments
-
-
-def as_numpy(array: Array) -> np.ndarray:
-    from types import SimpleNamespace
-
-    if not all(array.shape):
-        return np.empty(array.shape, dtype_named(array.dtype))
-    interface = {
-        "version": 3,
-        "data": (array.address, False),
-        "typestr": f"|V{array.itemsize}",
-        "shape": array.shape,
-        "strides": array.strides,
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype_named(array.dtype))
 
 
 def array_in(value: Any) -> Any:

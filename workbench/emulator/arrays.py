@@ -17,7 +17,7 @@ def as_numpy(argument: Any) -> np.ndarray:
     """An array that shares the argument's memory."""
     if isinstance(argument, np.ndarray):
         return argument
-    array, capsule = _exported(argument)
+    array, capsule = (argument, None) if isinstance(argument, Array) else _exported(argument)
     if not all(array.shape):
         return np.empty(array.shape, dtype_named(array.dtype))
     interface = {
@@ -32,6 +32,8 @@ def as_numpy(argument: Any) -> np.ndarray:
 
 
 def describe(argument: Any) -> Array:
+    if isinstance(argument, Array):
+        return argument
     if not isinstance(argument, np.ndarray):
         return _exported(argument)[0]
     dtype = argument.dtype.name if argument.dtype.isnative else f"byte-swapped {argument.dtype.name}"

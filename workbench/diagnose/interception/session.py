@@ -12,7 +12,6 @@ from workbench.arguments import as_list, expect
 from workbench.diagnose import memory
 from workbench.diagnose.compilation import Compilation
 from workbench.diagnose.launch import Launch, Launches
-from workbench.diagnose.memory import as_numpy
 from workbench.errors import Error, Place
 from workbench.hardware import Gpu
 from workbench.runtime.binding import Array
@@ -66,7 +65,7 @@ class Session:
         first = None if key in self._first else self._launch(call)
         try:
             call.compilation.kernel[call.grid](
-                *map(_plain, call.values), reachable=[*map(as_numpy, call.reachable)], keep=False
+                *call.values, reachable=call.reachable, keep=False
             )
         except Error as error:
             launch = first if first and first.memory else self._launch(call, always=True)
@@ -91,14 +90,6 @@ class Session:
 
     def _held(self) -> int:
         return sum(len(buffer) for each in self.launches if each.memory for buffer in each.memory.buffers)
-
-
-def _plain(value: Any) -> Any:
-    from dataclasses import replace
-
-    if hasattr(value, "padding"):
-        return replace(value, base=as_numpy(value.base))
-    return as_numpy(value) if isinstance(value, Array) else value
 
 
 def checked_skips(skip: Mapping[str, str | Iterable[str]] | None) -> dict[str, list[str]]:
