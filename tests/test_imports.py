@@ -8,8 +8,8 @@ import pytest
 ROOT = Path(__file__).parents[1]
 #: Modules in one group may import each other. A name stands for all below it that has no place of its own.
 ORDER = [
-    "aliases arguments brackets collector display errors files forks number_types reading signature tokens "
-    "walks",
+    "aliases arguments brackets collector disk_cache display errors files forks number_types reading "
+    "signature tokens walks",
     "hardware",
     "layouts",
     "ir",

@@ -33,7 +33,7 @@ class Error(Exception):
     """Base of every error that input can cause.
 
     `trace` holds the steps up to the failure when a pass or a compilation raised it. `launch` is the
-    intercepted launch that failed, if one did.
+    intercepted launch that failed, if one did, and `check` the kind of check that a launch could skip.
     """
 
     def __init__(self, cause: str, place: Place | None = None, notes: Iterable[Note] = ()) -> None:
@@ -43,6 +43,7 @@ class Error(Exception):
         self.notes = list(notes)
         self.trace: Trace | None = None
         self.launch: Any = None
+        self.check: str | None = None
 
     @property
     def file(self) -> str | None:

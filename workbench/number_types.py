@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ FLOATS = {
     "f8E4M3FNUZ": "float8_e4m3fnuz",
     "f8E4M3B11FNUZ": "float8_e4m3b11fnuz",
 }
+_LARGEST_F32 = float(np.finfo(np.float32).max)
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
@@ -35,5 +37,7 @@ def float_bits(number: float, element: str) -> int:
     """The bits of the nearest value of one of the IR's float types."""
     if element not in FLOATS:
         raise Error(f"numbers of type {element} are not supported")
+    if element == "f32" and abs(number) <= _LARGEST_F32:
+        return int.from_bytes(struct.pack("<f", number), "little")
     with np.errstate(over="ignore"):
         return int.from_bytes(np.array(number, dtype_named(FLOATS[element])).tobytes(), "little")

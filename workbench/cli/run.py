@@ -11,7 +11,8 @@ from types import ModuleType
 from unittest import mock
 
 from workbench.cli import intercepting
-from workbench.diagnose.interception import intercept
+from workbench.diagnose.interception import MOST_KEPT_BYTES, intercept
+from workbench.diagnose.launch import Launch
 from workbench.errors import Error, Place
 from workbench.files import refuse_to_overwrite
 
@@ -24,6 +25,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--skip", action="append", default=[], metavar="KERNEL:CHECK", help=intercepting.SKIP_HELP
     )
+    parser.add_argument("--bisect", action="store_true", help="name the pass that breaks each kernel")
     parser.add_argument("--save", metavar="FILE", help="write the launch that fails, for wb.load_launch")
     parser.add_argument("script")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="for the script")
@@ -35,7 +37,9 @@ def run(options: argparse.Namespace) -> int:
     if options.save:
         refuse_to_overwrite(options.save, [options.script])
     skip = intercepting.skips(options.skip)
-    with intercept(options.target, configs=options.configs, skip=skip, keep=0) as launches:
+    with intercept(
+        options.target, configs=options.configs, skip=skip, keep=MOST_KEPT_BYTES * options.bisect
+    ) as launches:
         status = _run_script(options.script, options.arguments)
     # A fault counts even if the program caught it and went on.
     failed = [launch for launch in launches if launch.error]
@@ -47,7 +51,19 @@ def run(options: argparse.Namespace) -> int:
         count = sum(launch.count for launch in launches)
         kernels = f"{len(launches):,} kernel{'s' * (len(launches) != 1)}"
         print(f"workbench: no fault in {count:,} launch{'es' * (count != 1)} of {kernels}", file=sys.stderr)
-    return 1 if failed else status
+    blamed = [_bisect(launch) for launch in failed[:1] or launches] if options.bisect else []
+    return 1 if failed or any(blamed) else status
+
+
+def _bisect(launch: Launch) -> bool:
+    """Whether a pass is to blame. A kernel that cannot be bisected does not keep the others from it."""
+    try:
+        bisection = launch.bisect()
+    except Error as error:
+        print(f"workbench: {launch.name} was not bisected: {error}", file=sys.stderr)
+        return False
+    print(repr(bisection))
+    return bisection.culprit is not None
 
 
 def _run_script(script: str, arguments: list[str]) -> int:

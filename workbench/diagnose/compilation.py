@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+import pickle
 import re
-from collections.abc import Callable, Mapping
-from functools import cached_property
+import sys
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property
+from typing import Any
 
+import numpy as np
+
+from workbench import disk_cache
+from workbench.diagnose.checks import for_the_emulator
 from workbench.diagnose.emulation import Emulation, emulate
+from workbench.diagnose.progress import Progress
 from workbench.dumps.capture import history_of
 from workbench.dumps.history import History
 from workbench.dumps.jobs import Outcome
 from workbench.dumps.loading import STAGES, stages_as_passes
 from workbench.dumps.metadata import Metadata
 from workbench.dumps.snapshot import Snapshot
+from workbench.emulator import linking
+from workbench.emulator.launch import Launcher
+from workbench.emulator.run import Build
 from workbench.errors import Place
+from workbench.hardware import find_gpu
 
 _MAKES_POINTERS = re.compile(r"tt\.int_to_ptr|!tt\.ptr<!tt\.ptr")
 
@@ -35,7 +48,38 @@ class Compilation:
 
     @cached_property
     def kernel(self) -> Emulation:
-        return emulate(self._without_passes())
+        """Its build is kept on disk. The careful builds are rarely wanted, and are made afresh."""
+        fresh = cache(lambda: emulate(self._without_passes()))
+        file = disk_cache.file_for(
+            "kernels",
+            self._stem,
+            self.stages,
+            self.metadata,
+            linking.for_kernels(),
+            sys.version,
+            np.__version__,
+        )
+        if kept := disk_cache.read(file):
+            build, target, checked = pickle.loads(zlib.decompress(kept))
+            launcher = Launcher(Build(*build), lambda care: _launcher(fresh()).rebuild(care))
+            return Emulation(launcher, launcher.signature, find_gpu(target), checked)
+        kernel, new = fresh(), _launcher(fresh()).build
+        parts = (new.llvm, new.signature, new.plan, new.code), kernel.target, kernel.checked
+        disk_cache.write(file, zlib.compress(pickle.dumps(parts), 1))
+        return kernel
+
+    def run(
+        self, grid: Sequence[int], arguments: Sequence[Any], reachable: Sequence[Any], skip: Sequence[str]
+    ) -> None:
+        """After a fault the arrays are as they were before."""
+        executable, progress = self.kernel.executable, Progress(self.name)
+        try:
+            skipped = skip and for_the_emulator(skip)
+            executable.launch(
+                grid, arguments, reachable=reachable, skip=skipped, keep=False, undo=True, progress=progress
+            )
+        finally:
+            progress.end()
 
     @cached_property
     def log(self) -> str:
@@ -53,3 +97,8 @@ class Compilation:
             for stage, text in self.stages.items()
         }
         return History(stages_as_passes(stages, self.name), stages)
+
+
+def _launcher(kernel: Emulation) -> Launcher:
+    assert isinstance(kernel.executable, Launcher)
+    return kernel.executable

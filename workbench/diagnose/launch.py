@@ -10,6 +10,7 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 from workbench.diagnose import launch_file
+from workbench.diagnose.checks import for_the_emulator
 from workbench.diagnose.compilation import Compilation
 from workbench.diagnose.memory import Arguments, Memory
 from workbench.dumps.history import History
@@ -17,6 +18,8 @@ from workbench.errors import Error, Note, Place
 
 if TYPE_CHECKING:
     import pandas
+
+    from workbench.diagnose.bisection import Bisection
 
 _COLUMNS = ("kernel", "grid", "constants", "warps", "shared bytes", "launches", "outcome")
 
@@ -60,10 +63,17 @@ class Launch:
         """Run it again on copies of its arguments, and give those as it leaves them."""
         arguments = self.arguments
         try:
-            self.kernel[self.grid](*arguments, reachable=arguments.reachable)
+            self.compilation.run(self.grid, arguments, arguments.reachable, self.skip)
         except Error as error:
             raise self.blamed_for(error) from None
         return arguments
+
+    def bisect(self, timeout: float | None = None) -> Bisection:
+        """Name the pass after which the kernel stays wrong on these arguments. See `History.bisect`."""
+        arguments, skip = self.arguments, for_the_emulator(self.skip)
+        return self.history.bisect(
+            self.grid, *arguments, reachable=arguments.reachable, skip=skip, timeout=timeout
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `wb.load_launch` opens, with or without Triton."""
@@ -78,6 +88,8 @@ class Launch:
         passed = [each.name for each in self.kernel.signature.parameters if each.kind != "derived"]
         names = dict(zip(passed, self._kept().names, strict=False))
         error.cause = re.sub(r"(?<=the argument )arg\d+", lambda old: names.get(old[0], old[0]), error.cause)
+        if error.check:
+            error.notes.append(Note(f"if that is meant, skip the check '{error.check}' for {self.name}"))
         error.notes.append(Note(f"{self.name} was launched here, on the grid {self.grid}", self.place))
         error.launch = self
         return error

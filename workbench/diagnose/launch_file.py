@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.arguments import as_path
-from workbench.diagnose import memory
+from workbench.diagnose import checks, memory
 from workbench.diagnose.compilation import Compilation
 from workbench.diagnose.memory import Address, Memory, View
 from workbench.dumps.loading import STAGES
@@ -84,6 +84,9 @@ def read(path: str | os.PathLike[str]) -> Saved:
     try:
         with zipfile.ZipFile(file) as archive:
             return _read(archive, file)
+    except Error as error:
+        error.place = error.place or Place(file)
+        raise
     except OSError as error:
         raise Error(f"cannot be read: {error.strerror or error}", Place(file)) from None
     except (zipfile.BadZipFile, zlib.error, *_DAMAGE) as error:
@@ -109,7 +112,7 @@ def _read(archive: zipfile.ZipFile, file: str) -> Saved:
         (x, y, z),
         dict(index["constants"]),
         _memory(archive, index, file),
-        tuple(map(str, index["skip"])),
+        checks.known(index["skip"]),
         Place(str(place[0]), int(place[1])) if place else None,
     )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -36,9 +37,15 @@ def describe(argument: Any) -> Array:
         return argument
     if not isinstance(argument, np.ndarray):
         return _exported(argument)[0]
-    dtype = argument.dtype.name if argument.dtype.isnative else f"byte-swapped {argument.dtype.name}"
     address, writable = argument.ctypes.data, argument.flags.writeable
-    return Array(address, dtype, argument.itemsize, argument.shape, argument.strides, writable)
+    return Array(
+        address, _name_of(argument.dtype), argument.itemsize, argument.shape, argument.strides, writable
+    )
+
+
+@lru_cache(maxsize=64)
+def _name_of(dtype: np.dtype[Any]) -> str:
+    return dtype.name if dtype.isnative else f"byte-swapped {dtype.name}"
 
 
 def _exported(argument: Any) -> tuple[Array, object]:
@@ -58,11 +65,17 @@ class Footprint(NamedTuple):
 
 def footprint(array: Array) -> Footprint:
     """Where dimensions interleave, as only `as_strided` makes them, their gaps count as the array's."""
-    if not all(array.shape):
-        return Footprint(array.address, 0, [], 0)
-    dims = [(stride, count) for stride, count in zip(array.strides, array.shape, strict=True) if count > 1]
-    start = array.address + sum(stride * (count - 1) for stride, count in dims if stride < 0)
-    run = extent = array.itemsize
+    offset, run, steps, extent = _footprint_at_zero(array.itemsize, array.shape, array.strides)
+    return Footprint(array.address + offset, run, steps, extent)
+
+
+@lru_cache(maxsize=1024)
+def _footprint_at_zero(itemsize: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Footprint:
+    if not all(shape):
+        return Footprint(0, 0, [], 0)
+    dims = [(stride, count) for stride, count in zip(strides, shape, strict=True) if count > 1]
+    start = sum(stride * (count - 1) for stride, count in dims if stride < 0)
+    run = extent = itemsize
     steps: list[tuple[int, int]] = []
     for stride, count in sorted((abs(stride), count) for stride, count in dims if stride):
         has_gaps = stride >= extent if steps else stride > extent

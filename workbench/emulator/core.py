@@ -1,8 +1,10 @@
-"""The memory of one core's machine, for one launch."""
+"""The memory of one core's machine."""
 
 from __future__ import annotations
 
+import ctypes
 import mmap
+import struct
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -13,7 +15,7 @@ from workbench.emulator.arrays import footprint
 from workbench.emulator.formats import byte_formats
 from workbench.emulator.machine import barriers, clocks, races, state
 from workbench.emulator.machine.state import LOCAL_TAG, TAG_SHIFT, TAGS, Machine
-from workbench.emulator.native import WORD, as_array, size_of
+from workbench.emulator.native import WORD, as_array, fields_of, size_of
 from workbench.emulator.plan import Plan, round_up
 from workbench.runtime.binding import Array
 from workbench.signature import Signature
@@ -22,6 +24,8 @@ ALIGNMENT = 128
 #: The tag 0 is that of no array. The launch's own arrays come before those of the arguments.
 SCRATCH_TAG, MAPS_TAG, VARIABLES_TAG, FIRST_TAG = 1, 2, 3, 4
 _COPY_ROUNDS_IN_FLIGHT = 16
+_WORD_OF = {name: offset // WORD for name, (offset, _) in fields_of(Machine).items()}
+_REGION = struct.Struct(f"{len(fields_of(state.Region))}Q")
 
 
 class Reachable(NamedTuple):
@@ -51,10 +55,16 @@ def chip_bytes(signature: Signature, plan: Plan) -> int:
 
 
 class Core:
-    """Owns all that its `machine` points to. `size` is about how much memory that takes."""
+    """Owns all that its `machine` points to. `size` is about how much memory that takes.
 
-    def __init__(self, signature: Signature, plan: Plan, arrays: Sequence[Reachable], checks: bool) -> None:
+    It serves one launch after another, each with at most `capacity` arrays.
+    """
+
+    def __init__(self, signature: Signature, plan: Plan, arrays: int, checks: bool) -> None:
+        self.capacity, self.checks = max(TAGS - 1, arrays), checks
+        self.arrays: Sequence[Reachable] = ()
         self._memory: list[np.ndarray] = []
+        self._steps: list[np.ndarray] = []
         threads, chip = signature.threads, chip_bytes(signature, plan)
         warps, mbarriers = signature.num_warps, state.MOST_MBARRIERS * plan.has_mbarriers
         actors, lines = state.ENGINES * warps + mbarriers, chip // races.LINE | 1
@@ -63,10 +73,12 @@ class Core:
         # A careful build keeps a twin of each of these bytes.
         cleared = {
             "machine": size_of(Machine),
+            "grid": 3 * WORD,
+            "arguments": len(signature.registers) * WORD,
             "program_ids": 3 * WORD,
             "warps": warps * size_of(state.Warp),
             "threads": threads * size_of(state.Thread),
-            "regions": max(TAGS, 1 + len(arrays)) * size_of(state.Region),
+            "regions": (1 + self.capacity) * size_of(state.Region),
             "notes": plan.notes,
             "mbarriers": (mbarriers + 1) * size_of(state.Mbarrier),
             "shared": chip + WORD,
@@ -89,6 +101,9 @@ class Core:
         }
         fields, twin = self._lay_out(cleared, np.zeros, copies=1 + plan.is_careful)
         self.machine = Machine(fields.pop("machine"))
+        self._cleared = (ctypes.c_uint64 * (twin * (1 + plan.is_careful) // WORD)).from_address(
+            self.machine.address
+        )
         self.size = sum(cleared.values()) + sum(uncleared.values())
         self.set(**fields, **self._lay_out(uncleared, np.empty)[0])
         self.set(
@@ -114,12 +129,27 @@ class Core:
             # Few of these are ever touched, and a mapping takes no memory for the rest.
             reads = mmap.mmap(-1, races.slots_in(self.machine) * races.LINE * lines * WORD, mmap.MAP_PRIVATE)
             self.set(reads=self._keep(np.frombuffer(reads, np.uint8)))
-        self.arrays = arrays
+        self._fresh = ctypes.string_at(self.machine.address, size_of(Machine))
+        self._is_used = False
+
+    def load(self, grid: Sequence[int], words: Sequence[int], arrays: Sequence[Reachable]) -> None:
+        """Forget the last launch, and take these."""
+        start, own = self.machine.address, self._cleared
+        if self._is_used:
+            ctypes.memset(start, 0, len(own) * WORD)
+            ctypes.memmove(start, self._fresh, len(self._fresh))
+        self._is_used, self.arrays = True, arrays
+        struct.pack_into("3Q", own, own[_WORD_OF["grid"]] - start, *grid)
+        struct.pack_into(f"{len(words)}Q", own, own[_WORD_OF["arguments"]] - start, *words)
         self._describe_arrays()
+
+    def get(self, field: str) -> int:
+        """Of the machine, several times as quickly as it gives one itself."""
+        return self._cleared[_WORD_OF[field]]
 
     def set(self, **fields: int) -> None:
         for name, value in fields.items():
-            setattr(self.machine, name, value)
+            self._cleared[_WORD_OF[name]] = value
 
     def words(self, numbers: Sequence[int]) -> int:
         return self._keep(np.array(numbers, np.uint64))
@@ -147,11 +177,20 @@ class Core:
         return {name: start + offset for name, offset in zip(sizes, offsets, strict=True)}, total
 
     def _describe_arrays(self) -> None:
-        self.set(region_count=1 + len(self.arrays))
+        own, self._steps = self._cleared, []
+        own[_WORD_OF["region_count"]], first = (
+            1 + len(self.arrays),
+            self.get("regions") - self.machine.address,
+        )
         for tag, (_, array, watched) in enumerate(self.arrays, SCRATCH_TAG):
-            region, (start, run, steps, _) = self.machine.regions[tag], footprint(array)
-            region.start, region.run, region.read_only = tagged(start, tag), run, not array.writable
-            region.readable, region.writable, region.watched = run, run * array.writable, watched
+            if 0 in array.shape:
+                continue
+            start, run, steps, _ = footprint(array)
+            address = 0
             if steps:
-                region.levels = len(steps)
-                region.steps = state.Words(self.words([number for step in steps for number in step]))
+                self._steps.append(np.array(steps, np.uint64))
+                address = self._steps[-1].ctypes.data
+            # In the order of a region's fields.
+            lengths = run, run * array.writable, not array.writable
+            fields = tagged(start, tag), *lengths, len(steps), address, run, watched
+            _REGION.pack_into(own, first + tag * _REGION.size, *fields)

@@ -10,27 +10,29 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench import codegen
-from workbench.emulator import arrays, faults, linking
+from workbench.arguments import as_list
+from workbench.emulator import arrays, faults, linking, skipping
 from workbench.emulator.core import FIRST_TAG, Core, Reachable
 from workbench.emulator.machine.state import Fault
 from workbench.emulator.plan import Care
 from workbench.emulator.provisions import provide
 from workbench.emulator.residents import MOST_RESIDENT
-from workbench.emulator.run import Build, Job, Printer, Run
+from workbench.emulator.run import Build, Job, Printer, Progress, Run, restore
 from workbench.errors import Error, Note
-from workbench.runtime.binding import Array, Binding, bind, checked_grid
+from workbench.runtime.binding import Array, bind, checked_grid
 from workbench.runtime.descriptor import array_of
 
-_OPTIONS = ("races", "cores", "reachable", "keep")
+_OPTIONS = ("races", "cores", "reachable", "keep", "skip", "undo", "progress")
 #: A launch on arrays of up to this many bytes is kept unasked, so that it can be watched.
 _MOST_KEPT_BYTES = 2 << 20
 _MOST_PROGRAMS = 2**62
+_EMPTY = Array(0, "uint8", 1, (0,), (1,), True)
 
 
 class Launcher:
@@ -38,7 +40,7 @@ class Launcher:
 
     def __init__(self, build: Build, rebuild: Callable[[Care], Build]) -> None:
         self.signature, self.plan = build.signature, build.plan
-        self.build, self._rebuild = build, cache(rebuild)
+        self.build, self.rebuild = build, cache(rebuild)
         self.last: KeptLaunch | None = None
 
     @cached_property
@@ -48,24 +50,44 @@ class Launcher:
     def save(self, path: str | os.PathLike[str]) -> None:
         raise Error("only a kernel for an NVIDIA GPU can be saved: compile it for a target such as cuda:90")
 
-    def launch(self, grid: Any, arguments: Sequence[Any], keep: bool | None = None, **options: Any) -> None:
+    def launch(
+        self,
+        grid: Any,
+        arguments: Sequence[Any],
+        *,
+        keep: bool | None = None,
+        reachable: Any = (),
+        skip: str | Iterable[str] = (),
+        undo: bool = False,
+        **options: Any,
+    ) -> None:
         for name in options:
             if name not in _OPTIONS:
                 raise self.signature.error(
                     f"the CPU has no option '{name}' (its options: {', '.join(_OPTIONS)})"
                 )
-        reachable = options.pop("reachable", ())
-        others = list(reachable) if isinstance(reachable, list | tuple) else [reachable]
+        others = reachable if isinstance(reachable, (list, tuple)) else [reachable]
         job, self.last = self._job(grid, arguments, others, **options), None
-        passed = map(array_of, (*arguments, *others))
-        given = [arrays.as_numpy(each) for each in passed if hasattr(each, "__dlpack__")]
-        if sum(array.nbytes for array in given) <= _MOST_KEPT_BYTES if keep is None else keep:
-            self.last = KeptLaunch(job, given, _contents(given))
-        if error := self._run(job, Printer(partial(print, flush=True))):
+        if keep or keep is None:
+            passed = map(array_of, (*arguments, *others))
+            given = [arrays.as_numpy(each) for each in passed if hasattr(each, "__dlpack__")]
+            if keep or sum(array.nbytes for array in given) <= _MOST_KEPT_BYTES:
+                self.last = KeptLaunch(job, given, _contents(given))
+        printer = Printer(_print)
+        error = (
+            self._run_without(as_list(skip), job, printer, undo) if skip else self._run(job, printer, undo)
+        )
+        if error:
             raise error
 
     def _job(
-        self, grid: Any, arguments: Sequence[Any], others: Sequence[Any], races: Any = None, cores: Any = None
+        self,
+        grid: Any,
+        arguments: Sequence[Any],
+        others: Sequence[Any],
+        races: Any = None,
+        cores: Any = None,
+        progress: Progress | None = None,
     ) -> Job:
         signature, checks = self.signature, bool(self.plan.races if races is None else races)
         sizes = checked_grid(signature, grid)
@@ -73,66 +95,90 @@ class Launcher:
             raise signature.error(f"the grid {sizes} has too many programs to count")
         if cores is not None and not (isinstance(cores, int) and 1 <= cores <= MOST_RESIDENT):
             raise signature.error(f"cores must be a number from 1 to {MOST_RESIDENT}, not {cores!r}")
-        words, bound = bind(signature, arguments, arrays.describe)
-        passed, owned = provide(signature, self.plan, Binding(words, bound), math.prod(sizes))
-        known = [Reachable(f"the argument {parameter.name}", array) for parameter, array in bound.values()]
+        binding = bind(signature, arguments, arrays.describe)
+        passed, owned = provide(signature, self.plan, binding, math.prod(sizes))
+        named, written = [], []
+        for tag, (parameter, array) in enumerate(binding.arrays.values(), FIRST_TAG):
+            named.append((f"the argument {parameter.name}", array))
+            if parameter.written or tag in self.plan.written_tags:
+                written.append(arrays.footprint(array))
         for number, other in enumerate(others):
             try:
-                known.append(Reachable(f"reachable[{number}]", arrays.describe(other)))
+                named.append((f"reachable[{number}]", arrays.describe(other)))
             except Error as error:
                 raise signature.error(f"reachable[{number}] {error.cause}") from None
-        if checks or self.plan.is_guarded:
-            written = [
-                array
-                for tag, (parameter, array) in enumerate(bound.values(), FIRST_TAG)
-                if parameter.written or tag in self.plan.written_tags
-            ]
-            known = [each._replace(watched=self._may_change(each.array, written)) for each in known]
-        own = [Reachable(name, arrays.describe(array)) for name, array in owned.items()]
-        return Job(sizes, passed, own + known, checks, cores, list(owned.values()))
+        watches = checks or self.plan.is_guarded
+        known = [Reachable(name, arrays.describe(own) if own.size else _EMPTY) for name, own in owned.items()]
+        known += [
+            Reachable(name, array, watches and self._may_change(array, written)) for name, array in named
+        ]
+        return Job(sizes, passed, known, checks, cores, list(owned.values()), progress)
 
-    def _may_change(self, array: Array, written: Iterable[Array]) -> bool:
+    def _may_change(self, array: Array, written: Iterable[arrays.Footprint]) -> bool:
         """An array that is only read can have no race, and so needs no watching."""
         start, _, _, extent = arrays.footprint(array)
-        others = map(arrays.footprint, written)
-        return self.plan.makes_pointers or any(
-            -extent < start - other.start < other.extent for other in others
-        )
+        for other in written:
+            if -extent < start - other.start < other.extent:
+                return True
+        return self.plan.makes_pointers
 
-    def _run(self, job: Job, printer: Printer) -> Error | None:
+    def _run_without(self, kinds: Sequence[str], job: Job, printer: Printer, undo: bool) -> Error | None:
+        """Races in global memory can be left unwatched. The machine makes all its other checks or none."""
+        for kind in kinds:
+            if kind not in skipping.KINDS:
+                raise self.signature.error(f"there is no check {kind!r} to skip: {', '.join(skipping.KINDS)}")
+        before = _contents(arrays.as_numpy(each.array) for each in job.arrays if each.watched)
+        if skipping.GLOBAL_RACES in kinds:
+            job = job._replace(arrays=[each._replace(watched=False) for each in job.arrays])
+        job = job._replace(before=before)
+        error = self._run(job, printer, undo)
+        if error and error.check in kinds:
+            restore(before)
+            return self._run(job._replace(checks=False), printer, undo)
+        return error
+
+    def _run(self, job: Job, printer: Printer, undo: bool) -> Error | None:
         with Run(self.build, job, printer) as run:
             faulted, doubted = run.first("fault"), run.first("doubted")
             if not doubted and not (faulted and faulted.machine.fault == Fault.UNDECIDED):
-                return self._outcome(run)
+                return self._outcome(run, undo) if faulted or run.residents.stuck else None
             # After a false hint the usual build goes on, and so meets the fault that a GPU would.
             on_gpu = faults.after_false_hint(faulted, self.plan) if faulted else None
             run.undo()
-        with Run(self._rebuild(Care.UNDEFINED), job, printer) as run:
-            error = self._outcome(run)
+        with Run(self.rebuild(Care.UNDEFINED), job, printer) as run:
+            error = self._outcome(run, undo)
+            if undo and on_gpu and not error:
+                run.undo()
         if error and on_gpu and error.cause != on_gpu.cause:
             error.notes.append(Note(f"as it is compiled, {on_gpu.cause}", on_gpu.place))
         return error or on_gpu
 
-    def _outcome(self, run: Run) -> Error | None:
-        plan, faulted = run.build.plan, run.first("fault")
+    def _outcome(self, run: Run, undo: bool) -> Error | None:
+        plan, faulted, stuck = run.build.plan, run.first("fault"), run.residents.stuck
         if faulted is None:
-            stuck = run.residents.stuck
+            if stuck and undo:
+                run.undo()
             return faults.spinning(stuck, plan, run.residents.live, run.unstarted()) if stuck else None
-        error = faults.explain(faulted, plan)
-        if doubt := self.plan.doubts.get(Fault(faulted.machine.fault)):
+        error, fault = faults.explain(faulted, plan), Fault(faulted.machine.fault)
+        error.check = skipping.KIND_OF.get(fault)
+        if doubt := self.plan.doubts.get(fault):
             error.notes.append(doubt)
-        if faulted.machine.fault == Fault.OUTSIDE_ARRAY and run.job.checks and plan.may_overflow:
+        may_blame = fault == Fault.OUTSIDE_ARRAY and run.job.checks and plan.may_overflow
+        if may_blame or undo:
             run.undo()
-            self._blame(error, run.job, faulted)
+        if may_blame:
+            self._blame(error, run.job, faulted, undo)
         return error
 
-    def _blame(self, error: Error, job: Job, faulted: Core) -> None:
+    def _blame(self, error: Error, job: Job, faulted: Core, undo: bool) -> None:
         """Without atomics no program depends on another, so the one that failed can run alone."""
         program = faulted.machine.program
         alone = None if self.plan.has_atomics else range(program, program + 1)
-        with Run(self._rebuild(Care.OVERFLOW), job, Printer(lambda lines: None), alone) as run:
+        with Run(self.rebuild(Care.OVERFLOW), job, Printer(lambda lines: None), alone) as run:
             if (again := run.first("fault")) and again.machine.fault == Fault.OUTSIDE_ARRAY:
                 faults.blame_address(error, again.machine, run.build.plan)
+            if undo:
+                run.undo()
 
 
 class KeptLaunch(NamedTuple):
@@ -149,18 +195,16 @@ class KeptLaunch(NamedTuple):
         """
         now = _contents([array for array, _ in self.before])
         try:
-            _restore(self.before)
+            restore(self.before)
             with Run(build, self.job._replace(checks=False), Printer(lambda lines: None)):
                 pass
         finally:
-            _restore(now)
+            restore(now)
+
+
+def _print(lines: str) -> None:
+    print(lines, flush=True)
 
 
 def _contents(given: Iterable[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
     return [(array, array.copy()) for array in given if array.flags.writeable]
-
-
-def _restore(contents: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
-    for array, content in contents:
-        if array.flags.writeable:
-            array[...] = content

@@ -5,22 +5,22 @@ from __future__ import annotations
 import ctypes
 import math
 import os
-import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench import codegen, forks
+from workbench import codegen
 from workbench.emulator import linking
 from workbench.emulator.core import Core, Reachable, chip_bytes
 from workbench.emulator.machine import global_races, heap, pages, scheduler
 from workbench.emulator.machine.state import Launch, Thread
-from workbench.emulator.native import WORD, size_of
+from workbench.emulator.native import WORD, fields_of, size_of
 from workbench.emulator.plan import ENTRY, Plan
 from workbench.emulator.residents import Residents
+from workbench.emulator.workers import Task
 from workbench.errors import Error
 from workbench.ir.module import Module
 from workbench.passes.lowering.code import Line
@@ -32,6 +32,13 @@ _MOST_CHIP_BYTES = 16 << 20
 _POLL_SECONDS = 0.1
 _MOST_UNPRINTED_LINES = 10_000
 _STACK_BYTES, _STACK_BYTES_PER_INSTRUCTION = 8 << 20, 64
+#: A build keeps cores of up to this size for its next launch. Making a larger one is the least of its cost.
+_MOST_SPARE_BYTES = 1 << 20
+_NEXT, _END, _PAGES = (fields_of(Launch)[name][0] // WORD for name in ("next_program", "end", "pages"))
+#: The launch's record, and after it the root of its table of pages.
+_Shared = ctypes.c_int64 * (size_of(Launch) // WORD + pages.TABLE_WORDS)
+#: It is told now and then how many programs have started, and of how many.
+Progress = Callable[[int, int], None]
 
 
 def to_llvm(lines: Sequence[Line], file: str) -> str:
@@ -42,10 +49,11 @@ def to_llvm(lines: Sequence[Line], file: str) -> str:
 
 
 class Build:
-    """A kernel's code in this process."""
+    """A kernel's code in this process. `code` is what LLVM makes of `llvm`, if that is known already."""
 
-    def __init__(self, llvm: str, signature: Signature, plan: Plan) -> None:
+    def __init__(self, llvm: str, signature: Signature, plan: Plan, code: bytes = b"") -> None:
         self.llvm, self.signature, self.plan = llvm, signature, plan
+        self.spare: list[Core] = []
         if chip_bytes(signature, plan) > _MOST_CHIP_BYTES:
             limits = f"{_MOST_CHIP_BYTES:,} bytes of shared and tensor memory"
             raise Error(
@@ -56,7 +64,8 @@ class Build:
             _Function(linking.address_of(function))
             for function in (scheduler.work, pages.undo, heap.give_back)
         )
-        self._library = linking.link(codegen.object_code(llvm, linking.for_kernels()), [ENTRY], imported)
+        self.code = code or codegen.object_code(llvm, linking.for_kernels())
+        self._library = linking.link(self.code, [ENTRY], imported)
         self.entry = self._library[ENTRY]
 
 
@@ -70,6 +79,9 @@ class Job(NamedTuple):
     cores: int | None
     #: The memory of the launch's own arrays.
     owned: Sequence[np.ndarray]
+    progress: Progress | None = None
+    #: Arrays that may be written, and what they held, where watching them will not tell.
+    before: Sequence[tuple[np.ndarray, np.ndarray]] = ()
 
 
 class Printer:
@@ -78,17 +90,21 @@ class Printer:
     def __init__(self, show: Callable[[str], None]) -> None:
         self._show = show
         self.waiting: deque[tuple[int, str]] = deque()
-        self._shown, self._seen = Counter[int](), Counter[int]()
+        self._shown: dict[int, int] = {}
+        self._seen: dict[int, int] = {}
 
     def start_again(self) -> None:
-        self._shown |= self._seen
+        for program, count in self._seen.items():
+            self._shown[program] = max(count, self._shown.get(program, 0))
         self._seen.clear()
 
     def flush(self) -> None:
+        if not self.waiting:
+            return
         lines = []
         for program, line in [self.waiting.popleft() for _ in range(len(self.waiting))]:
-            self._seen[program] += 1
-            if self._seen[program] > self._shown[program]:
+            self._seen[program] = self._seen.get(program, 0) + 1
+            if self._seen[program] > self._shown.get(program, 0):
                 lines.append((program, line))
         if lines:
             self._show("\n".join(line for _, line in sorted(lines, key=lambda entry: entry[0])))
@@ -100,24 +116,25 @@ class Run:
     def __init__(self, build: Build, job: Job, printer: Printer, programs: range | None = None) -> None:
         self.build, self.job, self._printer = build, job, printer
         self.programs = programs or range(math.prod(job.grid))
-        self._shared = np.zeros(size_of(Launch) // WORD + pages.TABLE_WORDS, np.int64)
-        self._launch = Launch(self._shared.ctypes.data)
-        self._launch.next_program, self._launch.end = self.programs.start, self.programs.stop
-        self._launch.pages = pages.Words(self._launch.address + size_of(Launch))
+        shared = self._shared = _Shared()
+        shared[_NEXT], shared[_END] = self.programs.start, self.programs.stop
+        shared[_PAGES] = ctypes.addressof(shared) + ctypes.sizeof(shared) - pages.TABLE_WORDS * WORD
         self._host: Any = None
         self.residents = Residents(self._new_core, self.unstarted)
-        #: For each thread, set once it stops. After Ctrl-C in `Thread.join`, a thread seems stopped too soon.
-        self._stopped: list[threading.Event] = []
+        self._tasks: list[Task] = []
         self._halted = False
         self._failure: Exception | None = None
 
     def __enter__(self) -> Run:
         self._printer.start_again()
-        self._host = _Host(self._serve)
+        self._host = _Host(self._serve) if self.build.plan.services else None
+        # Unoptimised code keeps a stack slot for nearly every value.
+        stack = _STACK_BYTES + (_STACK_BYTES_PER_INSTRUCTION * self.build.plan.instructions >> 20 << 20)
         try:
             try:
                 for _ in range(self.residents.add(min(self.job.cores or _usable_cores(), self.unstarted()))):
-                    self._start_thread()
+                    self._tasks.append(Task(self._work))
+                    self._tasks[-1].start(stack)
                 self._supervise()
             finally:
                 self._stop()
@@ -129,82 +146,83 @@ class Run:
             raise
         return self
 
-    def __exit__(self, *_: object) -> None:
-        if all(stopped.is_set() for stopped in self._stopped):
-            for core in self.residents.cores:
+    def __exit__(self, failure: object = True, *_: object) -> None:
+        if all([task.is_done for task in self._tasks]):  # noqa: C419 (a generator is slower)
+            cores = self.residents.cores
+            for core in cores:
                 self.build.give_back(core.machine.address)
+            if cores and not failure and cores[0].size <= _MOST_SPARE_BYTES:
+                self.build.spare = cores[: len(self._tasks)]
             # They refer back to this run, which would keep the caller's arrays until the next collection.
             del self.residents, self._host
 
     def unstarted(self) -> int:
-        return max(0, self._launch.end - self._launch.next_program)
+        return max(0, self._shared[_END] - self._shared[_NEXT])
 
     def first(self, field: str) -> Core | None:
         """Of the cores whose machine has this field set, the one with the earliest program."""
-        found = (core for core in self.residents.cores if getattr(core.machine, field))
-        return min(found, key=lambda core: core.machine.program, default=None)
+        found = [core for core in self.residents.cores if core.get(field)]
+        return min(found, key=lambda core: core.machine.program) if found else None
 
     def undo(self) -> None:
         """Put back what the watched arrays held."""
         for core in self.residents.cores:
             self.build.undo(core.machine.address)
+        restore(self.job.before)
 
     def _new_core(self) -> Core:
         build, job = self.build, self.job
         try:
-            core = Core(build.signature, build.plan, job.arrays, job.checks)
+            core = self._spare_core() or Core(build.signature, build.plan, len(job.arrays), job.checks)
         except (MemoryError, OSError):
             raise build.signature.error("there is not enough memory to simulate a program") from None
+        core.load(job.grid, job.words, job.arrays)
         core.set(
             entry=build.entry,
-            arguments=core.words(job.words),
-            grid=core.words(job.grid),
-            launch=self._launch.address,
+            launch=ctypes.addressof(self._shared),
             program_bits=min((math.prod(job.grid) - 1).bit_length(), global_races.MOST_PROGRAM_BITS),
-            host=ctypes.cast(self._host, ctypes.c_void_p).value or 0,
+            host=(self._host and ctypes.cast(self._host, ctypes.c_void_p).value) or 0,
         )
         return core
 
-    def _start_thread(self) -> None:
-        stopped = threading.Event()
-        # Unoptimised code keeps a stack slot for nearly every value.
-        stack = _STACK_BYTES + (_STACK_BYTES_PER_INSTRUCTION * self.build.plan.instructions >> 20 << 20)
-        with forks.postponed:
-            usual = threading.stack_size(stack)
-            try:
-                threading.Thread(target=self._work, args=[stopped], daemon=True).start()
-                self._stopped.append(stopped)
-            finally:
-                threading.stack_size(usual)
+    def _spare_core(self) -> Core | None:
+        try:
+            core = self.build.spare.pop()
+        except IndexError:
+            return None
+        return core if core.checks == self.job.checks and core.capacity >= len(self.job.arrays) else None
 
-    def _work(self, stopped: threading.Event) -> None:
+    def _work(self) -> None:
         core = None
         try:
             while (core := self.residents.next(core)) and not self._halted:
                 self.build.work(core.machine.address)
-                if core.machine.fault:
-                    self._launch.next_program = self._launch.end
+                if core.get("fault"):
+                    self._shared[_NEXT] = self._shared[_END]
         except Exception as failure:
             self._failure = failure
-        finally:
-            stopped.set()
 
     def _supervise(self) -> None:
         """After a fault, earlier programs get a moment to finish, so that the first to fail is reported."""
-        while running := next((stopped for stopped in self._stopped if not stopped.is_set()), None):
-            failed = self._failure or any(core.machine.halted for core in list(self.residents.cores))
-            if running.wait(_POLL_SECONDS):
-                continue
-            if failed:
-                return
-            self._printer.flush()
+        failed = False
+        for task in self._tasks:
+            while not task.wait(_POLL_SECONDS):
+                if failed:
+                    return
+                failed = bool(self._failure or any(core.get("halted") for core in [*self.residents.cores]))
+                self._printer.flush()
+                if self.job.progress:
+                    self.job.progress(len(self.programs) - self.unstarted(), len(self.programs))
 
     def _stop(self) -> None:
         self._halted = True
         for core in list(self.residents.cores):
-            core.machine.halted = 1
-        for stopped in self._stopped:
-            stopped.wait()
+            core.set(halted=1)
+        for task in self._tasks:
+            if task.take():
+                task.end()
+            while not task.wait(_POLL_SECONDS):
+                pass
 
     def _serve(self, address: int, service: int, data: int) -> None:
         thread = Thread(address)
@@ -217,6 +235,12 @@ class Run:
             self._printer.waiting.append((thread.machine.program, line))
         while len(self._printer.waiting) > _MOST_UNPRINTED_LINES and not thread.machine.halted:
             time.sleep(_POLL_SECONDS / 10)
+
+
+def restore(contents: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
+    for array, content in contents:
+        if array.flags.writeable:
+            array[...] = content
 
 
 def _usable_cores() -> int:

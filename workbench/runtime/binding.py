@@ -91,7 +91,7 @@ def _integer_width(element: str) -> int | None:
 def _number(parameter: Parameter, argument: Any) -> int:
     bits = _integer_width(parameter.element)
     if bits is None:
-        if not isinstance(argument, numbers.Real) and type(argument).__name__ not in FLOATS.values():
+        if not isinstance(argument, (float, numbers.Real)) and type(argument).__name__ not in FLOATS.values():
             raise Error(f"must be a number, not {type(argument).__name__}")
         if isinstance(argument, int) and abs(argument) > sys.float_info.max:
             raise Error("is too large for a float")

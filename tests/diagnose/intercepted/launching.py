@@ -62,7 +62,7 @@ def test_a_later_launch_that_fails_is_kept_as_it_was(launches):
     assert (raised.value.launch.arguments["x"] == 32).all()
     here = kernels.line_of(test_a_later_launch_that_fails_is_kept_as_it_was, "scale[(3,)]")
     assert f"{__file__}:{here}: note: scale was launched here" in str(raised.value)
-    assert list(launches.table()["outcome"].str[:9]) == ["ok", "'tt.load'"]
+    assert list(launches.table()["outcome"].str[:10]) == ["ok", "'ld.global"]
     assert "BLOCK=128" in repr(launches) and launches._repr_html_().count("<tr>") == 3
 
 

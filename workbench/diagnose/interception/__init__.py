@@ -19,6 +19,8 @@ from workbench.errors import Error
 from workbench.hardware import GPUS
 from workbench.layouts.spelling import RELEASES
 
+MOST_KEPT_BYTES = 4 << 30
+
 
 @contextmanager
 def intercept(
@@ -26,7 +28,7 @@ def intercept(
     *,
     configs: str = "first",
     skip: Mapping[str, str | Iterable[str]] | None = None,
-    keep: int = 4 << 30,
+    keep: int = MOST_KEPT_BYTES,
 ) -> Iterator[Launches]:
     """Run each launch of a Triton kernel on the CPU, compiled for `target`, with all checks.
 

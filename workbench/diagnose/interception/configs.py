@@ -7,7 +7,8 @@ from collections.abc import Iterable
 import ml_dtypes
 import numpy as np
 
-from workbench.diagnose.interception.session import CONFIGS, Session
+from workbench.diagnose.checks import CONFIGS
+from workbench.diagnose.interception.session import Session
 from workbench.diagnose.launch import Launch
 from workbench.diagnose.memory import Arguments, may_hold_pointers
 from workbench.errors import Error, Note

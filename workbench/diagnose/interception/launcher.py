@@ -13,14 +13,15 @@ import triton
 from triton.runtime import _allocation
 from triton.runtime.cache import get_cache_manager
 
+from workbench.diagnose.checks import VIEWS
 from workbench.diagnose.compilation import Compilation
 from workbench.diagnose.interception.passing import Passing, constants_of
-from workbench.diagnose.interception.session import VIEWS, Call, Session
+from workbench.diagnose.interception.session import Call, Session
 from workbench.diagnose.interception.tensors import HostMemory
 from workbench.dumps.jobs import Job, run_live
 from workbench.dumps.loading import STAGES
 from workbench.dumps.metadata import read_metadata
-from workbench.errors import Error, Place
+from workbench.errors import Error, Note, Place
 from workbench.ir.outline import Outline
 
 #: NVIDIA launches no more programs than this along y or z.
@@ -81,7 +82,15 @@ class Launcher:
         passing, host = self._passing, HostMemory(whole=VIEWS in self._skip)
         values = passing.values(arguments, host)
         reachable = host.reachable_from(values) if compilation.follows_pointers else ()
-        session.run(Call(compilation, grid, self._constants, self._skip, passing.names, values, reachable))
+        try:
+            session.run(
+                Call(compilation, grid, self._constants, self._skip, passing.names, values, reachable)
+            )
+        except Error as error:
+            if "outside the argument" in error.cause and host.has_partial_views():
+                advice = f"skip the check '{VIEWS}' for {compilation.name}"
+                error.notes.insert(-1, Note(f"if it is meant to reach beyond a view, {advice}"))
+            raise
         host.copy_back()
         if on_exit:
             on_exit(described)

@@ -9,15 +9,13 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from workbench.arguments import as_list, expect
-from workbench.diagnose import memory
+from workbench.diagnose import checks, memory
 from workbench.diagnose.compilation import Compilation
 from workbench.diagnose.launch import Launch, Launches
 from workbench.errors import Error, Place
 from workbench.hardware import Gpu
 from workbench.runtime.binding import Array
 
-VIEWS, CONFIGS = "views", "configs"
-KINDS = (VIEWS, CONFIGS)
 #: A launch is said to come from the innermost line outside these packages.
 _PLUMBING = ("workbench", "triton", "torch", "contextlib", "None")
 
@@ -35,7 +33,7 @@ class Call(NamedTuple):
 
 
 class Session:
-    def __init__(self, gpu: Gpu, all_configs: bool, skips: Mapping[str, list[str]], keep: int) -> None:
+    def __init__(self, gpu: Gpu, all_configs: bool, skips: Mapping[str, Sequence[str]], keep: int) -> None:
         self.gpu, self.all_configs, self._skips, self._room = gpu, all_configs, skips, keep
         self.launches = Launches()
         #: While this is a list, launches are put in it instead of being run.
@@ -64,9 +62,7 @@ class Session:
         key = call.compilation.metadata["hash"]
         first = None if key in self._first else self._launch(call)
         try:
-            call.compilation.kernel[call.grid](
-                *call.values, reachable=call.reachable, keep=False
-            )
+            call.compilation.run(call.grid, call.values, call.reachable, call.skip)
         except Error as error:
             launch = first if first and first.memory else self._launch(call, always=True)
             raise self.failed(launch, launch.blamed_for(error)) from None
@@ -92,12 +88,9 @@ class Session:
         return sum(len(buffer) for each in self.launches if each.memory for buffer in each.memory.buffers)
 
 
-def checked_skips(skip: Mapping[str, str | Iterable[str]] | None) -> dict[str, list[str]]:
+def checked_skips(skip: Mapping[str, str | Iterable[str]] | None) -> dict[str, Sequence[str]]:
     expect(skip, Mapping | None, "the checks to skip by kernel, such as {'scatter': 'global-races'}")
-    skips = {str(kernel): as_list(kinds) for kernel, kinds in (skip or {}).items()}
-    for kind in (kind for kinds in skips.values() for kind in kinds if kind not in KINDS):
-        raise Error(f"there is no check {kind!r} to skip: the kinds are {', '.join(KINDS)}")
-    return skips
+    return {str(kernel): checks.known(as_list(kinds)) for kernel, kinds in (skip or {}).items()}
 
 
 def _caller() -> Place | None:

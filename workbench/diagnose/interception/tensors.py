@@ -21,14 +21,14 @@ exposed: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
 class HostMemory:
-    """For one launch. If `whole`, a view may reach all of its storage."""
+    """For one launch. If `whole`, a view may reach from its start to the end of its storage."""
 
     def __init__(self, whole: bool) -> None:
         self._whole, self._torch = whole, sys.modules.get("torch")
         #: By its address on the GPU, a storage and its copy here.
         self._copies: dict[int, tuple[Any, Any]] = {}
         self._written: set[int] = set()
-        self._storages: list[Any] = []
+        self._tensors: list[Any] = []
 
     def reading(self) -> AbstractContextManager[Any]:
         """Meanwhile a tensor says where it really is, and says it quickly."""
@@ -55,13 +55,20 @@ class HostMemory:
             raise Error(f"has no memory ({error})") from None
         if not address and tensor.numel():
             raise Error(f"has no memory: it is on the device {tensor.device}")
+        shape, strides = tuple(tensor.shape), tuple([size * stride for stride in tensor.stride()])
         if self._whole or not tensor.is_cpu:
             storage = tensor.untyped_storage()
             here = storage if tensor.is_cpu else self._copy_of(storage, written)
-            address += here.data_ptr() - storage.data_ptr()
-            self._storages.append(here)
-        strides = tuple([size * stride for stride in tensor.stride()])
-        return Array(address, _name_of(tensor.dtype), size, tuple(tensor.shape), strides, True)
+            before, address = address - storage.data_ptr(), address - storage.data_ptr() + here.data_ptr()
+            if self._whole and tensor.numel():
+                shape, strides = ((storage.nbytes() - before) // size,), (size,)
+        self._tensors.append(tensor)
+        return Array(address, _name_of(tensor.dtype), size, shape, strides, True)
+
+    def has_partial_views(self) -> bool:
+        return not self._whole and any(
+            each.nbytes < each.untyped_storage().nbytes() for each in self._tensors
+        )
 
     def _copy_of(self, storage: Any, written: bool) -> Any:
         """Views of one storage share one copy, so that they overlap as they did."""

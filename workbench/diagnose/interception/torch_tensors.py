@@ -78,7 +78,7 @@ def _to(tensor: Tensor, *arguments: Any, **options: Any) -> Tensor:
 
 
 def _data_ptr(tensor: Tensor) -> int:
-    if tensor.is_cpu and (storage := _storage(tensor)) is not None and id(storage) not in exposed:
+    if id(storage := _storage(tensor)) not in exposed and storage is not None and tensor.is_cpu:
         exposed[id(storage)] = storage
     return tensor.data_ptr()
 
@@ -106,8 +106,8 @@ _REPLACED: dict[Any, Callable[..., Any]] = {
     Tensor.cpu: lambda tensor, *_, **options: _to(tensor, _CPU, **options),
     Tensor.pin_memory: lambda tensor, *_, **__: tensor.clone(),
     Tensor.record_stream: lambda tensor, stream: None,
-    torch.device: torch.device,
-    torch._C._nn._parse_to: torch._C._nn._parse_to,
+    # These only name a device, or have nothing to do with one and are asked at every launch.
+    **{same: same for same in (torch.device, torch._C._nn._parse_to, Tensor.dtype.__get__, Tensor.stride)},
 }
 
 
