@@ -42,6 +42,8 @@ class Launcher:
         self.signature, self.plan = build.signature, build.plan
         self.build, self.rebuild = build, cache(rebuild)
         self.last: KeptLaunch | None = None
+        #: A further check, which is given what a launch is.
+        self.before_launch: Callable[..., None] | None = None
 
     @cached_property
     def asm(self) -> str:
@@ -50,45 +52,44 @@ class Launcher:
     def save(self, path: str | os.PathLike[str]) -> None:
         raise Error("only a kernel for an NVIDIA GPU can be saved: compile it for a target such as cuda:90")
 
-    def launch(
-        self,
-        grid: Any,
-        arguments: Sequence[Any],
-        *,
-        keep: bool | None = None,
-        reachable: Any = (),
-        skip: str | Iterable[str] = (),
-        undo: bool = False,
-        **options: Any,
-    ) -> None:
-        for name in options:
-            if name not in _OPTIONS:
-                raise self.signature.error(
-                    f"the CPU has no option '{name}' (its options: {', '.join(_OPTIONS)})"
-                )
-        others = reachable if isinstance(reachable, (list, tuple)) else [reachable]
-        job, self.last = self._job(grid, arguments, others, **options), None
+    def launch(self, grid: Any, arguments: Sequence[Any], keep: bool | None = None, **options: Any) -> None:
+        job, self.last = self._job(grid, arguments, **options), None
+        if job.checks and self.before_launch and skipping.PROMISES not in job.skipped:
+            self.before_launch(grid, arguments, **options)
         if keep or keep is None:
-            passed = map(array_of, (*arguments, *others))
+            passed = map(array_of, (*arguments, *_listed(options.get("reachable", ()))))
             given = [arrays.as_numpy(each) for each in passed if hasattr(each, "__dlpack__")]
             if keep or sum(array.nbytes for array in given) <= _MOST_KEPT_BYTES:
                 self.last = KeptLaunch(job, given, _contents(given))
         printer = Printer(_print)
-        error = (
-            self._run_without(as_list(skip), job, printer, undo) if skip else self._run(job, printer, undo)
-        )
+        error = self._run(job, printer)
+        if error and job.checks and error.check in job.skipped:
+            # Races in global memory can be left unwatched, but the machine makes its other checks or none.
+            restore(job.before)
+            error = self._run(job._replace(checks=False), printer)
         if error:
             raise error
+
+    def rehearse(self, grid: Any, arguments: Sequence[Any], **options: Any) -> Error | None:
+        """The fault that a launch would raise. It prints nothing, and with checks on it changes no array."""
+        job = self._job(grid, arguments, **options)
+        error = self._run(job._replace(is_undone=True), Printer(lambda lines: None))
+        return None if error and error.check in job.skipped else error
 
     def _job(
         self,
         grid: Any,
         arguments: Sequence[Any],
-        others: Sequence[Any],
         races: Any = None,
         cores: Any = None,
+        reachable: Any = (),
+        skip: str | Iterable[str] = (),
+        undo: bool = False,
         progress: Progress | None = None,
+        **unknown: Any,
     ) -> Job:
+        for name in unknown:
+            raise self.signature.error(f"the CPU has no option '{name}' (its options: {', '.join(_OPTIONS)})")
         signature, checks = self.signature, bool(self.plan.races if races is None else races)
         sizes = checked_grid(signature, grid)
         if math.prod(sizes) > _MOST_PROGRAMS:
@@ -102,7 +103,7 @@ class Launcher:
             named.append((f"the argument {parameter.name}", array))
             if parameter.written or tag in self.plan.written_tags:
                 written.append(arrays.footprint(array))
-        for number, other in enumerate(others):
+        for number, other in enumerate(_listed(reachable)):
             try:
                 named.append((f"reachable[{number}]", arrays.describe(other)))
             except Error as error:
@@ -112,7 +113,18 @@ class Launcher:
         known += [
             Reachable(name, array, watches and self._may_change(array, written)) for name, array in named
         ]
-        return Job(sizes, passed, known, checks, cores, list(owned.values()), progress)
+        job = Job(sizes, passed, known, checks, cores, list(owned.values()), False, undo, progress)
+        return self._skipping(job, as_list(skip)) if skip else job
+
+    def _skipping(self, job: Job, kinds: Sequence[str]) -> Job:
+        for kind in kinds:
+            if kind not in skipping.KINDS:
+                known = ", ".join(skipping.KINDS)
+                raise self.signature.error(f"there is no check {kind!r} to skip: the kinds are {known}")
+        before = _contents(arrays.as_numpy(each.array) for each in job.arrays if each.watched)
+        watches = skipping.GLOBAL_RACES not in kinds
+        known_arrays = [each._replace(watched=each.watched and watches) for each in job.arrays]
+        return job._replace(arrays=known_arrays, skipped=kinds, before=before)
 
     def _may_change(self, array: Array, written: Iterable[arrays.Footprint]) -> bool:
         """An array that is only read can have no race, and so needs no watching."""
@@ -122,62 +134,45 @@ class Launcher:
                 return True
         return self.plan.makes_pointers
 
-    def _run_without(self, kinds: Sequence[str], job: Job, printer: Printer, undo: bool) -> Error | None:
-        """Races in global memory can be left unwatched. The machine makes all its other checks or none."""
-        for kind in kinds:
-            if kind not in skipping.KINDS:
-                raise self.signature.error(f"there is no check {kind!r} to skip: {', '.join(skipping.KINDS)}")
-        before = _contents(arrays.as_numpy(each.array) for each in job.arrays if each.watched)
-        if skipping.GLOBAL_RACES in kinds:
-            job = job._replace(arrays=[each._replace(watched=False) for each in job.arrays])
-        job = job._replace(before=before)
-        error = self._run(job, printer, undo)
-        if error and error.check in kinds:
-            restore(before)
-            return self._run(job._replace(checks=False), printer, undo)
-        return error
-
-    def _run(self, job: Job, printer: Printer, undo: bool) -> Error | None:
+    def _run(self, job: Job, printer: Printer) -> Error | None:
         with Run(self.build, job, printer) as run:
             faulted, doubted = run.first("fault"), run.first("doubted")
             if not doubted and not (faulted and faulted.machine.fault == Fault.UNDECIDED):
-                return self._outcome(run, undo) if faulted or run.residents.stuck else None
+                return self._outcome(run)
             # After a false hint the usual build goes on, and so meets the fault that a GPU would.
             on_gpu = faults.after_false_hint(faulted, self.plan) if faulted else None
             run.undo()
         with Run(self.rebuild(Care.UNDEFINED), job, printer) as run:
-            error = self._outcome(run, undo)
-            if undo and on_gpu and not error:
+            error = self._outcome(run)
+            if on_gpu and job.is_undone_by_faults:
                 run.undo()
         if error and on_gpu and error.cause != on_gpu.cause:
             error.notes.append(Note(f"as it is compiled, {on_gpu.cause}", on_gpu.place))
         return error or on_gpu
 
-    def _outcome(self, run: Run, undo: bool) -> Error | None:
-        plan, faulted, stuck = run.build.plan, run.first("fault"), run.residents.stuck
+    def _outcome(self, run: Run) -> Error | None:
+        plan, faulted = run.build.plan, run.first("fault")
         if faulted is None:
-            if stuck and undo:
-                run.undo()
+            stuck = run.residents.stuck
             return faults.spinning(stuck, plan, run.residents.live, run.unstarted()) if stuck else None
         error, fault = faults.explain(faulted, plan), Fault(faulted.machine.fault)
-        error.check = skipping.KIND_OF.get(fault)
+        is_promise = isinstance(error, faults.BrokenPromise)
+        error.check = skipping.PROMISES if is_promise else skipping.KIND_OF.get(fault)
         if doubt := self.plan.doubts.get(fault):
             error.notes.append(doubt)
-        may_blame = fault == Fault.OUTSIDE_ARRAY and run.job.checks and plan.may_overflow
-        if may_blame or undo:
+        if fault == Fault.OUTSIDE_ARRAY and run.job.checks and plan.may_overflow:
             run.undo()
-        if may_blame:
-            self._blame(error, run.job, faulted, undo)
+            self._blame(error, run.job, faulted)
         return error
 
-    def _blame(self, error: Error, job: Job, faulted: Core, undo: bool) -> None:
+    def _blame(self, error: Error, job: Job, faulted: Core) -> None:
         """Without atomics no program depends on another, so the one that failed can run alone."""
         program = faulted.machine.program
         alone = None if self.plan.has_atomics else range(program, program + 1)
         with Run(self.rebuild(Care.OVERFLOW), job, Printer(lambda lines: None), alone) as run:
             if (again := run.first("fault")) and again.machine.fault == Fault.OUTSIDE_ARRAY:
                 faults.blame_address(error, again.machine, run.build.plan)
-            if undo:
+            if job.is_undone_by_faults:
                 run.undo()
 
 
@@ -204,6 +199,10 @@ class KeptLaunch(NamedTuple):
 
 def _print(lines: str) -> None:
     print(lines, flush=True)
+
+
+def _listed(reachable: Any) -> list[Any]:
+    return list(reachable) if isinstance(reachable, (list, tuple)) else [reachable]
 
 
 def _contents(given: Iterable[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -79,7 +79,12 @@ class Job(NamedTuple):
     cores: int | None
     #: The memory of the launch's own arrays.
     owned: Sequence[np.ndarray]
+    #: Whether each run of it ends by putting back what it wrote, and whether one that fails does.
+    is_undone: bool = False
+    is_undone_by_faults: bool = False
     progress: Progress | None = None
+    #: The kinds of check whose faults are not to be raised.
+    skipped: Sequence[str] = ()
     #: Arrays that may be written, and what they held, where watching them will not tell.
     before: Sequence[tuple[np.ndarray, np.ndarray]] = ()
 
@@ -149,6 +154,8 @@ class Run:
     def __exit__(self, failure: object = True, *_: object) -> None:
         if all([task.is_done for task in self._tasks]):  # noqa: C419 (a generator is slower)
             cores = self.residents.cores
+            if self.job.is_undone or (self.job.is_undone_by_faults and self.has_failed()):
+                self.undo()
             for core in cores:
                 self.build.give_back(core.machine.address)
             if cores and not failure and cores[0].size <= _MOST_SPARE_BYTES:
@@ -163,6 +170,9 @@ class Run:
         """Of the cores whose machine has this field set, the one with the earliest program."""
         found = [core for core in self.residents.cores if core.get(field)]
         return min(found, key=lambda core: core.machine.program) if found else None
+
+    def has_failed(self) -> bool:
+        return bool(self.residents.stuck or self.first("fault"))
 
     def undo(self) -> None:
         """Put back what the watched arrays held."""

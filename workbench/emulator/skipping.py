@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from workbench.emulator.machine.state import Fault
 
-GLOBAL_RACES = "global-races"
-#: The kind of check that finds each fault. No launch can go on after any other.
+#: Promises are what only the IR says: hints, assumptions, and that indices and steps are in range.
+GLOBAL_RACES, PROMISES = "global-races", "promises"
+#: The kind of check that finds each fault.
 KIND_OF = {
     Fault.GLOBAL_RACE: GLOBAL_RACES,
     Fault.RACE: "shared-races",
@@ -13,4 +14,4 @@ KIND_OF = {
     Fault.STORE_IN_FLIGHT: "stores-in-flight",
     Fault.UNDEFINED: "undefined-values",
 }
-KINDS = tuple(KIND_OF.values())
+KINDS = (*KIND_OF.values(), PROMISES)
