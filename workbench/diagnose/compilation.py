@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-import pickle
 import re
-import sys
-import zlib
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from workbench import disk_cache
 from workbench.diagnose.checks import for_the_emulator
 from workbench.diagnose.emulation import Emulation, emulate
 from workbench.diagnose.progress import Progress
@@ -22,11 +16,7 @@ from workbench.dumps.jobs import Outcome
 from workbench.dumps.loading import STAGES, stages_as_passes
 from workbench.dumps.metadata import Metadata
 from workbench.dumps.snapshot import Snapshot
-from workbench.emulator import linking
-from workbench.emulator.launch import Launcher
-from workbench.emulator.run import Build
 from workbench.errors import Place
-from workbench.hardware import find_gpu
 
 _MAKES_POINTERS = re.compile(r"tt\.int_to_ptr|!tt\.ptr<!tt\.ptr")
 
@@ -48,25 +38,7 @@ class Compilation:
 
     @cached_property
     def kernel(self) -> Emulation:
-        """Its build is kept on disk. The careful builds are rarely wanted, and are made afresh."""
-        fresh = cache(lambda: emulate(self._without_passes()))
-        file = disk_cache.file_for(
-            "kernels",
-            self._stem,
-            self.stages,
-            self.metadata,
-            linking.for_kernels(),
-            sys.version,
-            np.__version__,
-        )
-        if kept := disk_cache.read(file):
-            build, target, checked = pickle.loads(zlib.decompress(kept))
-            launcher = Launcher(Build(*build), lambda care: _launcher(fresh()).rebuild(care))
-            return Emulation(launcher, launcher.signature, find_gpu(target), checked)
-        kernel, new = fresh(), _launcher(fresh()).build
-        parts = (new.llvm, new.signature, new.plan, new.code), kernel.target, kernel.checked
-        disk_cache.write(file, zlib.compress(pickle.dumps(parts), 1))
-        return kernel
+        return emulate(self._without_passes())
 
     def run(
         self, grid: Sequence[int], arguments: Sequence[Any], reachable: Sequence[Any], skip: Sequence[str]
@@ -97,8 +69,3 @@ class Compilation:
             for stage, text in self.stages.items()
         }
         return History(stages_as_passes(stages, self.name), stages)
-
-
-def _launcher(kernel: Emulation) -> Launcher:
-    assert isinstance(kernel.executable, Launcher)
-    return kernel.executable

@@ -11,6 +11,7 @@ from workbench.arguments import as_path
 from workbench.dumps.history import History
 from workbench.dumps.loading import load_dump
 from workbench.dumps.snapshot import Snapshot
+from workbench.emulator.kept_builds import kept
 from workbench.emulator.ptx.kernel import PtxKernel
 from workbench.errors import Error, Place
 from workbench.hardware import Gpu, find_gpu, known_gpu
@@ -108,13 +109,20 @@ def _of_triton(history: History) -> Emulation:
     module = history.stages["ttgir"]
     gpu = known_gpu(module.graph.target)
     if gpu and gpu.is_amd:
-        kernel = compile(module, "cpu")
-        return Emulation(kernel.executable, kernel.signature, gpu, "Triton's TTGIR, as workbench lowers it")
+        facts = (
+            module.printed,
+            module.file,
+            module.metadata,
+            module.graph.syntax.candidates,
+            module.passes_run,
+        )
+        launcher = kept(lambda: compile(module, "cpu").executable, *facts)
+        return Emulation(launcher, launcher.signature, gpu, "Triton's TTGIR, as workbench lowers it")
     if not gpu or "ptx" not in history.stages:
         raise Error("this has no stage 'ptx': to run its IR, use wb.compile(module, 'cpu')", place)
     ptx = history.stages["ptx"]
     code = PtxKernel(ptx.printed, ptx.file, gpu, _as_triton_launches(module, module.graph))
-    launcher, checked = code.launcher(), "Triton's PTX"
+    launcher, checked = kept(code.launcher, ptx.printed, ptx.file, gpu.name, code.signature), "Triton's PTX"
     try:
         launcher.before_launch = Promises(module).check
     except Error as error:
