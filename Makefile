@@ -21,7 +21,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmarks: $(VENV)/.installed-dev wheels
+benchmarks: $(VENV)/.installed-dev wheels $(WHEELS)/.installed-triton-viz
 	$(BIN)/python -m benchmarks $(TOPICS)
 
 wheels: $(TRITON:%=$(WHEELS)/.installed-%) $(WHEELS)/.installed-torch
@@ -41,6 +41,12 @@ $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 $(WHEELS)/.installed-torch: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --upgrade --target $(WHEELS)/torch $(TORCH)
 	$(BIN)/python -m pip install --quiet --upgrade --target $(WHEELS)/torch --no-deps $(LIGER)
+	touch $@
+
+# A peer. It asks for any Triton, so its other needs are named here.
+$(WHEELS)/.installed-triton-viz: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --upgrade --target $(WHEELS)/triton-viz --no-deps triton-viz==3.0
+	$(BIN)/python -m pip install --quiet --target $(WHEELS)/triton-viz anytree cairocffi flask flask_cloudflared pyarrow tqdm z3-solver
 	touch $@
 
 $(WHEELS)/.installed-%: | $(BIN)/python

@@ -60,7 +60,7 @@ def seconds(
     return min(times)
 
 
-def geometric_mean(work: str, rows: Sequence[Measurement], target: float) -> Measurement:
+def geometric_mean(work: str, rows: Sequence[Measurement], target: float | None) -> Measurement:
     ours = statistics.geometric_mean(row.ours for row in rows)
     peer = statistics.geometric_mean(row.peer for row in rows if row.peer)
     return Measurement(work, f"geometric mean of {len(rows)}", ours, peer, rows[0].peer_name, target)

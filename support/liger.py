@@ -123,7 +123,7 @@ def inputs_of(op, rows, columns, device):
 def both_ways(function, inputs):
     """The result and the gradients. Liger overwrites what it is given, so it is given copies."""
     result = function(*(each.clone() for each in inputs))
-    kept, weights = result.detach().clone(), torch.linspace(1, 2, result.numel(), device=result.device)
+    kept, weights = result.detach().clone(), torch.arange(1.0, result.numel() + 1, device=result.device).cos()
     wanted = [each for each in inputs if each.requires_grad]
     return [kept, *torch.autograd.grad(result, wanted, weights.view(result.shape))]
 

@@ -113,6 +113,16 @@ def test_a_model_trains(launches):
         assert model(x).dtype == torch.float16
 
 
+def test_a_norm_of_halves_sums_in_f32_as_on_a_gpu(launches):
+    x, bias = (
+        torch.randn(4096, 8, device="cuda").half(),
+        torch.zeros(8, device="cuda").half().requires_grad_(),
+    )
+    normed = torch.nn.functional.layer_norm(x, [8], torch.ones_like(bias), bias)
+    normed.backward(torch.ones_like(x))
+    assert normed.dtype == torch.float16 and normed.is_cuda and (bias.grad == 4096).all()
+
+
 @pytest.mark.parametrize(
     ("target", "capability", "multiprocessors"), [("cuda:80", (8, 0), 108), ("hip:gfx942", (9, 4), 304)]
 )

@@ -14,6 +14,7 @@ from unittest import mock
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device
 
@@ -23,6 +24,8 @@ _GPU, _CPU = torch.device("cuda", 0), torch.device("cpu")
 _MARK = "workbench_on_gpu"
 #: These may give back the memory that they were given.
 _MAY_SHARE = (torch.as_tensor, torch.asarray)
+#: A GPU does these in f32. For 16-bit floats the CPU's norms lose their gradients, and its products are slow.
+_SUMS_IN_F32 = {functional.layer_norm, functional.group_norm, torch.matmul, torch.mm, Tensor.matmul}
 
 
 def names_gpu(device: Any) -> bool:
@@ -125,12 +128,25 @@ class _Pretence(TorchFunctionMode):
             options = options | {"device": _CPU}
         if options.get("pin_memory"):
             options = options | {"pin_memory": False}
-        result = func(*args, **options)
+        result = _in_f32(func, args, options) if func in _SUMS_IN_F32 else func(*args, **options)
         if isinstance(result, Tensor | tuple | list):
             if device is not None and func in _MAY_SHARE:
                 return _moved(result, args[0] if args else None, names_gpu(device))
             _mark_new(result, device, [*_tensors_in((*args, *options.values()))] if device is None else [])
         return result
+
+
+def _in_f32(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+    dtypes = {tensor.dtype for tensor in _tensors_in((*arguments, *options.values()))}
+    is_narrow = dtypes in ({torch.float16}, {torch.bfloat16})
+    if not is_narrow or "out" in options or "out_dtype" in options or torch.is_autocast_enabled("cpu"):
+        return function(*arguments, **options)
+
+    def widened(value: Any) -> Any:
+        return value.float() if isinstance(value, Tensor) else value
+
+    wide = function(*map(widened, arguments), **{name: widened(value) for name, value in options.items()})
+    return wide.to(dtypes.pop())
 
 
 def _mark_new(result: Any, device: Any, inputs: Sequence[Tensor]) -> None:
