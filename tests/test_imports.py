@@ -8,8 +8,8 @@ import pytest
 ROOT = Path(__file__).parents[1]
 #: Modules in one group may import each other. A name stands for all below it that has no place of its own.
 ORDER = [
-    "aliases arguments brackets collector display errors files forks number_types reading signature tokens "
-    "walks",
+    "aliases arguments brackets children collector display errors files forks number_types reading "
+    "signature tokens walks",
     "hardware",
     "layouts",
     "ir",
@@ -34,6 +34,7 @@ ON_USE = {
     ("workbench.diagnose.bisection", "workbench.widgets.report"),
     ("workbench.dumps.history", "workbench.diagnose.bisection"),
     ("workbench.ir.module", "workbench.passes.driver"),
+    ("workbench.passes.registry", "workbench.dumps.triton_passes"),
     ("workbench.passes.trace", "workbench.widgets.report"),
     ("workbench.passes.lowering.lower_to_llvm", "workbench.targets"),
     ("workbench.widgets.bench", "workbench"),

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from workbench.diagnose.emulation import emulate as emulate
     from workbench.diagnose.interception import intercept as intercept
     from workbench.diagnose.launch import load_launch as load_launch
+    from workbench.diagnose.reduction import reduce as reduce
     from workbench.dumps.capture import capture as capture
     from workbench.dumps.loading import load_dump as load_dump
     from workbench.ir.module import Module as Module
@@ -55,6 +56,7 @@ _HOMES = {
     "load_dump": "dumps.loading",
     "intercept": "diagnose.interception",
     "load_launch": "diagnose.launch",
+    "reduce": "diagnose.reduction",
     "load": "ir.module",
     "parse": "ir.module",
     "Histogram": "widgets.histogram_view",

@@ -12,13 +12,13 @@ from support.kernels.ir import CACHE, key_of
 from support.wheels import wheel
 from workbench.dumps.capture import DUMPING, history_of
 from workbench.dumps.history import History
-from workbench.dumps.jobs import Job, run_jobs
+from workbench.dumps.jobs import Job, Outcome, run_jobs
 from workbench.errors import Place
 from workbench.files import write_file
 
 
-def history_for(job: Job, release: str) -> History:
-    """As `wb.capture` would give it under that release. Triton's output is cached beside the kernel set's."""
+def outcome_for(job: Job, release: str) -> Outcome:
+    """With its dump. It is cached beside the kernel set."""
     last = "ptx" if job.target.startswith("cuda") else "llir"
     job = replace(job, last_stage=last, environment={**job.environment, **DUMPING})
     cached = CACHE / release / "histories" / key_of(job)
@@ -26,7 +26,12 @@ def history_for(job: Job, release: str) -> History:
         [outcome] = run_jobs([job], wheel(release))
         cached.parent.mkdir(parents=True, exist_ok=True)
         write_file(cached, pickle.dumps(outcome))
-    return history_of(pickle.loads(cached.read_bytes()), job.function, Place(job.file))
+    return pickle.loads(cached.read_bytes())
+
+
+def history_for(job: Job, release: str) -> History:
+    """As `wb.capture` would give it under that release."""
+    return history_of(outcome_for(job, release), job.function, Place(job.file))
 
 
 class Report(NamedTuple):
@@ -38,9 +43,12 @@ class Report(NamedTuple):
     num_warps: int = 4
 
     def history(self, release: str, target: str = "cuda:90") -> History:
+        return history_for(self.job(target), release)
+
+    def job(self, target: str) -> Job:
         group, _, function = self.source.partition(".")
         file, options = str(SOURCES / f"{group}.py"), {"num_warps": self.num_warps}
-        return history_for(Job(file, function, self.signature, self.constants, target, options), release)
+        return Job(file, function, self.signature, self.constants, target, options)
 
 
 def _small(dtype: str, *shape: int) -> np.ndarray:

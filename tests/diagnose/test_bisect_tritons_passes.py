@@ -28,6 +28,7 @@ def line_of(place):
         ("sum_over_last_axis", "3.4", "triton-combine", "tl.store(dst"),
         ("index_used_late", "3.5", "tritongpu-pipeline", "slot = tl.load"),
         ("operand_with_second_user", "3.9", "tritongpu-pipeline", "right = tl.load"),
+        ("refill_after_wait", "3.6", "lowering", "right.store"),
     ],
 )
 def test_public_miscompilations(name, release, culprit, line):

@@ -2,6 +2,7 @@
 
 import json
 import os
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from triton.backends.compiler import GPUTarget
 
 import workbench as wb
+from workbench.ir.ops import argument_attrs
 
 SIGNATURE = {"x": "*fp32:16", "n": "i32:16"}
 CELL = """
@@ -187,3 +189,65 @@ def test_the_ways_that_triton_states_arguments(arguments, keywords):
 def test_arguments_that_make_no_sense(signature, constants):
     with pytest.raises(wb.Error, match=r"expected|is not a type for x"):
         wb.capture(double, signature, constants)
+
+
+def parameters_of(history):
+    """Each argument of the IR, as its type and its attributes."""
+    [function] = history.stages["ttir"].graph.functions
+    return [(str(each.type), set(argument_attrs(function, each.index))) for each in function.body.arguments]
+
+
+def test_examples_specialise_the_kernel_as_a_launch_would():
+    x, aligned = np.zeros(64, np.float16), {"tt.divisibility"}
+    for examples, keywords, parameters in [
+        ([x, 32], {"BLOCK": 64}, [("!tt.ptr<f16>", aligned), ("i32", aligned)]),
+        ((x[1:], 2**40 + 1, 64), {}, [("!tt.ptr<f16>", set()), ("i64", set())]),
+        ({"n": np.int32(1), "x": x.astype("i1")}, {"constants": [64]}, [("!tt.ptr<i8>", aligned)]),
+    ]:
+        assert parameters_of(wb.capture(double, examples, until="ttir", **keywords)) == parameters
+
+
+def test_examples_for_amd_say_that_they_are_small():
+    arguments = double, [np.zeros(64, np.float16), 3, 64], None, "hip:gfx942"
+    if triton.__version__.startswith("3.9"):
+        assert "tt.pointer_range" in parameters_of(wb.capture(*arguments, until="ttir"))[0][1]
+    elif triton.__version__.startswith("3.6") and not find_spec("torch"):
+        with pytest.raises(wb.Error, match="needs torch"):
+            wb.capture(*arguments)
+
+
+def test_the_examples_serve_again_for_a_bisection():
+    x = np.ones(64, np.float32)
+    history = wb.capture(double, [x, 1, 64], num_warps=2)
+    assert history.metadata["num_warps"] == 2
+    for arguments in ([x, 1, 64], [x, 1], [x]):
+        assert [outcome.kind for outcome in history.bisect(1, *arguments).outcomes] == ["right", "right"]
+    with pytest.raises(wb.Error, match="compiled for argument 2 being 1"):
+        history.bisect(1, x, 7)
+
+
+@pytest.mark.parametrize(
+    ("examples", "message"),
+    [
+        ([np.ones(4), 4], "needs a value for BLOCK"),
+        ([np.ones(4), "i32", 4], "give a value for n too"),
+        ([np.ones(4), 4, 4, 4], "4 examples were given"),
+        ({"y": np.ones(4)}, "no argument y"),
+        (np.ones(4), "in one list"),
+        ([np.ones(4), object(), 4], "cannot launch double with these examples"),
+        ([np.ones(4, complex), 4, 4], "cannot launch double with these examples.*complex"),
+    ],
+)
+def test_mistakes_among_examples_are_named(examples, message):
+    with pytest.raises(wb.Error, match=message):
+        wb.capture(double, examples)
+
+
+def test_the_ops_of_a_stage_have_origins():
+    history = wb.capture(total, ["*fp32:16"])
+    [load] = history.stages["ttgir"].graph.ops("tt.load")
+    assert history.origin(load).last_rewritten_by.name.startswith("tritongpu-")
+    assert history.origin(load) == history.origin(history.allocated.graph.ops("tt.load")[0])
+    assert history.origin(history.stages["ttir"].graph.ops("tt.load")[0]).last_rewritten_by is None
+    assert history.origin(history.stages["source"].graph.ops("tt.load")[0]).last_rewritten_by is None
+    assert len(history.blame("tt.load", snapshot=history.stages["ttgir"])) == 1

@@ -15,6 +15,7 @@ COMMANDS = {
     "layout": "print which thread holds which element",
     "compile": "compile IR for the CPU, NVIDIA or AMD",
     "run": "run a Triton program on the CPU, and check each launch",
+    "reduce": "shrink IR while a pass still crashes on it or miscompiles it",
     "report": "write one offline page that steps through IR or a dump",
 }
 

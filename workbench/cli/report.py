@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from workbench.dumps.history import History
 from workbench.dumps.loading import open_path
 from workbench.errors import Error, Note, Place
 from workbench.ir.module import Module
@@ -11,7 +12,7 @@ from workbench.widgets.report import save_html
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="IR, an MLIR_ENABLE_DUMP log, or a kernel's folder in Triton's cache")
+    parser.add_argument("file", help="IR, or anything that wb.load_dump opens, such as a log")
     parser.add_argument(
         "-p",
         "--pass",
@@ -27,17 +28,18 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     loaded = open_path(options.file, release=options.release)
-    if not isinstance(loaded, Module):
-        if options.passes:
+    if isinstance(loaded, History) and options.passes:
+        if not loaded.pipeline:
             raise Error("-p runs passes on one module, and this is a dump of many", Place(options.file))
-        save_html(loaded, options.output)
-        return
+        loaded = Module(loaded.start.graph)
     try:
-        trace = loaded.run(*options.passes)
+        trace = loaded.run(*options.passes) if isinstance(loaded, Module) else loaded
     except Error as error:
-        # A failure is what a bug report is about, so its page is written too.
-        if error.trace is not None:
-            save_html(error.trace, options.output)
-            error.notes.append(Note(f"{options.output} shows the steps up to this failure"))
-        raise
+        if error.trace is None:
+            raise
+        trace = error.trace
+    # A failure is what a bug report is about, so its page is written too.
     save_html(trace, options.output)
+    if trace.error:
+        trace.error.notes.append(Note(f"{options.output} shows the steps up to this failure"))
+        raise trace.error

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from workbench.diagnose.emulation import emulate
 from workbench.diagnose.rounding import Difference, Reference
 from workbench.diagnose.stops import LOWERING, Stop, stops_of
 from workbench.diagnose.stores import source_of
-from workbench.diagnose.trials import Rig, Trial
+from workbench.diagnose.trials import Rig, Trial, is_global_race, without_numbers
 from workbench.display import Shown
 from workbench.dumps.history import History
 from workbench.errors import Error, Place
+from workbench.ir.module import Module
 from workbench.ir.ops import row_of
+from workbench.passes.lowering.entry import entry_point, signature_of
 
 if TYPE_CHECKING:
     import pandas
@@ -48,10 +50,10 @@ class Outcome(NamedTuple):
 
     @property
     def symptom(self) -> tuple[object, ...]:
-        """What stays the same from pass to pass while one fault lasts. Offsets and threads do not."""
+        """What stays the same from pass to pass while one fault lasts."""
         if self.difference:
             return self.kind, self.difference.argument, self.difference.element
-        return self.kind, re.sub(r"[\d,]+", "", self.detail)
+        return self.kind, without_numbers(self.detail)
 
 
 class Bisection(Shown):
@@ -135,7 +137,24 @@ def bisect(
     """See `History.bisect`."""
     if len(history.kernels) > 1:
         raise Error(f"this history has {len(history.kernels)} compilations: bisect one of its .kernels")
-    return _Search(history, Rig(grid, arguments, options, timeout)).run()
+    return _Search(history, Rig(grid, _as_the_ir_takes(history, arguments), options, timeout)).run()
+
+
+def _as_the_ir_takes(history: History, arguments: Sequence[Any]) -> Sequence[Any]:
+    """The examples of a capture serve again, though Triton has made a constant of any that is 1 or None."""
+    given = {at: value for at, value in history.compiled_in.items() if at < len(arguments)}
+    if not given:
+        return arguments
+    graph = history.start.graph
+    parameters = signature_of(graph, entry_point(graph)).parameters
+    if len(arguments) == sum(each.kind != "derived" for each in parameters):
+        return arguments
+    for at, value in given.items():
+        if hasattr(arguments[at], "__dlpack__") or arguments[at] != value:
+            raise Error(
+                f"{history.name} was compiled for argument {at + 1} being {value!r}: capture it again"
+            )
+    return [argument for at, argument in enumerate(arguments) if at not in given]
 
 
 class _Search:
@@ -159,14 +178,14 @@ class _Search:
         self.reference = Reference(self.rig, self.trial(first), self.stops[first].module())
 
         last = self.first_that_runs(reversed(range(len(self.stops)))) or first
-        # PTX cannot be given barriers, so it is not asked about a kernel that races already.
-        if self.trial(last).race and (self.trial(self.last_in_ir()).race or self.trial(first).race):
-            last = self.last_in_ir() if self.trial(self.last_in_ir()).race else first
+        if last not in self.in_ir and (fault := self.trial(last).fault) and is_global_race(fault):
+            # PTX cannot be given barriers, so it has nothing to add about IR that races already.
+            last = next((at for at in (self.last_in_ir(), first) if self.trial(at).race), last)
         if self.outcome(last).is_wrong:
             return self.conclude(*reversed(self.start_of_wrong(first, last)))
         if not self.trial(last).race:
             return self.conclude()
-        if not self.trial(first).race and last in self.in_ir:
+        if not self.trial(first).race:
             before, after = self.start_of_symptom(first, last)
             if self.moves_barriers(before, after):
                 return self.conclude(after, before)
@@ -209,15 +228,14 @@ class _Search:
     def trial(self, at: int) -> Trial:
         if at not in self.trials:
             try:
-                version = self.stops[at].module() if at in self.in_ir else None
+                version = self.stops[at].module() if at in self.in_ir else emulate(self.history)
             except Error as error:
                 self.trials[at] = Trial(refusal=error)
             else:
-                self.trials[at] = self.rig.run(version) if version else self.trial_of_ptx()
+                self.trials[at] = (
+                    self.rig.run(version) if isinstance(version, Module) else self.rig.launch(version)
+                )
         return self.trials[at]
-
-    def trial_of_ptx(self) -> Trial:
-        return Trial(refusal=Error("the CPU does not run PTX"))
 
     def outcome(self, at: int) -> Outcome:
         stop, trial = self.stops[at], self.trial(at)

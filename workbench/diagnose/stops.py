@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from workbench.dumps.history import DumpRecord, History
+from workbench.dumps.history import History
 from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error
 from workbench.ir.module import Module
@@ -53,7 +53,8 @@ def stops_of(history: History) -> Iterator[Stop]:
             break
         run.add(record.name)
         changed_at = number if record.changed else changed_at
-        if record.known and not _is_phase(record) and (changed_at or record.name in PLACING_PASSES):
+        # What a pass prints halfway through its work need not mean what the kernel does.
+        if record.known and not record.is_phase and (changed_at or record.name in PLACING_PASSES):
             yield Stop(record.name, changed_at or number, record.after, passes_run(), record.options)
             changed_at = 0
     if "ptx" in history.stages:
@@ -62,8 +63,3 @@ def stops_of(history: History) -> Iterator[Stop]:
 
 def _is_lowered(snapshot: Snapshot) -> bool:
     return not snapshot.op_counts["tt.func"]
-
-
-def _is_phase(record: DumpRecord) -> bool:
-    """What a pass prints halfway through its work need not mean what the kernel does."""
-    return record.name.endswith(")")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import re
 import signal
 import sys
 import time
@@ -137,6 +138,11 @@ def bits(array: np.ndarray) -> np.ndarray:
 
 def is_global_race(fault: Error) -> bool:
     return "in global memory, in a race" in fault.cause
+
+
+def without_numbers(message: str) -> str:
+    """Offsets, threads and sizes change from one version of a kernel to the next, while its fault lasts."""
+    return re.sub(r"\d[\d,]*", "", message)
 
 
 def _order_accesses(graph: Graph) -> Iterator[Step]:

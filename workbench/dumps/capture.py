@@ -6,10 +6,11 @@ import sys
 from typing import Any
 
 from workbench.dumps.crediting import complaints, end_in_failure
+from workbench.dumps.examples import has_examples, specialised
 from workbench.dumps.history import History
 from workbench.dumps.jobs import Job, Outcome, run_live
 from workbench.dumps.loading import STAGES, read_log
-from workbench.dumps.signatures import Constants, Signature, bind
+from workbench.dumps.signatures import Constants, Named, Signature, bind
 from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error, Note, Place
 from workbench.hardware import known_gpu
@@ -30,7 +31,9 @@ def capture(
     """Compile a `@triton.jit` or `@gluon.jit` function, and give the history of its passes.
 
     `signature` gives the type of each argument that is not in `constants`, by name or in order; `"*fp32:16"`
-    adds that it is a multiple of 16. `until` is the last stage: "ttir", "ttgir", "llir" or "ptx", which for
+    adds that it is a multiple of 16. Or it gives example arguments, as for a launch.
+
+    `until` is the last stage: "ttir", "ttgir", "llir" or "ptx", which for
     AMD means "llir". `options` are Triton's, such as `num_warps`. If a pass fails, the history ends there and
     its `error` says why.
     """
@@ -41,13 +44,20 @@ def capture(
         raise Error(f"until must be 'ttir', 'ttgir', 'llir' or 'ptx', not {until!r}")
     if until == "ptx" and not target.startswith("cuda"):
         until = "llir"
+    source, types, values = kernel, Named(), Named()
     try:
-        types, values, options = bind(kernel, signature, constants, options)
+        if has_examples(signature):
+            source, options = specialised(kernel, signature, constants, options, target)
+        else:
+            types, values, options = bind(kernel, signature, constants, options)
     except Error as error:
         error.place = place
         raise
     job = Job(place.file, kernel.__name__, types, values, target, options, DUMPING, until)
-    return history_of(run_live(job, kernel), kernel.__name__, place)
+    history = history_of(run_live(job, source), kernel.__name__, place)
+    if source is not kernel:
+        history.compiled_in = {path[0]: value for path, value in source.constants.items() if len(path) == 1}
+    return history
 
 
 def _jit_function(kernel: Any) -> Any:

@@ -55,10 +55,13 @@ def describe(kernel: Any, job: Job) -> ASTSource:
             facts.append(["tt.pointer_range", 32])
         if facts:
             hints[index,] = facts
-    source_class = ASTSource
+    return source_class(kernel)(kernel, signature, dict(job["constants"]), hints)
+
+
+def source_class(kernel: Any) -> Any:
     if type(kernel).__name__ == "GluonJITFunction":
-        source_class = importlib.import_module("triton.experimental.gluon._runtime").GluonASTSource
-    return source_class(kernel, signature, dict(job["constants"]), hints)
+        return importlib.import_module("triton.experimental.gluon._runtime").GluonASTSource
+    return ASTSource
 
 
 def use_bare_file_names() -> None:

@@ -37,8 +37,7 @@ def split_kernels(dumps: Iterable[Dump]) -> Iterator[tuple[str, list[Dump]]]:
     name, level, run = "", 0, list[Dump]()
     for dump in dumps:
         if dump.text and dump.whole:
-            found = _KERNEL.search(dump.text)
-            new_name, new_level = found[1] if found else name, _level(dump.text)
+            new_name, new_level = kernel_name(dump.text) or name, _level(dump.text)
             # An inliner opens every pipeline; release 3.9 runs a second after it has lowered control flow.
             opens = dump.when == "before" and dump.name in ("inline", "gluon-inline")
             restarts = run and opens and run[-1].name != "convert-scf-to-cf"
@@ -48,6 +47,11 @@ def split_kernels(dumps: Iterable[Dump]) -> Iterator[tuple[str, list[Dump]]]:
             name, level = new_name, new_level
         run.append(dump)
     yield name, run
+
+
+def kernel_name(module: str) -> str:
+    found = _KERNEL.search(module)
+    return found[1] if found else ""
 
 
 def _level(text: str) -> int:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from workbench.arguments import expect
 from workbench.dumps.metadata import Metadata
 from workbench.dumps.snapshot import Snapshot
-from workbench.errors import Error
+from workbench.errors import Error, Place
 from workbench.ir.diff import Diff
 from workbench.ir.graph import Op
 from workbench.ir.matching import CONVERSION
@@ -44,6 +44,13 @@ class DumpRecord(PassRecord):
         self.kernel = kernel
         self.options = " ".join(options.split())
         self.steps, self.error = [], None
+        #: Of the pass that failed in a crash reproducer: every pass that was to run, with its options.
+        self.pipeline: list[str] = []
+
+    @property
+    def is_phase(self) -> bool:
+        """Whether it ends at a dump that a pass makes halfway through its work."""
+        return self.name.endswith(")")
 
     @cached_property
     def changed(self) -> bool:  # type: ignore[override]
@@ -110,7 +117,18 @@ class History(Trace):
     def __init__(self, passes: Sequence[DumpRecord], stages: Mapping[str, Snapshot] | None = None) -> None:
         super().__init__(passes[0].before, passes)
         self.stages = dict(stages or {})
+        #: Of a capture from example arguments: by position, those that the IR does not take.
+        self.compiled_in: dict[int, Any] = {}
         self._origins: dict[Snapshot, dict[int, Origin]] = {}
+
+    @staticmethod
+    def of_kernels(kernels: list[History]) -> History:
+        """Several compilations in turn, each of which keeps its own `stages`."""
+        if len(kernels) == 1:
+            return kernels[0]
+        history = History([record for kernel in kernels for record in kernel.passes])
+        history.kernels = kernels
+        return history
 
     @cached_property
     def kernels(self) -> list[History]:
@@ -161,7 +179,17 @@ class History(Trace):
     @property
     def error(self) -> Error | None:
         """The first failure, whichever kernel it struck."""
-        return next((record.error for record in self.passes if record.error), None)
+        return self.failed.error if self.failed else None
+
+    @property
+    def failed(self) -> DumpRecord | None:
+        """The pass that has that failure."""
+        return next((record for record in self.passes if record.error), None)
+
+    @property
+    def pipeline(self) -> list[str]:
+        """Of a crash reproducer: its passes with their options, those after the failure too."""
+        return self.failed.pipeline if self.failed else []
 
     def named(self, name: str) -> list[DumpRecord]:
         """Every run of the pass with this name."""
@@ -182,8 +210,8 @@ class History(Trace):
         return bisect(self, grid, *arguments, timeout=timeout, **options)
 
     def origin(self, op: Op) -> Origin:
-        """The origin of an op from the `graph` of any snapshot here."""
-        for snapshot in (side for record in self.passes for side in (record.before, record.after)):
+        """The origin of an op from the `graph` of any snapshot or stage here."""
+        for snapshot in (*self._backwards(), *self.stages.values()):
             if isinstance(op, Op) and vars(snapshot).get("graph") is op.graph:
                 origins = self.origins(snapshot)
                 # An op with no line of its own, such as an empty yield, goes with the op around it.
@@ -195,6 +223,8 @@ class History(Trace):
     def origins(self, snapshot: Snapshot) -> dict[int, Origin]:
         """The origin of each op of a snapshot, by the index of its first line in the snapshot's text."""
         makers = {record.after: record for record in self.passes if record.after is not record.before}
+        if snapshot in self.stages.values() and snapshot not in (*makers, self.start):
+            return self._origins_in_stage(snapshot)
         pending = []
         while snapshot not in self._origins and snapshot in makers:
             pending.append(makers[snapshot])
@@ -207,6 +237,23 @@ class History(Trace):
             self._origins[record.after] = _carry(self._origins[snapshot], record, before, outline)
             snapshot = record.after
         return self._origins[snapshot]
+
+    def _origins_in_stage(self, stage: Snapshot) -> dict[int, Origin]:
+        """A capture has each stage twice: as Triton kept it, and as the log printed it on other lines."""
+        if stage not in self._origins:
+            outline = stage.outline()
+            alike = [side for side in reversed(self._backwards()) if side.op_counts == stage.op_counts]
+            twin = next((side for side in alike if side.outline().same_ops(outline)), None)
+            if twin is None:
+                raise Error(
+                    "the log has no snapshot of this stage, so its origins are unknown", Place(stage.file)
+                )
+            origins = self.origins(twin)
+            self._origins[stage] = {
+                own.lines[0]: origins[op.lines[0]]
+                for own, op in zip(outline.ops, twin.outline().ops, strict=True)
+            }
+        return self._origins[stage]
 
     def blame(
         self, op_name: str = "ttg.convert_layout", snapshot: Snapshot | None = None

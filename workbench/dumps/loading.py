@@ -1,4 +1,4 @@
-"""Opens what Triton leaves behind: a dump log, or a kernel's folder in its cache."""
+"""Opens what Triton leaves behind: a dump log, a crash reproducer, a trace, or a kernel's cache folder."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from numbers import Integral
 from pathlib import Path
 
 from workbench.arguments import as_path, expect
+from workbench.dumps import tritonparse
 from workbench.dumps.crediting import credit, split_kernels
 from workbench.dumps.history import DumpRecord, History
 from workbench.dumps.log import has_dumps, split_log
 from workbench.dumps.metadata import Metadata, read_metadata
+from workbench.dumps.reproducers import has_reproducer, read_reproducers
 from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error, Place
 from workbench.ir.module import Module, parse
@@ -34,15 +36,17 @@ STAGES = {
 def load_dump(
     path: str | os.PathLike[str], *, kernel: str | int | None = None, release: str | None = None
 ) -> History:
-    """An `MLIR_ENABLE_DUMP` log (or its gzip), or a kernel's cache folder, as a trace.
+    """An `MLIR_ENABLE_DUMP` log, a crash reproducer, a tritonparse trace, or a kernel's cache folder.
 
     `kernel` picks one compilation of several, by its number or by its kernel's name.
     """
     path = _checked_path(path)
     expect(kernel, str | Integral | None, "a kernel's name or number")
-    history = (
-        _load_folder(path, release) if os.path.isdir(path) else read_log(read_file(path), str(path), release)
-    )
+    if os.path.isdir(path):
+        history = _load_folder(path, release)
+    else:
+        data = read_file(path)
+        history = _history_in(data, str(path), release) or read_log(data, str(path), release)
     return history if kernel is None else _pick(history, kernel, path)
 
 
@@ -52,15 +56,22 @@ def open_path(path: str | os.PathLike[str], *, release: str | None = None) -> Mo
     if os.path.isdir(path):
         return _load_folder(path, release)
     data = read_file(path)
-    if has_dumps(data):
-        return read_log(data, str(path), release)
-    return parse(decoded(data, str(path)), release=release, file=str(path))
+    history = _history_in(data, str(path), release)
+    return history or parse(decoded(data, str(path)), release=release, file=str(path))
 
 
 def open_text(text: str, *, release: str | None = None, file: str = "<string>") -> Module | History:
     """A module or a history, whichever was pasted."""
-    data = encoded(text, file)
-    return read_log(data, file, release) if has_dumps(data) else parse(text, release=release, file=file)
+    return _history_in(encoded(text, file), file, release) or parse(text, release=release, file=file)
+
+
+def _history_in(data: bytes, file: str, release: str | None) -> History | None:
+    """None for what may be a plain module."""
+    if tritonparse.is_trace(data):
+        return _load_trace(data, file, release)
+    if has_dumps(data):
+        return read_log(data, file, release)
+    return read_reproducers(data, file, release) if has_reproducer(data) else None
 
 
 def read_log(data: bytes, file: str, release: str | None = None, metadata: Metadata | None = None) -> History:
@@ -100,12 +111,28 @@ def _load_folder(folder: Path, release: str | None) -> History:
             f"this folder holds no stage of a kernel, such as a .ttir or .ttgir file{hint}",
             Place(str(folder)),
         )
-    records, stages = [], {}
+    kernels = []
     for name in dict.fromkeys(file.stem for file in files):
         metadata = _metadata(folder / f"{name}.json")
         stages = {file.suffix[1:]: _stage(file, release, metadata) for file in files if file.stem == name}
-        records += stages_as_passes(stages, name)
-    return History(records, stages if len(stages) == len(files) else None)
+        kernels.append(History(stages_as_passes(stages, name), stages))
+    return History.of_kernels(kernels)
+
+
+def _load_trace(data: bytes, file: str, release: str | None) -> History:
+    """Each compilation is as its folder in Triton's cache."""
+    kernels = []
+    for files, metadata in tritonparse.compilations(data, file):
+        names = {stage: name for stage in STAGES for name in files if name.endswith(f".{stage}")}
+        stages = {
+            stage: Snapshot(files[name], f"<{name}>", 1, release, STAGES[stage], metadata)
+            for stage, name in names.items()
+        }
+        if stages:
+            kernels.append(History(stages_as_passes(stages, min(names.values()).rpartition(".")[0]), stages))
+    if not kernels:
+        raise Error("this tritonparse trace has no compilation with any IR in it", Place(file))
+    return History.of_kernels(kernels)
 
 
 def stages_as_passes(stages: dict[str, Snapshot], name: str) -> list[DumpRecord]:

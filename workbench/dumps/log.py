@@ -40,13 +40,13 @@ class Dump(NamedTuple):
 
 def has_dumps(data: bytes) -> bool:
     """Whether this is a history. One snapshot, copied with its header, is just a module."""
-    data = _plain(data)
+    data = plain(data)
     first = _HEADER.search(data)
     return bool(first and _HEADER.search(data, first.end()))
 
 
 def split_log(data: bytes) -> Iterator[Dump]:
-    data = _without_margin(_plain(data))
+    data = _without_log_margin(plain(data))
     line, position = 1, 0
     header = _HEADER.search(data)
     while header:
@@ -58,7 +58,7 @@ def split_log(data: bytes) -> Iterator[Dump]:
         header = following
 
 
-def _plain(data: bytes) -> bytes:
+def plain(data: bytes) -> bytes:
     """Undo what terminals, Windows and web pages add. Each test is far quicker than its replacement."""
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n")
@@ -68,7 +68,7 @@ def _plain(data: bytes) -> bytes:
     return data if data.isascii() else data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
 
 
-def _without_margin(data: bytes) -> bytes:
+def _without_log_margin(data: bytes) -> bytes:
     """Drop what a job runner or a quotation put before every line: a rank, a time, `> ` or an indent."""
     header = _HEADER.search(data)
     if header is None:
@@ -76,8 +76,12 @@ def _without_margin(data: bytes) -> bytes:
     width = header.start() - data.rfind(b"\n", 0, header.start()) - 1
     starts_ir = re.compile(_IR_LINE.encode()).match
     if width and starts_ir(data, header.end() + width) and not starts_ir(data, header.end()):
-        return _without(rb"(?m)^.{1,%d}" % width, data)
+        return without_margin(data, width)
     return data
+
+
+def without_margin(data: bytes, width: int) -> bytes:
+    return _without(rb"(?m)^.{1,%d}" % width, data)
 
 
 def _without(pattern: bytes, data: bytes) -> bytes:

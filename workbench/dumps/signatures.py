@@ -35,17 +35,11 @@ def bind(
 ) -> tuple[Named, Named, Named]:
     """A type or a value for every argument, and Triton's options. Defaults are constants, as at a launch."""
     expect(signature, Mapping | Sequence, "a signature such as {'x': '*fp32', 'n': 'i32'}")
-    expect(constants, Mapping | list | tuple | None, "constants such as {'BLOCK': 128}")
     parameters = inspect.signature(kernel.fn).parameters
     names = list(parameters)
     fixed = [parameter.name for parameter in kernel.params if parameter.is_constexpr]
 
-    options = dict(keywords)
-    expect(options.get("options", {}), Mapping, "options such as {'num_warps': 8}")
-    options |= options.pop("options", {})
-    given = _by_name(constants or {}, names, fixed, "constants")
-    given |= {name: options.pop(name) for name in names if name in options}
-    options |= {name: given.pop(name) for name in _LAUNCH_OPTIONS if name in given and name not in names}
+    given, options = constants_and_options(kernel, constants, keywords)
 
     if isinstance(signature, str):
         signature = [kind.strip() for kind in split_outside_brackets(signature, ",") if kind.strip()]
@@ -64,7 +58,22 @@ def bind(
     if missing := [name for name, value in values.items() if value is inspect.Parameter.empty]:
         needs = ", ".join(f"{'a constant' if name in fixed else 'a type'} for {name}" for name in missing)
         raise Error(f"{kernel.__name__} needs {needs}")
-    return types, {name: _plain(value) for name, value in values.items()}, options
+    return types, {name: plain(value) for name, value in values.items()}, options
+
+
+def constants_and_options(kernel: Any, constants: Constants | None, keywords: Named) -> tuple[Named, Named]:
+    """Either may stand among the other, as at a launch or in a `triton.Config`."""
+    expect(constants, Mapping | list | tuple | None, "constants such as {'BLOCK': 128}")
+    names = kernel.arg_names
+    fixed = [parameter.name for parameter in kernel.params if parameter.is_constexpr]
+    options = dict(keywords)
+    expect(options.get("options", {}), Mapping, "options such as {'num_warps': 8}")
+    options |= options.pop("options", {})
+    given = _by_name(constants or {}, names, fixed, "constants")
+    given |= {name: options.pop(name) for name in names if name in options}
+    options |= {name: given.pop(name) for name in _LAUNCH_OPTIONS if name in given and name not in names}
+
+    return given, options
 
 
 def _by_name(given: Constants, names: list[str], expected: list[str], what: str) -> Named:
@@ -96,6 +105,6 @@ def _type(kind: object, name: str) -> object:
     return text
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Triton does not take NumPy's numbers for Python's."""
     return value.item() if isinstance(value, Number) and hasattr(value, "item") else value

@@ -20,7 +20,7 @@ from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
 from workbench.ir.ops import ROWS
 from workbench.ir.syntax.translation import op_out
-from workbench.passes.registry import BUILT_IN, Pass, PassLike, find_pass
+from workbench.passes.registry import BUILT_IN, TRITON, Pass, PassLike, find_pass
 from workbench.passes.step import Step
 from workbench.passes.trace import PassRecord, Trace
 from workbench.passes.user_code import TracedLog, quoted, raised_at
@@ -49,7 +49,7 @@ def run_passes(module: Module, passes: Iterable[PassLike]) -> Trace:
 
 
 def _run(pass_: Pass, record: PassRecord) -> None:
-    ours, file = pass_.name in BUILT_IN, pass_.function.__code__.co_filename
+    ours, file = pass_.name in BUILT_IN or pass_.name.startswith(TRITON), pass_.function.__code__.co_filename
     try:
         with collector_paused() if ours else nullcontext():
             record.after = _transform(pass_, record.before, record.steps, None if ours else TracedLog(file))

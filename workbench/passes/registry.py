@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from workbench.arguments import expect
-from workbench.errors import Error
+from workbench.errors import Error, Note
 
 if TYPE_CHECKING:
     from workbench.ir.graph import Graph
@@ -87,6 +87,8 @@ class Pass:
 
 
 PassLike = Pass | str
+#: Before the name of a pass of the installed Triton.
+TRITON = "triton:"
 _OPTION = re.compile(r"""([^\s,="'{}]+)(?:\s*=\s*["']?([^\s,"'{}]*))?""")
 _registered: dict[str, Pass] = {}
 
@@ -107,19 +109,28 @@ def pass_names() -> list[str]:
     return sorted({*BUILT_IN, *_registered})
 
 
+def split_options(wanted: str) -> tuple[str, dict[str, str]]:
+    name, *options = re.split(r"[={\s]+", wanted.strip(), maxsplit=1)
+    return name, dict(_OPTION.findall("".join(options)))
+
+
 def find_pass(wanted: PassLike) -> Pass:
     """The pass that `name` or `name=option=value,option=value` asks for; MLIR's `name{...}` does too."""
     if isinstance(wanted, Pass):
         return wanted
     if not isinstance(wanted, str):
         raise Error(f"{wanted!r} is not a pass: give a name, or a generator decorated with @wb.compiler_pass")
-    name, *options = re.split(r"[={\s]+", wanted.strip(), maxsplit=1)
+    name, chosen = split_options(wanted)
+    if name.startswith(TRITON):
+        from workbench.dumps.triton_passes import triton_pass
+
+        return triton_pass(name.removeprefix(TRITON), chosen)
     name = name if name in _registered else name.removeprefix("--").replace("_", "-")
     if name in BUILT_IN:
         importlib.import_module(BUILT_IN[name])
     if name not in _registered:
         close = difflib.get_close_matches(name, pass_names(), n=1)
         hint = f"did you mean '{close[0]}'?" if close else f"the passes are {', '.join(pass_names())}"
-        raise Error(f"unknown pass '{name}': {hint}")
-    chosen = dict(_OPTION.findall("".join(options)))
+        notes = [Note(f"for Triton's own pass, write {TRITON}{name}")] if name.startswith("triton") else []
+        raise Error(f"unknown pass '{name}': {hint}", None, notes)
     return _registered[name].with_options(**chosen) if chosen else _registered[name]

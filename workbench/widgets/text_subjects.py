@@ -18,6 +18,7 @@ from workbench.ir.module import Module
 from workbench.ir.paths import file_name
 from workbench.passes.trace import PassRecord, Trace
 from workbench.widgets.layout_data import Layouts
+from workbench.widgets.parting import parting
 from workbench.widgets.printings import Change, Printing, graph_of
 from workbench.widgets.questions import Json, Question, topic
 from workbench.widgets.subject import EMPTY_LISTING, Subject, as_runs, subject_of
@@ -147,7 +148,7 @@ class TextSubject(Subject):
 
 
 class Comparison(Subject, Shown):
-    """Two traces side by side, pass by pass. They first differ after the pass `first_difference`."""
+    """Two traces side by side, pass by pass. They differ from the pass `first_difference` on."""
 
     def __init__(self, left: Subject, right: Subject) -> None:
         super().__init__(left.trace)
@@ -161,7 +162,15 @@ class Comparison(Subject, Shown):
 
     @property
     def first_difference(self) -> str | None:
-        return next((entry["name"] for entry in self.passes if entry["changed"]), None)
+        return None if self._parting is None else self.passes[self._parting]["name"]
+
+    @cached_property
+    def _parting(self) -> int | None:
+        differing = [number for number, entry in enumerate(self.passes) if entry["changed"]]
+        return parting([modules for _, *modules in self._stops], differing)
+
+    def position_of(self, at: str | int | None, step: int | None) -> list[Any]:
+        return super().position_of(self._parting if at is None else at, step)
 
     def facts(self) -> list[str]:
         where = self.first_difference
@@ -225,7 +234,7 @@ class Comparison(Subject, Shown):
 
 
 def compare(left: Trace | Module, right: Trace | Module) -> Comparison:
-    """Two traces, kernels or modules side by side, opened where they first differ."""
+    """Two traces, kernels or modules side by side, opened where they part."""
     return Comparison(subject_of(left), subject_of(right))
 
 
