@@ -200,10 +200,8 @@ class Coroutine(Builder, ABC):
 
     def check_descriptors_reach(self) -> None:
         """The CPU has more shared memory than any GPU, but a matrix descriptor has only a GPU's bits."""
-        if self.signature.shared_bytes > operands.REACH:
-            raise Error(
-                f"has descriptors, which cannot reach all {self.signature.shared_bytes:,} bytes of shared memory"
-            )
+        if (size := self.signature.shared_bytes) > operands.REACH:
+            raise Error(f"has descriptors, which cannot reach all {size:,} bytes of shared memory")
 
     # Taints
 

@@ -15,13 +15,13 @@ from workbench.errors import Error
 from workbench.ir import edits
 from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
+from workbench.ir.paths import file_name
 from workbench.passes.registry import BUILT_IN
 from workbench.passes.trace import PassRecord, Trace
 from workbench.widgets import stories
 from workbench.widgets.layout_data import Layouts
 from workbench.widgets.listing import MergedListing
 from workbench.widgets.memory_map import ALLOCATE, memory_map, unrecorded_map
-from workbench.widgets.paths import file_name
 from workbench.widgets.propagation import propagation
 from workbench.widgets.questions import Json, Question, topic
 from workbench.widgets.regions import regions
@@ -47,9 +47,13 @@ def subject_of(shown: object) -> Subject:
         from workbench.widgets.text_subjects import TextSubject
 
         return TextSubject(shown)
+    from workbench.diagnose.bisection import Bisection
     from workbench.targets.kernel import Kernel
+    from workbench.widgets.bisection_view import BisectionSubject
     from workbench.widgets.kernel_subject import KernelSubject
 
+    if isinstance(shown, Bisection):
+        return BisectionSubject(shown)
     if isinstance(shown, Kernel):
         return KernelSubject(shown)
     raise Error(f"there is no view of {type(shown).__name__}: give a module, a trace, a kernel or a layout")

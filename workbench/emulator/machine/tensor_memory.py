@@ -22,6 +22,7 @@ from workbench.hardware.tensor_memory import CELL_BYTES, FEWEST_COLUMNS, LANES, 
 
 #: Columns are allocated in units of the fewest.
 CELL, _UNIT = CELL_BYTES, FEWEST_COLUMNS
+_MIXER = 0x100000001B3
 
 
 def offset_of(machine: Machine, address: int) -> int:
