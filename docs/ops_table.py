@@ -18,7 +18,7 @@ PARTS = ("builtin.module", "tt.func", "ttg.memdesc_subview")
 HEAD = """# Ops by target
 
 `python docs/ops_table.py` writes this page from the lowering's rules. An op that a target cannot lower is
-refused, with its name and line. Only NVIDIA takes all [inline assembly](floats.md#inline-assembly).
+refused, with its name and line. AMD takes only some [inline assembly](floats.md#inline-assembly).
 Terminators are lowered with their parent. "Every target" includes AMD's, whose code is not run on hardware.
 """
 

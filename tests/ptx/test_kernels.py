@@ -78,6 +78,7 @@ def test_a_fault_has_the_python_line_the_ptx_line_the_program_and_the_thread(who
         wb.Error, match=r"out of bounds .* the argument out .* program \(2, 0, 0\), thread 0 "
     ) as caught:
         wb.emulate(source)[3](x, x, out, 4096)
+    assert caught.value.notes[-1].text.endswith("workbench's PTX" if whose == "ours" else "Triton's PTX")
     assert "st.global" in text.split("\n")[caught.value.line - 1]
     assert "tl.store" in CASES["add"].file.read_text().split("\n")[caught.value.notes[0].place.line - 1]
 

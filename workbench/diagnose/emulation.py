@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from workbench import codegen
@@ -11,9 +11,10 @@ from workbench.arguments import as_path
 from workbench.dumps.history import History
 from workbench.dumps.loading import load_dump
 from workbench.dumps.snapshot import Snapshot
+from workbench.emulator.faults import BrokenPromise
 from workbench.emulator.kept_builds import kept
 from workbench.emulator.ptx.kernel import PtxKernel
-from workbench.errors import Error, Place
+from workbench.errors import Error, Note, Place
 from workbench.hardware import Gpu, find_gpu, known_gpu
 from workbench.ir.graph import Graph
 from workbench.ir.types import TensorDescType
@@ -28,6 +29,7 @@ from workbench.targets.kernel import Kernel, compile
 _SOURCES = (
     "a kernel's folder in Triton's cache, a capture, a kernel compiled for cuda, or a file that it saved"
 )
+_LOWERED = "Triton's TTGIR, as workbench lowers it"
 
 
 class Emulation:
@@ -37,7 +39,16 @@ class Emulation:
         self.executable, self.signature, self.target, self.checked = executable, signature, gpu.name, checked
 
     def __getitem__(self, grid: Any) -> Callable[..., None]:
-        return lambda *arguments, **options: self.executable.launch(grid, arguments, **options)
+        return lambda *arguments, **options: self.launch(grid, arguments, **options)
+
+    def launch(self, grid: Any, arguments: Sequence[Any], **options: Any) -> Any:
+        try:
+            return self.executable.launch(grid, arguments, **options)
+        except Error as error:
+            if not error.cause.startswith("cannot launch"):
+                checked = _LOWERED if isinstance(error, BrokenPromise) else self.checked
+                error.notes.append(Note(f"the code that ran is {checked}"))
+            raise
 
     def __call__(self, *arguments: Any, **options: Any) -> None:
         raise self.signature.error("it needs a grid, as in kernel[4, 2](x, out, n)")
@@ -117,7 +128,7 @@ def _of_triton(history: History) -> Emulation:
             module.passes_run,
         )
         launcher = kept(lambda: compile(module, "cpu").executable, *facts)
-        return Emulation(launcher, launcher.signature, gpu, "Triton's TTGIR, as workbench lowers it")
+        return Emulation(launcher, launcher.signature, gpu, _LOWERED)
     if not gpu or "ptx" not in history.stages:
         raise Error("this has no stage 'ptx': to run its IR, use wb.compile(module, 'cpu')", place)
     ptx = history.stages["ptx"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -45,7 +46,8 @@ class Cpu(Emulated):
         self, graph: Graph, races: bool = True, strict_division: bool = False, care: Care = Care.USUAL
     ) -> None:
         super().__init__(_gpu_of(graph), Plan(bool(races), care))
-        self.rules = rules_for(self.gpu) | accesses.RULES
+        tables = [rules_for(gpu) for gpu in (*_nvidia_gpus(graph), self.gpu)]
+        self.rules = dict(ChainMap(accesses.RULES, *tables))
         self.loads_matrices, self.stores_matrices = not self.gpu.is_amd, self.gpu.has_stmatrix
         self.has_tensor_maps, self.strict_division = self.gpu.has_async_proxy, strict_division
         self.is_short_of_registers = not self.gpu.is_amd
@@ -143,9 +145,12 @@ def _rebuild(graph: Graph, signature: Signature, fuses: bool, options: dict[str,
     return target.build(graph, signature)
 
 
+def _nvidia_gpus(graph: Graph) -> list[Gpu]:
+    return [gpu for gpu in GPUS.values() if not gpu.is_amd and graph.warp_size == gpu.warp_size]
+
+
 def _gpu_of(graph: Graph) -> Gpu:
     """The module's own. If that lacks some of its ops, as when it names none, the first that has them all."""
-    own, nvidia = known_gpu(graph.target) or gpu_for(None, graph.warp_size), [*GPUS.values()]
-    nvidia = [gpu for gpu in nvidia if not gpu.is_amd and graph.warp_size == gpu.warp_size]
+    own = known_gpu(graph.target) or gpu_for(None, graph.warp_size)
     needed = {op.name for op in graph.ops() if op.name.startswith("ttng.")}
-    return max([own, *nvidia], key=lambda gpu: len(needed & rules_for(gpu).keys()))
+    return max([own, *_nvidia_gpus(graph)], key=lambda gpu: len(needed & rules_for(gpu).keys()))
