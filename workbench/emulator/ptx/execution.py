@@ -124,7 +124,7 @@ class Execution(Context):
         step, self.mask = self.step, None
         for register in step.reads:
             self.force(self.held(register))
-        self.settle()
+        self.settle(wholly=step.opcode.name == "mma")
         before = [self.force(self.held(register)) for register in step.writes]
 
         def then() -> list[Reg]:

@@ -39,8 +39,9 @@ WRITES = (Effect.STORE, Effect.ATOMIC)
 
 class Form(NamedTuple):
     meaning: Meaning
-    types: re.Pattern[str]
-    modifiers: re.Pattern[str]
+    #: Patterns, which are compiled only if the name turns up.
+    types: str
+    modifiers: str
     operands: range
     effect: Effect
     #: How many of its first operands it writes.
@@ -118,7 +119,7 @@ def means(
         _, *parameters = inspect.signature(meaning).parameters.values()
         is_open = any(each.kind is each.VAR_POSITIONAL for each in parameters)
         fewest = sum(each.default is each.empty for each in parameters) - is_open
-        patterns = re.compile(types), re.compile("|".join(modifiers.split()))
+        patterns = types, "|".join(modifiers.split())
         counts = range(fewest, 1 + len(parameters) + 8 * is_open)
         for name in names.split():
             _FORMS[name].append(
@@ -138,9 +139,9 @@ def opcode_of(text: str) -> Opcode:
         types = tuple(filter(_TYPE.fullmatch, rest))
         modifiers = frozenset(rest).difference(types)
         for form in _FORMS.get(name, ()):
-            if form.types.fullmatch(" ".join(types)):
+            if re.fullmatch(form.types, " ".join(types)):
                 unknown = [
-                    each for each in sorted(modifiers) if not each or not form.modifiers.fullmatch(each)
+                    each for each in sorted(modifiers) if not each or not re.fullmatch(form.modifiers, each)
                 ]
                 if not unknown:
                     return Opcode(text, name, types, modifiers, form)

@@ -61,6 +61,8 @@ class PtxKernel:
         functions = read_module(text, file, sources)
         self._gpu, self._entry = gpu, _entry_of(functions, file)
         _check_parameters(self._entry, signature)
+        if not 0 < signature.threads <= gpu.threads_per_block or signature.warp_size != gpu.warp_size:
+            raise Error(f"{gpu.name} has no block of {signature.threads:,} threads", self._entry.place)
         maps = (Symbol("param", address) for address in count(0, TENSOR_MAP_BYTES))
         self._parameters = [
             next(maps) if each.size == TENSOR_MAP_BYTES else parameter_for(each)

@@ -9,7 +9,6 @@ from workbench.emulator.coroutine import Coroutine
 from workbench.emulator.machine.barriers import FIRST_MEETING
 from workbench.emulator.machine.state import Wait
 from workbench.emulator.plan import Site
-from workbench.emulator.ptx.inline import run_inline
 from workbench.ir.graph import Op, Value
 from workbench.ir.ops import row_of
 from workbench.ir.types import MemDescType
@@ -86,6 +85,8 @@ class LoweredThread(Coroutine):
         *,
         pure: bool = False,
     ) -> list[Reg]:
+        from workbench.emulator.ptx.inline import run_inline
+
         return run_inline(self.context, text, constraints, args, results)
 
 

@@ -17,7 +17,7 @@ from workbench.emulator.ptx.instructions.memory import SHARED
 from workbench.emulator.ptx.numbers import write_floats
 from workbench.emulator.ptx.syntax import Address, Operand
 from workbench.errors import Error
-from workbench.hardware.tensor_memory import ACCESS_SHAPES, LANE, LANES, WARP_LANES
+from workbench.hardware.tensor_memory import ACCESS_SHAPES, LANE, LANES, MOST_REGISTERS, WARP_LANES
 from workbench.layouts.gf2 import all_sums
 from workbench.passes.lowering.arithmetic.number import Number
 from workbench.passes.lowering.code import Reg
@@ -69,6 +69,9 @@ def _cells(x: Execution, address: Operand, split: Operand, use: Use) -> Iterator
     """For each register, a pointer to its cell. One that is packed has two, in neighbouring columns."""
     b, name, spread = x.thread, x.op.which("|".join(_SHAPES)), 1 + x.op.has("pack::16b", "unpack::16b")
     shape, repeats, first = _SHAPES[name], int(x.op.which(_REPEATS)[1:]), _address(x, address)
+
+    if repeats << len(shape.registers) > MOST_REGISTERS:
+        raise Error(f"moves over {MOST_REGISTERS} registers")
 
     def offset_of(address: int) -> int:
         return address // LANE * CELL + address % LANE * spread * TENSOR_COLUMN_BYTES
