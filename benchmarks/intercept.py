@@ -11,10 +11,21 @@ import workbench as wb
 from benchmarks.harness import Measurement, clock, geometric_mean, seconds
 from support.wheels import in_child, torch_folder
 
-RELEASE, ROWS, COLUMNS = "3.6", 1024, 4096
-OPS = ("rms_norm", "layer_norm", "swiglu", "softmax", "rope", "cross_entropy")
+RELEASE, ROWS, COLUMNS = "3.9", 1024, 4096
+#: The peers cannot run the first three, and the sanitizer cannot run the next two.
+OPS = (
+    "rms_norm",
+    "layer_norm",
+    "swiglu",
+    "softmax",
+    "rope",
+    "cross_entropy",
+    "relu_squared",
+    "kl_div",
+    "jsd",
+)
 INTERPRETER, SANITIZER = f"Triton {RELEASE}'s interpreter", "triton-viz's sanitizer"
-LAUNCHES = 50
+SANITIZERS_RELEASE, LAUNCHES = "3.6", 50
 
 
 def sanitize_every_kernel() -> None:
@@ -98,10 +109,8 @@ def rows() -> Iterator[Measurement]:
     if torch_folder().with_name("triton-viz").is_dir():
         peers[SANITIZER] = {}
     for peer, variables in peers.items():
-        theirs, target = (
-            child("benchmarks.intercept:liger_times", peer, **variables),
-            10 if variables else None,
-        )
+        release, target = (RELEASE, 10) if peer == INTERPRETER else (SANITIZERS_RELEASE, None)
+        theirs = child("benchmarks.intercept:liger_times", peer, release=release, **variables)
         timed = [
             Measurement(f"Liger's {name}", f"{ROWS:,} x {COLUMNS:,}", own, other, peer, target)
             for name, own, other in zip(OPS, ours, theirs, strict=True)

@@ -1,5 +1,6 @@
 """`wb.intercept`. The checks are in `intercepted/`, and run in children, which pay once to import torch."""
 
+import os
 import re
 from pathlib import Path
 
@@ -19,11 +20,15 @@ def assert_all_pass(ran):
 
 @pytest.mark.parametrize("release", needs.RELEASES[:-1])
 def test_with_an_earlier_release(release, tmp_path):
-    assert_all_pass(children.pytest(CHECKS / "every_release.py", release=release, cache=tmp_path))
+    assert_all_pass(
+        children.pytest(CHECKS / "every_release.py", CHECKS / "programs.py", release=release, cache=tmp_path)
+    )
 
 
 def test_with_the_latest_release(tmp_path):
-    files = [CHECKS / f"{name}.py" for name in ("every_release", "launching", "tuning", "with_torch")]
+    files = [
+        CHECKS / f"{name}.py" for name in ("every_release", "programs", "launching", "tuning", "with_torch")
+    ]
     assert_all_pass(children.pytest(*files, cache=tmp_path))
 
 
@@ -32,6 +37,30 @@ def test_some_of_ligers_ops(tmp_path):
     assert_all_pass(
         children.pytest(*children.PLUG_IN, "--workbench=cuda:90", CHECKS / "liger.py", *some, cache=tmp_path)
     )
+
+
+def test_a_sample_of_tritons_own_tests_passes_unedited(tmp_path):
+    tests = needs.triton_python() / "test"
+    sample = (
+        "-p",
+        "support.sampling",
+        "--one-in=400",
+        "--per-function=1",
+        "-c",
+        os.devnull,
+        "--rootdir",
+        tests,
+    )
+    ran = children.pytest(
+        *children.PLUG_IN,
+        "--workbench=cuda:90",
+        *sample,
+        tests / "test_core.py",
+        release="3.6",
+        cache=tmp_path,
+    )
+    passed = re.search(r"^(\d+) passed", ran.stdout, re.MULTILINE)
+    assert ran.returncode == 0 and int(passed[1]) >= 8, ran.stdout
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 
 import workbench as wb
 from tests.diagnose import children
+from tests.needs import CASES
 from workbench.cli import main
 
 KERNEL = """
@@ -76,6 +77,13 @@ def test_a_fault_is_printed_once_and_saved_even_if_the_script_catches_it(run, tm
     assert ran.stderr.count(f"error: {tmp_path}/kernel.py:12:") == 1
     with pytest.raises(wb.Error, match=r"^kernel.py:12:\d+: .* out of bounds at element 3"):
         wb.load_launch(tmp_path / "failed.launch").run()
+
+
+def test_a_wrong_result_is_bisected(tmp_path):
+    program = CASES / "programs" / "sum_over_last_axis.py"
+    ran = children.python("-m", "workbench", "run", "--bisect", program, release="3.6", cache=tmp_path)
+    assert ran.returncode == 1 and "AssertionError" in ran.stderr
+    assert ran.stdout.startswith("'triton-combine' breaks"), ran.stdout
 
 
 def test_a_scripts_own_exception_has_its_own_traceback(run):

@@ -38,7 +38,7 @@ class Compilation:
 
     @cached_property
     def kernel(self) -> Emulation:
-        return emulate(self._without_passes())
+        return emulate(self.without_passes())
 
     def run(
         self, grid: Sequence[int], arguments: Sequence[Any], reachable: Sequence[Any], skip: Sequence[str]
@@ -60,10 +60,10 @@ class Compilation:
     @cached_property
     def history(self) -> History:
         if not self.log:
-            return self._without_passes()
+            return self.without_passes()
         return history_of(Outcome(self.metadata, self.stages, self.log, None), self.name, Place(self._stem))
 
-    def _without_passes(self) -> History:
+    def without_passes(self) -> History:
         stages = {
             stage: Snapshot(text, f"{self._stem}.{stage}", language=STAGES[stage], metadata=self.metadata)
             for stage, text in self.stages.items()

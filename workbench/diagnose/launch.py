@@ -57,7 +57,7 @@ class Launch:
     @property
     def arguments(self) -> Arguments:
         """New copies of the arguments as they were before the launch, without those that were compiled in."""
-        return self._kept().arguments()
+        return self.kept.arguments()
 
     def run(self) -> Arguments:
         """Run it again on copies of its arguments, and give those as it leaves them."""
@@ -77,7 +77,7 @@ class Launch:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `wb.load_launch` opens, with or without Triton."""
-        saved = self.compilation, self.grid, self.constants, self._kept(), self.skip, self.place
+        saved = self.compilation, self.grid, self.constants, self.kept, self.skip, self.place
         launch_file.write(path, launch_file.Saved(*saved))
 
     def blamed_for(self, error: Error) -> Error:
@@ -86,7 +86,7 @@ class Launch:
             error.place, error.notes[0] = error.notes[0].place, Note("in Triton's output", error.place)
         # Triton 3.4 leaves the names of arguments out of its IR.
         passed = [each.name for each in self.kernel.signature.parameters if each.kind != "derived"]
-        names = dict(zip(passed, self._kept().names, strict=False))
+        names = dict(zip(passed, self.kept.names, strict=False))
         error.cause = re.sub(r"(?<=the argument )arg\d+", lambda old: names.get(old[0], old[0]), error.cause)
         if error.check:
             error.notes.append(Note(f"if that is meant, skip the check '{error.check}' for {self.name}"))
@@ -94,7 +94,8 @@ class Launch:
         error.launch = self
         return error
 
-    def _kept(self) -> Memory:
+    @property
+    def kept(self) -> Memory:
         if self.memory is None:
             advice = "give wb.intercept a larger keep=, in bytes"
             raise Error(f"there was no room to keep the arguments of {self.name}: {advice}", self.place)

@@ -48,12 +48,6 @@ class Arguments(tuple[Any, ...]):
             raise Error(f"the compiled kernel has no argument '{key}': it has {', '.join(self.names)}")
         return super().__getitem__(self.names.index(key) if isinstance(key, str) else key)
 
-    def arrays(self) -> Iterator[tuple[str, np.ndarray]]:
-        for name, value in zip(self.names, self, strict=True):
-            if isinstance(array := array_in(value), np.ndarray):
-                yield name, array
-        yield from ((f"reachable[{number}]", array) for number, array in enumerate(self.reachable))
-
 
 class Memory(NamedTuple):
     """Each of `values` is a number, an `Address`, a `View`, or a descriptor of one."""
@@ -64,6 +58,17 @@ class Memory(NamedTuple):
     buffers: Sequence[np.ndarray]
     #: Where a pointer lies, and where it leads.
     pointers: Sequence[tuple[Address, Address]]
+
+    def data_in(self, arguments: Arguments) -> dict[str, np.ndarray]:
+        """The arrays of some copies, by name. Tables of pointers are left out, since no two are alike."""
+        tables = {place.buffer for place, _ in self.pointers}
+        names = *self.names, *(f"reachable[{number}]" for number in range(len(self.reachable)))
+        views = map(array_in, (*self.values, *self.reachable))
+        return {
+            name: array_in(value)
+            for name, view, value in zip(names, views, (*arguments, *arguments.reachable), strict=True)
+            if isinstance(view, View) and view.start.buffer not in tables
+        }
 
     def arguments(self) -> Arguments:
         """New copies, which the caller may change."""
@@ -97,7 +102,7 @@ def word_at(buffers: Sequence[np.ndarray], place: Address) -> np.ndarray:
     return view_of(buffers, View(place, "uint64", (), ()))
 
 
-def may_hold_pointers(array: Array | np.ndarray) -> bool:
+def may_hold_pointers(array: Array) -> bool:
     return array.dtype in ("int64", "uint64")
 
 

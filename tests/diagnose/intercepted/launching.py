@@ -119,6 +119,20 @@ def test_one_kind_of_check_is_off_for_one_kernel():
             all_write_one_place[(4,)](out)
 
 
+def test_a_broken_promise_is_a_fault_that_can_be_skipped():
+    @triton.jit
+    def assuming(x, n):
+        tl.assume(n > 2)
+        tl.store(x, n)
+
+    with wb.intercept(), pytest.raises(wb.Error, match="skip the check 'promises'") as raised:
+        assuming[(1,)](x := cuda([0]), 2)
+    assert raised.value.line == kernels.line_of(assuming, "tl.assume")
+    with wb.intercept(skip={"assuming": "promises"}):
+        assuming[(1,)](x, 2)
+    assert x == 2
+
+
 def test_a_table_of_pointers_is_followed_also_after_saving(launches, tmp_path):
     rows, out = [torch.randn(40, device="cuda")[8:] for _ in range(3)], torch.zeros(3, 32, device="cuda")
     gather_rows[(3,)](cuda([row.data_ptr() for row in rows]), out)

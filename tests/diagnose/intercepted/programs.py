@@ -11,10 +11,10 @@ from tests.needs import CASES
 
 #: The program, the release, what it raises, and the pass that is to blame.
 ANSWERS = [
-    ("empty_inner_loop", "3.4", "", "tritongpu-fuse-nested-loops"),
+    ("empty_inner_loop", "3.4", "AssertionError", "tritongpu-fuse-nested-loops"),
     ("running_totals", "3.8", "AssertionError", "tritongpu-optimize-thread-locality"),
     ("sum_over_last_axis", "3.7", "AssertionError", "triton-combine"),
-    ("index_used_late", "3.5", "", "tritongpu-pipeline"),
+    ("index_used_late", "3.5", "has not landed", "tritongpu-pipeline"),
     ("operand_with_second_user", "3.9", "race with 'wgmma", "tritongpu-pipeline"),
     ("refill_after_wait", "3.7", "in a race", "lowering"),
     ("refill_after_wait", "3.9", None, None),
@@ -42,6 +42,6 @@ def test_a_program_gets_its_answer(name, raised, culprit):
             runpy.run_path(str(CASES / "programs" / f"{name}.py"))
         except (wb.Error, AssertionError) as error:
             failure = error
-    assert failure is None if raised is None else re.search(raised, repr(failure)), failure
+    assert failure is None if raised is None else re.search(raised, f"{type(failure)} {failure}"), failure
     if culprit:
         assert launches[-1].bisect().culprit == culprit

@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 
 import workbench as wb
-from tests.diagnose.intercepted.kernels import product, scale
+from tests.diagnose.intercepted.kernels import gather_rows, product, scale
 
 
 def blocks(*sizes, **options):
@@ -57,13 +57,21 @@ def test_configs_that_disagree_or_fail_are_all_reported():
     tuned = triton.autotune(blocks(32, 64, 16, 128), [])(add_up)
     with wb.intercept(configs="all") as launches, pytest.raises(wb.Error) as raised:
         tuned[(1,)](torch.ones(96, device="cuda"), torch.zeros(1, device="cuda"))
-    assert "configs of add_up disagree: total[0] is 64.0, and 96.0 with the first" in raised.value.cause
+    assert "configs of add_up disagree: total[0] is 64.0, not 96.0" in raised.value.cause
     assert "BLOCK: 128" in raised.value.notes[-1].text and "out of bounds" in raised.value.notes[-1].text
     assert [launch.constants["BLOCK"] for launch in launches if launch.error] == ["64", "128"]
     with wb.intercept(configs="all", skip={"add_up": "configs"}):
         total = torch.zeros(1, device="cuda")
         triton.autotune(blocks(32, 64), [])(add_up)[(1,)](torch.ones(96, device="cuda"), total)
         assert total == 96
+
+
+def test_configs_are_compared_through_a_table_of_pointers():
+    with wb.intercept(configs="all"):
+        rows, out = [torch.randn(32, device="cuda") for _ in range(2)], torch.zeros(2, 32, device="cuda")
+        tuned = triton.autotune([triton.Config({}, num_warps=warps) for warps in (1, 2)], [])(gather_rows)
+        tuned[(2,)](torch.tensor([row.data_ptr() for row in rows], device="cuda"), out)
+        assert torch.equal(out, torch.stack(rows))
 
 
 def test_no_time_is_invented():
