@@ -1,6 +1,7 @@
 """Blackwell's code, against Triton's own instructions, ptxas, and NumPy on the CPU."""
 
 import re
+import shutil
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -114,6 +115,7 @@ PRODUCTS = jobs(
 )
 EXTREMES = jobs("extremes", "x,out=fp32", "M LOWEST NAN", [(128, False, False, 4), (256, True, True, 8)])
 PAIRS = jobs("pairs", "x,out={}", "", [("fp32", 4), ("fp16", 4), ("bf16", 4)])
+HASTY = jobs("hasty_product", "x=fp16 out=fp32", "", [(4,)])
 SIDE_BY_SIDE = jobs("side_by_side", "x,out=fp32", "", [(4,)])
 SCALED = jobs(
     "scaled",
@@ -158,7 +160,7 @@ STEALING = jobs("steal_work", "visits=i32", "", [(4,)], "../cpu/gluon")
 BORROWING = jobs("square_twice", "x=fp16 out,peaks=fp32", "", [(4,)], "../cpu/gluon")
 #: A B200 cannot reduce as it loads, so Triton compiles these only for a B300.
 REDUCING = {name: replace(each, target="cuda:103") for name, each in (EXTREMES | BORROWING).items()}
-GLUON = ROUND_TRIPS | PARTS | COPIES | PRODUCTS | PAIRS | SIDE_BY_SIDE | STEALING | REDUCING
+GLUON = ROUND_TRIPS | PARTS | COPIES | PRODUCTS | HASTY | PAIRS | SIDE_BY_SIDE | STEALING | REDUCING
 OF_THE_SET = [name for name in CASES if re.match("matmul(?!_f32)|attention|scaled_dot", name)]
 STRAIGHT = [
     *((name, "3.9") for name in ROUND_TRIPS | PARTS | COPIES | PRODUCTS),
@@ -267,12 +269,24 @@ def small(job, argument, *shape, seed=0):
     return np.random.default_rng(seed).integers(0 if element == "u8" else -3, 4, shape).astype(TYPES[element])
 
 
-def run(name, *arguments, release="3.9"):
-    wb.compile(module_of(name, release), "cpu")[1](*arguments, races=True)
+@pytest.fixture(params=["Triton's PTX", "our PTX", "our lowering"])
+def run(request):
+    """Triton's code shows that the emulator is right, and the emulator then that ours is."""
+
+    def launch(name, *arguments, release="3.9"):
+        if request.param == "our lowering":
+            kernel = wb.compile(module_of(name, release), "cpu")
+        elif request.param == "our PTX":
+            kernel = wb.emulate(wb.compile(module_of(name, release), "cuda:100"))
+        else:
+            kernel = wb.emulate(folders(release)[name])
+        kernel[1](*arguments, races=True)
+
+    return launch
 
 
 @pytest.mark.parametrize("name", ROUND_TRIPS | PARTS | COPIES)
-def test_what_goes_into_tensor_memory_comes_out(name):
+def test_what_goes_into_tensor_memory_comes_out(run, name):
     sizes = GLUON[name].constants
     x = small(GLUON[name], "x", sizes["M"], sizes["N"])
     expected = x[:, sizes.get("START", 0) :][:, : sizes.get("WIDTH")]
@@ -282,13 +296,36 @@ def test_what_goes_into_tensor_memory_comes_out(name):
 
 
 @pytest.mark.parametrize("name", PRODUCTS)
-def test_products(name):
+def test_products(run, name):
     each = PRODUCTS[name]
     m, n, k = (each.constants[side] for side in "MNK")
     a, b, c = small(each, "a", m, k), small(each, "b", k, n, seed=1), small(each, "c", m, n, seed=2)
     expected = c + a.astype(float) @ b.astype(float)
     run(name, a, b, c)
     np.testing.assert_array_equal(c, expected)
+
+
+def test_a_product_that_gluon_does_not_wait_for_is_a_race(run):
+    ((name, each),) = HASTY.items()
+    with pytest.raises(wb.Error, match=r"reads tensor memory .* in a race"):
+        run(name, small(each, "x", 128, 128), np.zeros((128, 128), np.float32))
+
+
+def test_warp_groups_may_store_to_one_cell_only_if_they_agree(tmp_path):
+    """Where a layout has copies, Triton has every group store its own."""
+    name = next(
+        name
+        for name, each in ROUND_TRIPS.items()
+        if (each.constants["N"], each.options["num_warps"]) == (1, 8)
+    )
+    folder = shutil.copytree(folders("3.9")[name], tmp_path / "kernel")
+    text, count = re.subn(
+        r"(\S+ tcgen05\.st\S+ .*\{(%r\d+)\})", r"mov.u32 \2, %tid.x; \1", stage(name, "3.9", "ptx")
+    )
+    assert count == 1
+    next(folder.glob("*.ptx")).write_text(text, "utf-8")
+    with pytest.raises(wb.Error, match=r"writes tensor memory .* in a race"):
+        wb.emulate(folder)[1](*np.zeros((2, 128), np.float32), races=True)
 
 
 def scaled_factor(each, side, lines, format_, seed):
@@ -312,7 +349,7 @@ def scaled_factor(each, side, lines, format_, seed):
 
 
 @pytest.mark.parametrize(("name", "release"), [pair for pair in STRAIGHT if pair[0] in SCALED])
-def test_scaled_products(name, release):
+def test_scaled_products(run, name, release):
     each, sizes = SCALED[name], SCALED[name].constants
     *a, left = scaled_factor(each, "a", sizes["M"], sizes["LEFT"], 0)
     *b, right = scaled_factor(each, "b", sizes["N"], sizes["RIGHT"], 1)
@@ -322,7 +359,7 @@ def test_scaled_products(name, release):
 
 
 @pytest.mark.parametrize("name", EXTREMES)
-def test_a_load_that_reduces(name):
+def test_a_load_that_reduces(run, name):
     sizes = EXTREMES[name].constants
     x, out = (
         np.random.default_rng(0).normal(size=(sizes["M"], 32)).astype(np.float32),
@@ -334,7 +371,7 @@ def test_a_load_that_reduces(name):
 
 
 @pytest.mark.parametrize("name", PAIRS)
-def test_arithmetic_on_pairs(name):
+def test_arithmetic_on_pairs(run, name):
     x = small(PAIRS[name], "x", 3, 512)
     out, (a, b, c) = np.zeros((6, 512), x.dtype), x.astype(float)
     run(name, x, out)
@@ -345,7 +382,7 @@ def test_arithmetic_on_pairs(name):
     assert len(re.findall(r"\b(?:add|sub|mul|fma|min|max)\S*x2 ", ours(name))) == 2 * len(expected)
 
 
-def test_partitions_get_columns_of_their_own():
+def test_partitions_get_columns_of_their_own(run):
     ((name, each),) = SIDE_BY_SIDE.items()
     x = small(each, "x", 3, 128, 64)
     out = np.zeros_like(x)

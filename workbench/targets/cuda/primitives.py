@@ -20,8 +20,9 @@ from workbench.passes.plans.tensor_maps import TMA_OPS
 from workbench.runtime.cuda import CudaKernel
 from workbench.signature import TENSOR_MAP_BYTES, Signature
 from workbench.targets.cuda import floats, partitions, warp_group
-from workbench.targets.cuda.ptx import SHARED, Statement
+from workbench.targets.cuda.ptx import SHARED, Statement, staged_address
 from workbench.targets.cuda.rules import rules_for
+from workbench.targets.cuda.selection import select_wide_products
 
 #: Words that ptxas and LLVM keep for themselves, though they look like any other name.
 _RESERVED = re.compile(r"WARP_SZ|A7|function_name|inlined_at|__(?:cuda|nv|U[DF]T|local_depot)\w*")
@@ -48,6 +49,7 @@ _BY_VALUE = (
 
 class Cuda(Target):
     loads_matrices = True
+    is_short_of_registers = True
     # Shared addresses take 32 bits. Moves are coalesced, or else ptxas would serialise each wgmma.
     llvm_options = ("-nvptx-short-ptr", "-optimize-regalloc=true")
 
@@ -79,6 +81,7 @@ class Cuda(Target):
         body(b, arguments)
         b.return_()
         sink_index_arithmetic(b.function)
+        select_wide_products(b.function)
         limits = {"reqntid": signature.threads, "maxnreg": self._most_registers}
         settings = [f'["nvvm.{name}", "{limit}"]' for name, limit in limits.items() if limit]
         b.function.attributes = f"nvvm.kernel, passthrough = [{', '.join(settings)}]"
@@ -241,7 +244,7 @@ class Cuda(Target):
 
     def load_matrices(self, b: Builder, address: Reg, count: int, transposed: bool) -> list[Reg]:
         ptx, shape = Statement(b), f"m8n8.x{count}{'.trans' * transposed}"
-        operands = f"{ptx.results(['i32'] * count)}, {ptx.shared_address(address)}"
+        operands = f"{ptx.results(['i32'] * count)}, {ptx.address(staged_address(b, address))}"
         words = ptx.emit(f"ldmatrix.sync.aligned.{shape}.shared.b16 {operands};")
         # With whole operands live at once, ptxas saves registers by running dependent products back to back.
         b.function.late.add(b.function.effects[-1])
