@@ -84,15 +84,17 @@ class Launch:
         """The emulator places a fault in the code that it ran. Here the Python line comes first."""
         if error.notes and error.notes[0].text == "in the kernel's source":
             error.place, error.notes[0] = error.notes[0].place, Note("in Triton's output", error.place)
-        # Triton 3.4 leaves the names of arguments out of its IR.
-        passed = [each.name for each in self.kernel.signature.parameters if each.kind != "derived"]
-        names = dict(zip(passed, self.kept.names, strict=False))
-        error.cause = re.sub(r"(?<=the argument )arg\d+", lambda old: names.get(old[0], old[0]), error.cause)
+        error.cause = re.sub(r"(?<=the argument )arg\d+", lambda found: self._name_of(found[0]), error.cause)
         if error.check:
             error.notes.append(Note(f"if that is meant, skip the check '{error.check}' for {self.name}"))
         error.notes.append(Note(f"{self.name} was launched here, on the grid {self.grid}", self.place))
         error.launch = self
         return error
+
+    def _name_of(self, parameter: str) -> str:
+        """Triton 3.4 leaves the names of arguments out of its IR."""
+        passed = [each.name for each in self.kernel.signature.parameters if each.kind != "derived"]
+        return dict(zip(passed, self.kept.names, strict=False)).get(parameter, parameter)
 
     @property
     def kept(self) -> Memory:

@@ -75,6 +75,14 @@ def test_no_tensor_of_the_program_is_held(launches):
     assert storage() is None
 
 
+def test_a_kernel_that_the_cpu_cannot_run_fails_and_has_a_history(launches):
+    with pytest.raises(wb.Error, match="clusters of 2 CTAs") as raised:
+        scale[(1,)](cuda([1.0] * 256), cuda([1.0] * 256), 2.0, 256, BLOCK=256, num_ctas=2)
+    assert [*launches] == [raised.value.launch] and "reqnctapercluster" in str(
+        launches[0].history.stages["ptx"]
+    )
+
+
 def test_a_launcher_that_outlives_its_interception_says_so():
     with wb.intercept():
         x = cuda([1.0] * 256)

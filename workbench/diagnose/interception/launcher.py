@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import json
-import math
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from workbench.dumps.jobs import Job, run_live
 from workbench.dumps.loading import STAGES
 from workbench.dumps.metadata import read_metadata
 from workbench.errors import Error, Note, Place
+from workbench.hardware import Gpu
 from workbench.ir.outline import Outline
 
 #: NVIDIA launches no more programs than this along y or z.
@@ -36,7 +36,7 @@ def launcher_for(source: Any, metadata: Any) -> Launcher:
     return launchers[metadata.hash]
 
 
-def cached_files(source: Any, key: str) -> dict[str, Path]:
+def _cached_files(source: Any, key: str) -> dict[str, Path]:
     """The files of a kernel in Triton's cache, by the ends of their names."""
     group = get_cache_manager(key).get_group(f"{source.name[:150]}.json") or {}
     return {Path(file).suffix[1:]: Path(file) for file in group.values()}
@@ -54,15 +54,14 @@ class Launcher:
     def __init__(self, source: Any, metadata: Any) -> None:
         self._source, self._metadata, self._constants = source, metadata, constants_of(source)
         self._session: Session | None = None
-        files = cached_files(source, metadata.hash)
+        files = _cached_files(source, metadata.hash)
         if not {"json", "ttgir"} <= files.keys():
             advice = "unset TRITON_STORE_BINARY_ONLY, and keep the cache until the first launch"
             raise Error(f"Triton's cache has no IR of {metadata.name}: {advice}", place_of(source))
         stages = {stage: file.read_text("utf-8") for stage, file in files.items() if stage in STAGES}
         recorded = files["json"].read_text("utf-8")
-        log = partial(
-            _dump, copy.copy(source), json.loads(recorded), stages["ttgir"], triton.runtime.driver.active
-        )
+        gpu = self._current_session().gpu
+        log = partial(_dump, copy.copy(source), json.loads(recorded), stages["ttgir"], gpu)
         stem = str(files["json"].with_suffix(""))
         self._compilation = Compilation(stem, stages, read_metadata(recorded), log)
 
@@ -73,14 +72,18 @@ class Launcher:
     def __call__(self, x: int, y: int, z: int, stream: int, *rest: Any) -> None:
         _, _, described, on_entry, on_exit, *arguments = rest
         session, compilation, grid = self._current_session(), self._compilation, (x, y, z)
-        if max(y, z) > _MOST_ROWS and not session.gpu.is_amd:
-            cause = f"the grid {grid} has more than {_MOST_ROWS:,} programs along y or z, which CUDA refuses"
-            raise Error(f"cannot launch {compilation.name}: {cause}", place_of(self._source))
-        self._ask_for_scratch(math.prod(grid), stream)
+        host = HostMemory(whole=VIEWS in self._skip)
+        try:
+            if max(y, z) > _MOST_ROWS and not session.gpu.is_amd:
+                cause = f"CUDA refuses more than {_MOST_ROWS:,} programs along y or z"
+                raise Error(f"cannot launch {compilation.name}: {cause}", place_of(self._source))
+            passing = self._passing
+            values = passing.values(arguments, host)
+        except Error as error:
+            raise session.refused(Call(compilation, grid, self._constants, self._skip), error) from None
+        self._ask_for_scratch(x * y * z, stream)
         if on_entry:
             on_entry(described)
-        passing, host = self._passing, HostMemory(whole=VIEWS in self._skip)
-        values = passing.values(arguments, host)
         reachable = host.reachable_from(values) if compilation.follows_pointers else ()
         try:
             session.run(
@@ -99,10 +102,10 @@ class Launcher:
         drivers = vars(triton.runtime.driver)
         session: Any = getattr(drivers.get("_active") or drivers.get("active"), "__dict__", {}).get("session")
         if session is None:
-            cause = f"{self._compilation.name} was loaded inside wb.intercept, which has ended"
+            cause = f"{self._metadata.name} was loaded inside wb.intercept, which has ended"
             raise Error(f"{cause}: launch it inside one, or compile it again", place_of(self._source))
         if session is not self._session:
-            self._session, self._skip = session, session.skipped_for(self._compilation.name)
+            self._session, self._skip = session, session.skipped_for(self._metadata.name)
         return session
 
     def _ask_for_scratch(self, programs: int, stream: int) -> None:
@@ -113,20 +116,20 @@ class Launcher:
             allocate(programs * self._metadata.num_ctas * size, self._metadata.global_scratch_align, stream)
 
 
-def _dump(source: Any, metadata: dict[str, Any], ttgir: str, driver: Any) -> str:
+def _dump(source: Any, metadata: dict[str, Any], ttgir: str, gpu: Gpu) -> str:
     """Compile the kernel again as it was, with a dump before each pass."""
     from workbench.diagnose.interception.driver import active
 
     if not hasattr(source, "fn"):
         return ""
     place = place_of(source)
-    with active(driver.session):
+    with active(Session(gpu, all_configs=False, skips={}, keep=0)) as driver:
         known = vars(triton.compiler.make_backend(driver.get_current_target()).parse_options({}))
         options = {name: _hashable(metadata[name]) for name in known if name in metadata}
         # Triton records the variables that change its output.
         environment = {name: value for name, value in metadata.items() if name.isupper()}
         environment |= {"MLIR_ENABLE_DUMP": "1", "MLIR_DUMP_PATH": ""}
-        job = Job(place.file, source.name, {}, {}, driver.session.gpu.name, options, environment, "llir")
+        job = Job(place.file, source.name, {}, {}, gpu.name, options, environment, "llir")
         outcome = run_live(job, source)
     if outcome.error:
         raise Error(f"Triton could not compile {source.name} again: {outcome.error.strip()}", place)

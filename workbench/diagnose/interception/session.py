@@ -27,9 +27,9 @@ class Call(NamedTuple):
     grid: tuple[int, int, int]
     constants: Mapping[str, str]
     skip: tuple[str, ...]
-    names: Sequence[str]
-    values: Sequence[Any]
-    reachable: Sequence[Array]
+    names: Sequence[str] = ()
+    values: Sequence[Any] = ()
+    reachable: Sequence[Array] = ()
 
 
 class Session:
@@ -72,6 +72,11 @@ class Session:
         else:
             self._first[key].count += 1
 
+    def refused(self, call: Call, error: Error) -> Error:
+        """A launch that cannot begin has not been checked, so it fails too, with no arguments."""
+        launch = self._launch(call, always=True)
+        return self.failed(launch, launch.blamed_for(error))
+
     def failed(self, launch: Launch, error: Error) -> Error:
         launch.error = error
         self.launches.append(launch)
@@ -80,7 +85,7 @@ class Session:
     def _launch(self, call: Call, always: bool = False) -> Launch:
         kept = None
         size = memory.Spans(memory.arrays_among((*call.values, *call.reachable))).size
-        if always or size + self._held() <= self._room:
+        if always or (size <= self._room and size + self._held() <= self._room):
             kept = memory.copy_of(call.names, call.values, call.reachable, call.compilation.follows_pointers)
         return Launch(call.compilation, call.grid, call.constants, kept, call.skip, _caller())
 
