@@ -75,6 +75,14 @@ def test_no_tensor_of_the_program_is_held(launches):
     assert storage() is None
 
 
+def test_a_kernel_that_the_cpu_cannot_run_fails_and_has_a_history(launches):
+    with pytest.raises(wb.Error, match="clusters of 2 CTAs") as raised:
+        scale[(1,)](cuda([1.0] * 256), cuda([1.0] * 256), 2.0, 256, BLOCK=256, num_ctas=2)
+    assert [*launches] == [raised.value.launch] and "reqnctapercluster" in str(
+        launches[0].history.stages["ptx"]
+    )
+
+
 def test_a_launcher_that_outlives_its_interception_says_so():
     with wb.intercept():
         x = cuda([1.0] * 256)
@@ -117,6 +125,20 @@ def test_one_kind_of_check_is_off_for_one_kernel():
     for skip in {"scale": "global-races"}, {"all_write_one_place": "shared-races"}:
         with wb.intercept(skip=skip), pytest.raises(wb.Error, match=r"in a race(.|\n)*'global-races'"):
             all_write_one_place[(4,)](out)
+
+
+def test_a_broken_promise_is_a_fault_that_can_be_skipped():
+    @triton.jit
+    def assuming(x, n):
+        tl.assume(n > 2)
+        tl.store(x, n)
+
+    with wb.intercept(), pytest.raises(wb.Error, match="skip the check 'promises'") as raised:
+        assuming[(1,)](x := cuda([0]), 2)
+    assert raised.value.line == kernels.line_of(assuming, "tl.assume")
+    with wb.intercept(skip={"assuming": "promises"}):
+        assuming[(1,)](x, 2)
+    assert x == 2
 
 
 def test_a_table_of_pointers_is_followed_also_after_saving(launches, tmp_path):
