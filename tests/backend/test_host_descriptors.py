@@ -123,11 +123,12 @@ def test_formats_1_and_2_of_a_saved_kernel_take_the_same_arguments(monkeypatch, 
         words_launched(old, monkeypatch, with_nan, out)
 
 
-@GPU_ONLY
+@BOTH
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_kernel_that_an_earlier_release_saved_runs(machine, version):
     x, out = np.arange(100, dtype=np.float32).reshape(5, 20), np.ones((8, 32), np.float32)
-    machine.launch(runtime.load(SAVED / f"corner_format_{version}.ptx"), 1, x, out)
+    load = wb.emulate if machine.name == "cpu" else runtime.load
+    machine.launch(load(SAVED / f"corner_format_{version}.ptx"), 1, x, out)
     np.testing.assert_array_equal(out, padded(x, 0))
 
 

@@ -108,6 +108,7 @@ class Core:
         self.set(**fields, **self._lay_out(uncleared, np.empty)[0])
         self.set(
             checks=checks,
+            sites_are_instructions=plan.sites_are_instructions,
             twin=twin * plan.is_careful,
             warp_size=signature.warp_size,
             warp_count=warps,

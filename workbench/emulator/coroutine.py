@@ -238,8 +238,9 @@ class Coroutine(Builder, ABC):
         return [made[pair] for pair in pairs]
 
     def with_taint(self, value: Reg, added: Reg) -> Reg:
+        byte = self.resize(added, "i8")
         copy = self.in_place(f"llvm.freeze %s : {value.type}", value.type, value)
-        self._sources[copy] = self.resize(added, "i8")
+        self._sources[copy] = byte
         return copy
 
     def check_branch(self, condition: Reg) -> None:

@@ -54,6 +54,7 @@ class Plan:
     care: Care = Care.USUAL
     imports: dict[str, Callable[..., Any]] = field(default_factory=dict)
     sites: list[Site] = field(default_factory=list)
+    sites_are_instructions: bool = False
     #: Each continues a sentence about an op. The first is `taint.UNWRITTEN`.
     messages: list[str] = field(default_factory=lambda: ["reads memory that nothing has written"])
     services: list[Service] = field(default_factory=list)

@@ -6,7 +6,7 @@ stamp of its last write, and since then a stamp of the last read and of the last
 
 from __future__ import annotations
 
-from workbench.emulator.machine.bytes import differ
+from workbench.emulator.machine.bytes import copy, differ
 from workbench.emulator.machine.clocks import actor_of
 from workbench.emulator.machine.state import Cell, Engine, Fault, Machine, Taint, Thread, Use, fail
 from workbench.emulator.machine.taint import UNWRITTEN, fill, note_source
@@ -134,11 +134,28 @@ def repeats(machine: Machine, address: int, size: int, written: int) -> bool:
     return is_plain and machine.staged_for >= 0 and not differ(machine.shared.address + address, staged, size)
 
 
+@out_of_line
+def is_overruled(machine: Machine, address: int, size: int, stamp: int) -> bool:
+    """Where lanes store to one address by one instruction, a GPU keeps one value. Here it is the first.
+
+    Triton's lanes all store a sum, which may differ in its last bit where a product was fused into it.
+    """
+    index, slot = index_of(machine, address), stamp >> LANE_BITS & ACTOR_MASK
+    cell = machine.cells[index]
+    earlier = slot_of(machine, slot, index)[0] if cell.readers >> slot % MASK_BITS & 1 else cell.write
+    if machine.staged_for < 0 or not machine.sites_are_instructions or (earlier ^ stamp) & ~LANE_MASK:
+        return False
+    copy(machine.staged.address + address - machine.staged_for, machine.shared.address + address, size)
+    return True
+
+
 def track_cell(thread: Thread, address: int, size: int, stamp: int, use: int, engine: int) -> None:
     machine, clock = thread.machine, thread.warp.clock
     index, buffer = index_of(machine, address), machine.buffers[stamp >> SITE_SHIFT & SITE_MASK]
     cell = machine.cells[index]
     if not is_ordered(cell.write, stamp, clock):
+        if is_overruled(machine, address, size, stamp):
+            return
         if repeats(machine, address, size, cell.write):
             use = Use.READ
         else:

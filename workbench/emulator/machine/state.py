@@ -317,6 +317,7 @@ class Machine(Record):
     buffers: Words
     tags: Words
     idle_warps: Words
+    sites_are_instructions: int
     #: In a careful build: how far from each byte of the core's own memory its twin lies. See `taint`.
     twin: int
     # The program

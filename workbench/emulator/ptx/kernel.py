@@ -81,6 +81,7 @@ class PtxKernel:
 
     def _build(self, care: Care) -> Build:
         plan = Plan(care=care, variables=bytes(self._code.initial), tags_pointers=False, may_overflow=True)
+        plan.sites_are_instructions = True
         plan.local_bytes, program = self._code.sizes["local"], Program()
         _Target(self._gpu, plan).define_kernel(program, self.signature, self._emit)
         return Build(to_llvm(program.lines(), self._entry.name), self.signature, plan)
