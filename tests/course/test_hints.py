@@ -55,6 +55,19 @@ def any_constant(graph):
             yield wb.Step("constant", "")
 
 
+@wb.compiler_pass
+def value_for_number(graph):
+    for op in graph.ops("arith.addi"):
+        left, right = op.operands
+        if right == 0:
+            op.replace_with(left)
+        yield wb.Step("look", "")
+
+
+def forgets_return(buffers):
+    print(max(size for size, _, _ in buffers))
+
+
 def erasing(*names):
     @wb.compiler_pass
     def erase_unused(graph):
@@ -66,7 +79,16 @@ def erasing(*names):
     return erase_unused
 
 
+def shortest_path(paths, needed):
+    path = min(paths, key=len)
+    return min(sum(n for _, n in path[at + 1 :]) for at, (name, _) in enumerate(path) if name in needed)
+
+
 SLIPS = [
+    ("peak", forgets_return, "must `return`"),
+    ("subtract", None, "what print gives"),
+    ("drop_zeros", value_for_number, "changed nothing.*constant_of"),
+    ("wait_count", shortest_path, "however long it is"),
     ("users", 3, "mask"),
     ("users", 7, "count the lines"),
     ("depends_on", lambda value: set(value.defining_op.operands), "also depends on %x"),
@@ -141,6 +163,17 @@ def test_no_answer_raises_or_passes_by_accident(exercise):
     assert check(exercise, ...).state == UNANSWERED
     for answer in ("nonsense", -3.5, [], lambda *_: 1 / 0, lambda *_: None):
         assert check(exercise, answer).state != RIGHT
+
+
+def test_an_answer_may_use_up_what_it_is_given():
+    def apply(bases, number):
+        row = column = 0
+        while bases:
+            down, across = bases.pop(0)
+            row, column, number = row ^ down * (number & 1), column ^ across * (number & 1), number >> 1
+        return row, column
+
+    assert check("apply", apply).state == RIGHT
 
 
 def test_a_conflict_may_also_be_settled_by_a_conversion():

@@ -97,7 +97,7 @@ CLAIMS = {
         r"ops before: 20 +after: 21",
         r"%c1024_i32 -> erased",
         r"(.*, with [1-9] shifted: All .*\n){3}",
-        r"cannot be erased",
+        r"cannot be erased(.*\n)+ +In\[\d+\]:4: .* `op.erase\(\)`",
         r"divided \[-2 -1 -1 -1 -1 +0 +0 +0 +0 .*\nshifted \[-2 -2 -2 -2 -1 -1 -1 -1 +0 ",
     ],
     "10_which_pass": [
@@ -116,6 +116,8 @@ CLAIMS = {
         r"multiple of 16: 2 x 16 bytes.*\nany size: 8 x 4 bytes",
     ],
 }
+#: Words that a lesson's outputs use, and that its text therefore has to explain first.
+INTRODUCES = {"01_ssa": ["warp", "lane"], "02_layouts": ["shared memory"], "03_banks": ["memdesc", "BK"]}
 
 
 @EACH
@@ -130,11 +132,16 @@ def test_it_runs_and_shows_what_it_says(path, tmp_path):
         assert found, f"{claim} is not in:\n{shown[start:]}"
         start = found.end()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    for word in INTRODUCES.get(path.stem, ()):
+        first = next(cell for cell in notebook.cells if word in cell.source + running.text_of(cell))
+        assert re.search(f"[*`]{word}s?[*`]", first.source), f"{word} comes before its explanation"
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
 
     for blank, solved in zip(notebook.cells, notebook.cells[1:], strict=False):
         if running.is_exercise(blank):
-            assert re.match(r". Not (answered|yet)\. \w", running.text_of(blank))
+            assert re.match(
+                r". Not yet\. \w" if "settle" in blank.source else r". Not answered", running.text_of(blank)
+            )
             assert running.text_of(solved).startswith(RIGHT)
     if path in LESSONS:
         score = running.text_of(notebook.cells[-2]).splitlines()

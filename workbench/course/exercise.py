@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import ast
 import importlib
 import inspect
 import pkgutil
-import traceback
+import textwrap
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from workbench.course import checks
 from workbench.errors import Error
+from workbench.passes.user_code import quoted, raised_at
 
 
 class Wrong(Exception):
@@ -52,7 +54,7 @@ class Lesson:
         if exercise not in self._checks:
             raise Error(f"this lesson has no exercise {exercise!r}; it has {', '.join(self._checks)}")
         try:
-            verdict = Verdict(RIGHT, self._checks[exercise](answered(answer)))
+            verdict = Verdict(RIGHT, self._checks[exercise](_answered(answer)))
         except Unanswered:
             verdict = Verdict(UNANSWERED, "Write your answer in place of the dots, and run the cell again.")
         except Wrong as hint:
@@ -71,19 +73,53 @@ class Lesson:
 def _explain(failure: Exception, answer: Any) -> str:
     """A failure in the reader's function has a line to point at. Any other is the wrong kind of answer."""
     raised = f"{type(failure).__name__}: {failure}"
-    own_file = answer.__code__.co_filename if inspect.isfunction(answer) else None
-    frames = [frame for frame in traceback.extract_tb(failure.__traceback__) if frame.filename == own_file]
-    if frames:
-        return f"line {frames[-1].lineno} of your cell, `{frames[-1].line}`, raised {raised}"
+    if inspect.isfunction(answer) and (line := raised_at(failure, answer.__code__.co_filename)):
+        return f"{quoted(f'line {line.line} of your cell', line).text} raised {raised}"
     return f"that is not the kind of answer that the exercise asks for. Trying it raised {raised}"
 
 
-def answered(answer: Any) -> Any:
-    """The answer, unless it is a blank: the dots, or what a function gives that has only the dots in it."""
-    parts = answer.values() if isinstance(answer, dict) else answer if isinstance(answer, tuple) else ()
-    if answer is None or any(part is ... for part in (answer, *parts)):
+def _answered(answer: Any) -> Any:
+    """The answer, unless it still has the dots in it."""
+    parts = (
+        answer.values() if isinstance(answer, dict) else answer if isinstance(answer, tuple | list) else ()
+    )
+    if any(part is ... for part in (answer, *parts)) or is_blank(answer):
         raise Unanswered
+    if answer is None:
+        raise Wrong("your answer is None, which is what print gives. Assign the value itself.")
     return answer
+
+
+def is_blank(function: Any, given: int = 0) -> bool:
+    """Whether a function still has its dots, and only the `given` number of other statements."""
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+    except (OSError, TypeError, SyntaxError):
+        return False
+    _, *statements = (node for node in ast.walk(tree) if isinstance(node, ast.stmt))
+    bare = [
+        node.value.value
+        for node in statements
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    ]
+    return ... in bare and len(statements) - len(bare) <= given
+
+
+def call(function: Any, *arguments: Any) -> Any:
+    """What the reader's function returns. It gets copies, which it is free to change."""
+    result = function(*map(_copied, arguments))
+    if result is None:
+        raise Wrong(
+            "your function gives None. It must `return` its result on every path: print only shows it."
+        )
+    return _answered(result)
+
+
+def _copied(data: Any) -> Any:
+    """`deepcopy` would copy a value of the IR too, and the copy would not equal it."""
+    if isinstance(data, dict):
+        return {key: _copied(item) for key, item in data.items()}
+    return type(data)(map(_copied, data)) if isinstance(data, list | set | tuple) else data
 
 
 def expect(answer: Any, right: Any, hint: str, slips: Mapping[Any, str] | None = None) -> None:

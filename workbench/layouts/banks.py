@@ -169,7 +169,7 @@ class BankConflicts(Shown):
         what = self.name if self._plan.matrices else f"accesses of {8 * self.access_bytes} bits"
         return (
             f"<BankConflicts: {verdict}; {self.instructions} {what} a thread, "
-            f"{1 << len(self._phase_steps)} lanes a phase, {self.banks.count} banks of {self.banks.name}>"
+            f"{1 << len(self._phase_steps)} lanes at a time, {self.banks.count} banks of {self.banks.name}>"
         )
 
 

@@ -191,7 +191,7 @@ def banks_picture(shown: BankConflicts) -> Json:
             Layout(shown.shared.encoding, shown.shared.shape, f"i{shown.bits}"), shown.banks
         ),
         "ways": shown.ways,
-        "summary": f"{shown.instructions} x {shown.name}, {lanes} lanes a phase, {shown.banks.name}",
+        "summary": f"{shown.instructions} x {shown.name}, {lanes} lanes at a time, {shown.banks.name}",
         "phases": [[request(*access) for access in phase.accesses] for phase in shown.phases],
         "worst": max(range(len(shown.phases)), key=lambda at: shown.phases[at].ways),
     }

@@ -7,7 +7,7 @@ import random
 from typing import Any
 
 import workbench as wb
-from workbench.course.exercise import Wrong, answered, expect
+from workbench.course.exercise import Wrong, call, expect
 from workbench.course.experiments import try_on_cpu
 from workbench.passes.memory.allocation.buffers import OFFSET, TOTAL
 
@@ -28,7 +28,7 @@ def tiles(answer: Any) -> str:
 def peak(function: Any) -> str:
     for buffers in _puzzles():
         right = max(sum(size for size, start, end in buffers if start <= now < end) for now in range(20))
-        got = answered(function(list(buffers)))
+        got = call(function, buffers)
         advice = "Add up only buffers that are live at one time. A buffer is no longer live at its end."
         expect(got, right, f"the peak of {buffers} is {right}, not {got}. {advice}")
     return "No allocator can do with less."
@@ -59,7 +59,7 @@ def place(function: Any) -> str:
 
 def _offsets(function: Any, buffers: list[Buffer]) -> list[int]:
     """The reader's offsets, if they are a packing."""
-    offsets = list(answered(function(list(buffers))))
+    offsets = list(call(function, buffers))
     if len(offsets) != len(buffers) or min(offsets) < 0:
         raise Wrong(f"give an offset of 0 or more for each of {buffers}, not {offsets}.")
     for (low, one), (other_low, other) in itertools.combinations(zip(offsets, buffers, strict=True), 2):

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 import workbench as wb
-from workbench.course.exercise import Wrong, answered, attribute, expect
+from workbench.course.exercise import Wrong, attribute, call, expect
 
 
 def stride(answer: Any) -> str:
@@ -24,8 +24,10 @@ def turns(function: Any) -> str:
         ([0, 128, 256, *range(4, 120, 4)], 3, "The busiest bank decides."),
         ([64] * 32, 1, "Lanes that want the same word share it."),
         ([2 * lane for lane in lanes], 1, "Two addresses in one word are served together."),
+        ([0, 130, 259, *range(4, 120, 4)], 3, "Bytes 128 to 131 are all word 32: divide with //."),
+        ([0, 2, *range(8, 128, 4)], 1, "Two addresses in one word are served together."),
     ):
-        got = answered(function(addresses))
+        got = call(function, addresses)
         start = ", ".join(map(str, addresses[:5]))
         expect(got, right, f"for the addresses {start}, ... it should give {right}, not {got}. {advice}")
     return "wb.bank_conflicts does this for each instruction, with addresses that it gets from the layouts."
@@ -37,6 +39,8 @@ def swizzle(fields: Any) -> str:
         wb.layout(matmul.layout(name).encoding, (128, 64)) for name in ("%total_72", "%b_tile_30")
     )
     shared = attribute("swizzled_shared", {"order": [1, 0], **fields})
+    if fields["vec"] * fields["maxPhase"] > 64:
+        raise Wrong("a row has only 64 / vec groups, so a higher phase would send a group out of its row.")
     write = wb.bank_conflicts(writer, shared, "f16", access="store")
     if write.access_bytes < 16:
         raise Wrong(f"only {write.access_bytes} bytes stay together. How many numbers make 16 bytes?")

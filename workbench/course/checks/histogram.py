@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import workbench as wb
-from workbench.course.exercise import answered, expect
+from workbench.course.exercise import call, expect
 
 
 def held(answer: Any) -> str:
@@ -34,10 +34,10 @@ def count(function: Any) -> str:
             _ballot(counted),
         )
         for bin_ in range(2**bits):
-            got = answered(function(list(ballots), voters, bin_))
+            got = call(function, ballots, voters, bin_)
             right = sum(value == bin_ and counts for value, counts in zip(values, counted, strict=True))
-            call = f"count([{', '.join(map(bin, ballots))}], {bin(voters)}, {bin_})"
-            expect(got, right, f"{call} should be {right}, not {got}. {advice}")
+            asked = f"count([{', '.join(map(bin, ballots))}], {bin(voters)}, {bin_})"
+            expect(got, right, f"{asked} should be {right}, not {got}. {advice}")
     return "That is the heart of the lowering, for 32 lanes and for 64."
 
 

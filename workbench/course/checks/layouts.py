@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import workbench as wb
-from workbench.course.exercise import Wrong, answered, attribute, expect
+from workbench.course.exercise import Wrong, attribute, call, expect
 from workbench.layouts.gf2 import combine
 
 
@@ -22,13 +22,13 @@ def element(answer: Any) -> str:
 
 def apply(function: Any) -> str:
     lanes = wb.example("transpose").layout("%tile_41").bases["lane"]
-    overlapping = [[0, 1], [0, 2], [1, 1], [2, 2]]
+    overlapping = [[0, 1], [0, 2], [1, 1], [3, 2]]
     for bases, advice in (
         (lanes, "Bit 0 of the number picks the first basis, bit 1 the second, and so on."),
         (overlapping, "These bases share bits, so XOR is not the same as + or |."),
     ):
         for number in range(2 ** len(bases)):
-            got = tuple(answered(function(bases, number)))
+            got = tuple(call(function, bases, number))
             right = tuple(combine(steps, number) for steps in zip(*bases, strict=True))
             expect(got, right, f"apply({bases}, {number}) should be {right}, not {got}. {advice}")
     return "The compiler emits just this, as instructions, for a thread to find its own elements."
@@ -42,9 +42,11 @@ def coalesced(fields: Any) -> str:
         raise Wrong(f"the pattern is larger than the tile, so each element is loaded {layout.copies} times.")
     if layout.held_by(0)[:8] != [(0, column) for column in range(8)]:
         raise Wrong("thread 0 should start with columns 0 to 7 of row 0. Look at sizePerThread and order.")
-    read = sorted(row * 64 + column for lane in range(32) for row, column in layout.held_by(lane)[:8])
-    if read != list(range(256)):
+    read = [row * 64 + column for lane in range(32) for row, column in layout.held_by(lane)[:8]]
+    if sorted(read) != list(range(256)):
         raise Wrong(
             "a warp's first load leaves gaps. How many lanes of 8 elements does it take to fill a row?"
         )
+    if read != sorted(read):
+        raise Wrong(f"lane 1 starts at {layout.held_by(1)[0]}, not beside lane 0. Look at order.")
     return "Triton chose this same encoding for the 32 x 64 tiles of its matmul."

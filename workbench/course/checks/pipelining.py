@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import workbench as wb
-from workbench.course.exercise import Wrong, answered, expect
+from workbench.course.exercise import Wrong, call, expect
 from workbench.course.experiments import edit
 
 _EXAMPLE = "matmul_sm100_unpipelined"
@@ -29,7 +29,7 @@ def schedule(function: Any) -> str:
         (3, 0, "With a latency of 0, a trip is loaded and multiplied at the same moment."),
         (1, 3, "A short loop has moments at which nothing starts."),
     ):
-        got = [tuple(pair) for pair in answered(function(trips, lag))]
+        got = [tuple(pair) for pair in call(function, trips, lag)]
         right = list(zip([*range(trips), *[None] * lag], [*[None] * lag, *range(trips)], strict=True))
         expect(got, right, f"schedule({trips}, {lag}) should be {right}, not {got}. {advice}")
     return "The moments with no multiplication are the prologue, which Triton puts before the loop."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import workbench as wb
-from workbench.course.exercise import Wrong, answered, expect
+from workbench.course.exercise import Wrong, call, expect
 
 
 def holders(answer: Any) -> str:
@@ -34,7 +34,7 @@ def propagate(function: Any) -> str:
         ),
     ):
         links = [tuple(pair) for pair in pairs.split()]
-        facts = answered(function(dict(seeds), list(links)))
+        facts = call(function, seeds, links)
         for value in "abcde":
             got, wanted = facts.get(value) or "nothing", right.get(value, "nothing")
             case = f"with the seeds {seeds} and the links {links}"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import workbench as wb
-from workbench.course.exercise import Wrong, answered, expect
+from workbench.course.exercise import Wrong, call, expect
 from workbench.ir.graph import Value
 
 
@@ -21,7 +21,7 @@ def users(answer: Any) -> str:
 def depends_on(function: Any) -> str:
     for op in wb.example("add").graph.ops("arith.muli", "tt.addptr", "tt.load", "arith.addf"):
         value = op.result
-        found, right = set(answered(function(value))), _chain(value)
+        found, right = set(call(function, value)), _chain(value)
         if not all(isinstance(each, Value) for each in found):
             raise Wrong("the set should hold the values themselves, not their ops or their names.")
         if value in found:

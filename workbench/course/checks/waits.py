@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import workbench as wb
-from workbench.course.exercise import Wrong, answered, expect
+from workbench.course.exercise import Wrong, call, expect
 from workbench.course.experiments import try_on_cpu
 
 
@@ -32,14 +32,18 @@ def paired(count: Any) -> str:
 
 def wait_count(function: Any) -> str:
     usual = [("a0", 2), ("b0", 1), ("a1", 2), ("b1", 1)]
+    cheapest = "The path with the fewest instructions after the needed copy decides, however long it is."
     for paths, needed, right, advice in (
         ([usual], {"b1"}, 0, "A needed copy does not count: it has to land."),
         ([usual], {"b0"}, 3, "Add up the instructions of the copies that come later."),
         ([usual], {"a0", "b0"}, 3, "Of the needed copies, the newest decides."),
         ([usual, usual[:3]], {"b0"}, 2, "The count has to be safe on every path."),
         ([usual[:2], usual], {"a0"}, 1, "The count has to be safe on every path."),
+        ([[("a0", 2), ("b0", 4)], [("a0", 2), ("b0", 1), ("b1", 1)]], {"a0"}, 2, cheapest),
+        ([[("a0", 9), ("b0", 1)], [("a0", 1), ("b0", 2)]], {"a0"}, 1, cheapest),
+        ([usual[2:], usual[:2]], {"b0", "a1"}, 0, "A path may have only some of the needed copies."),
     ):
-        got = answered(function([list(path) for path in paths], set(needed)))
+        got = call(function, paths, needed)
         expect(
             got, right, f"to wait for {sorted(needed)} on {paths}, the count is {right}, not {got}. {advice}"
         )

@@ -22,7 +22,7 @@ export class BanksView {
   show(access) {
     Object.assign(this, { access, phase: access.worst });
     this.#slice = [];
-    const phase = numberField("phase", this.phase, access.phases.length, (index) => {
+    const phase = numberField("lane group", this.phase, access.phases.length, (index) => {
       this.phase = index ?? 0;
       this.#draw();
     });
