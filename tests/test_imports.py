@@ -8,8 +8,8 @@ import pytest
 ROOT = Path(__file__).parents[1]
 #: Modules in one group may import each other. A name stands for all below it that has no place of its own.
 ORDER = [
-    "aliases arguments brackets collector display errors files forks number_types reading signature tokens "
-    "walks",
+    "aliases arguments brackets children collector display errors files forks number_types reading "
+    "signature tokens walks",
     "hardware",
     "layouts",
     "ir",
@@ -32,6 +32,7 @@ PLACES = {f"workbench.{name}": place for place, group in enumerate(ORDER) for na
 ON_USE = {
     ("workbench.display", "workbench.widgets"),
     ("workbench.ir.module", "workbench.passes.driver"),
+    ("workbench.ir.module", "workbench.widgets.graphs.def_use"),
     ("workbench.passes.trace", "workbench.widgets.report"),
     ("workbench.passes.lowering.lower_to_llvm", "workbench.targets"),
     ("workbench.widgets.bench", "workbench"),
@@ -42,6 +43,7 @@ FOR_TYPES = {
     ("workbench.errors", "workbench.passes.trace"),
     ("workbench.ir.module", "workbench.passes.registry"),
     ("workbench.ir.module", "workbench.passes.trace"),
+    ("workbench.ir.module", "workbench.widgets.graphs.dot"),
 }
 
 

@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from workbench.targets.kernel import Kernel as Kernel
     from workbench.targets.kernel import compile as compile
     from workbench.widgets.bench import Workbench as Workbench
+    from workbench.widgets.comparison import compare as compare
     from workbench.widgets.histogram_view import Histogram as Histogram
-    from workbench.widgets.text_subjects import compare as compare
 
 # Each name is imported on first use, so that `workbench.runtime` works where MLIR is not installed.
 _HOMES = {
@@ -53,7 +53,7 @@ _HOMES = {
     "parse": "ir.module",
     "Histogram": "widgets.histogram_view",
     "Workbench": "widgets.bench",
-    "compare": "widgets.text_subjects",
+    "compare": "widgets.comparison",
 }
 __all__ = ["Error", *_HOMES]
 

@@ -115,4 +115,6 @@ def example(name: str) -> Module:
     path = example_path(name)
     if name not in examples():
         raise Error(f"{name!r} is a dump log: open it with load_dump(example_path({name!r}))")
-    return parse(path.read_text("utf-8"), release=RELEASE, file=path.name)
+    module = parse(path.read_text("utf-8"), release=RELEASE, file=path.name)
+    module.graph.path = str(path)
+    return module

@@ -39,20 +39,31 @@ def notebook(shared_notebook):
     assert shared_notebook.page.faults == []
 
 
+@pytest.fixture
+def exported(page, tmp_path):
+    """Gives the view of a module, a trace, a kernel or a comparison in its exported page."""
+
+    def open_page(shown):
+        save_html(shown, tmp_path / "page.html")
+        page.goto((tmp_path / "page.html").as_uri())
+        return page.locator(".wb")
+
+    return open_page
+
+
 @pytest.fixture(params=["lab", "page"])
-def show(request, tmp_path):
+def show(request):
     """Gives the view of the last expression of some code: once in JupyterLab, once in the exported page."""
     if request.param == "lab":
         notebook = request.getfixturevalue("notebook")
         return lambda code: notebook.show(f"import workbench as wb\n{code}")
 
-    def exported(code):
+    exported = request.getfixturevalue("exported")
+
+    def run(code):
         statements, _, expression = f"import workbench as wb\n{code}".rpartition("\n")
         names = {}
         exec(statements, names)
-        save_html(eval(expression, names), tmp_path / "page.html")
-        page.goto((tmp_path / "page.html").as_uri())
-        return page.locator(".wb")
+        return exported(eval(expression, names))
 
-    page = request.getfixturevalue("page")
-    return exported
+    return run

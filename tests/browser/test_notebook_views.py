@@ -1,5 +1,6 @@
 """What needs a kernel: layouts that are edited live, the workbench, and saved notebooks."""
 
+import base64
 import gzip
 import re
 from xml.etree import ElementTree
@@ -68,7 +69,9 @@ def test_a_padded_layout_gives_bytes_and_banks(notebook):
         f"import workbench as wb\nwb.layout('!ttg.memdesc<8x32xf32, {encoding}, #ttg.shared_memory>')"
     )
     hover_cell(view, 3, 1)
-    expect(view.locator(".readout")).to_contain_text(f"byte {(3 * 36 + 1) * 4}, bank {(3 * 36 + 1) % 32}")
+    expect(view.locator(".readout")).to_contain_text(
+        f"offset {3 * 36 + 1}, byte {(3 * 36 + 1) * 4}, bank {(3 * 36 + 1) % 32}"
+    )
 
 
 def test_banks_show_the_lanes_that_collide(notebook):
@@ -268,3 +271,115 @@ def test_the_workbench_compiles_and_has_the_histogram(bench):
     expect(bench.locator(".source .file")).to_have_text(["histogram.py", "LLVM IR", "PTX"])
     open_tab(bench, "Histogram")
     expect(bench.locator('[data-row="total"]')).to_be_attached()
+    expect(bench.get_by_label("bins", exact=True)).to_have_value("64")
+    expect(bench.get_by_label("warps", exact=True)).to_have_value("4")
+
+
+def test_the_thread_fields_and_the_answer_agree(notebook):
+    view = notebook.show(LAYOUT + "layout")
+    warp, lane, heading = (
+        view.get_by_label("warp", exact=True),
+        view.get_by_label("lane", exact=True),
+        view.locator(".held h4"),
+    )
+    click_cell(view, 9, 22)
+    warp.fill("")
+    warp.fill("2")
+    expect(heading).to_contain_text("Warp 2, lane 5:")
+    lane.fill("40")
+    expect(lane).to_have_value("31")
+    expect(heading).to_contain_text("Warp 2, lane 31:")
+
+
+def test_an_edited_layout_is_marked_and_belongs_to_no_other_value(notebook):
+    view = notebook.show("import workbench as wb\nwb.example('add').show(select='%index_3', panel='layout')")
+    for undo in (lambda: press(view, "Reset"), lambda: select(view, "%index_2 =")):
+        view.get_by_label("sizePerThread").fill("[1]")
+        expect(view.locator(".chip.warn")).to_have_text("edited")
+        undo()
+        expect(view.get_by_label("sizePerThread")).to_have_value("[4]")
+        expect(view.locator(".chip.warn")).to_have_count(0)
+
+
+def test_a_32_way_conflict_is_readable_and_offered_a_cure(notebook):
+    column = "#ttg.blocked<{sizePerThread=[1,1], threadsPerWarp=[32,1], warpsPerCTA=[1,4], order=[0,1]}>"
+    start = f"import workbench as wb\ncolumn = wb.layout({column!r}, (32, 32))\n"
+    view = notebook.show(start + f"wb.bank_conflicts(column, {PLAIN!r}, 'f32', access='store')")
+    expect(view.locator(".banks > .bar")).to_contain_text("Store: ")
+    expect(view.locator(".word")).to_have_count(32)
+    assert view.locator(".word").evaluate_all(
+        "(all) => all.every((w) => w.offsetHeight > 11 && w.offsetWidth > 13)"
+    )
+    cure = view.locator(".better code").inner_text()
+    assert wb.bank_conflicts(wb.layout(column, (32, 32)), cure, "f32", access="store").ways == 1
+    view = notebook.show(start + "best = wb.suggest_shared_layout(column, column, 'f32')\nbest")
+    expect(view.locator(".swizzles")).to_have_text(notebook.evaluate("best.text"))
+
+
+def test_contents_have_every_digit_mark_nan_and_follow_a_launch(notebook):
+    code = """
+import numpy as np, workbench as wb
+kernel = wb.compile(wb.example("add"), "cpu")
+x = np.full(1024, 7268.25, np.float32)
+x[1:3] = np.nan, np.inf
+kernel[1](x, x, np.empty_like(x), 1024)
+kernel.show(at="lower-to-llvm", select="arith.addf", panel="layout", fill="panel")"""
+    view = notebook.show(code)
+    expect(view.locator(".legend .key")).to_have_text(["nan", "inf"])
+    expect(view.locator(".listing")).to_be_hidden()
+    assert len({tuple(colour_of_cell(view, 0, column)) for column in range(3)}) == 3
+    click_cell(view, 0, 0)
+    expect(view.locator(".registers li").first).to_have_text("r0 [0] = 14536.5")
+    notebook.evaluate("kernel[1](x, x + 6, np.empty_like(x), 1024) and None")
+    notebook.evaluate("None")  # The view hears of a launch when a cell ends.
+    expect(view.locator(".registers li").first).to_have_text("r0 [0] = 14542.5")
+    program = view.get_by_label("program")
+    program.fill("1234567")
+    assert program.evaluate("(input) => input.scrollWidth <= input.clientWidth")
+
+
+def test_the_workbench_keeps_choices_and_a_way_back_to_a_dump(bench, tmp_path):
+    passes = bench.get_by_role("textbox", name="Passes")
+    passes.fill("cse, assign-latencies{num-stages=2} dce")
+    (tmp_path / "cut.log.gz").write_bytes(wb.example_path("matmul_dump").read_bytes()[:2000])
+    bench.locator("input[type=file]").set_input_files(tmp_path / "cut.log.gz")
+    expect(bench.locator(".failure")).to_contain_text("cut.log.gz: cannot be read as gzip")
+    bench.locator("input[type=file]").set_input_files(wb.example_path("matmul_dump"))
+    bench.locator(".stop", has_text="tritongpu-coalesce").click()
+    expect(bench.locator(".why")).to_contain_text("6 more")
+    press(bench, "Run")
+    expect(bench.locator(".stop[title='assign-latencies num-stages=2']")).to_be_visible()
+    press(bench, "Back to the dump")
+    expect(bench.locator(".stop[aria-current=true]")).to_have_text("tritongpu-coalesce")
+    expect(passes).to_have_value("cse, assign-latencies{num-stages=2} dce")
+
+
+def test_the_still_picture_follows_the_reader(notebook):
+    view = notebook.show("import workbench as wb\nw = wb.example('transpose').show()\nw")
+    image = notebook.page.locator(".wb-picture img")
+    before = image.get_attribute("src")
+    open_tab(view, "Memory")
+    expect(image).not_to_have_attribute("src", before)
+    assert "Time runs across" in base64.b64decode(image.get_attribute("src").partition(",")[2]).decode()
+    expect(image).to_be_hidden()
+    notebook.evaluate("setattr(w, 'panel', 'source')")
+    expect(view.locator(".source .file")).to_have_text("transpose.py")
+
+
+def test_keys_return_to_the_notebook_and_a_restart_is_explained(lab, page):
+    notebook = lab.open(page, "keys.ipynb", ["import workbench as wb\nwb.Workbench('add')"])
+    notebook.run_all()
+    view, cells = page.locator(".wb"), page.locator(".jp-Cell")
+    select(view, "%index_3 =")
+    view.press("Escape")
+    page.keyboard.press("b")
+    expect(cells).to_have_count(2)
+    expect(view.locator(".status")).to_contain_text("%index_3")
+    view.locator(".title").click()
+    page.keyboard.press("Shift+Enter")
+    expect(cells.first.locator(".jp-InputPrompt")).to_have_text("[2]:")
+    expect(view.locator(".status")).to_contain_text("Click a value")
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    press(view, "Run")
+    expect(view.locator(".failure")).to_contain_text("Run the cell again")
+    notebook.shut_down()

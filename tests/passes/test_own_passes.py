@@ -162,6 +162,23 @@ def test_a_wrong_name_or_option_is_explained(wanted, message):
         wb.parse(TEXT).run(wanted)
 
 
+@pytest.mark.parametrize(
+    "listed",
+    [
+        "cse, allocate-shared-memory{pack=tight target=cuda:80}, dce",
+        "cse allocate-shared-memory=pack=tight,target=cuda:80 dce",
+        '--cse --allocate-shared-memory="pack=tight target=cuda:80" --dce',
+        "builtin.module(cse,allocate-shared-memory { pack = tight, target = cuda:80 },dce)",
+    ],
+)
+def test_passes_may_be_listed_in_one_text(listed):
+    assert [(record.name, record.options) for record in wb.example("add").run(listed).passes] == [
+        ("cse", ""),
+        ("allocate-shared-memory", "pack=tight target=cuda:80"),
+        ("dce", ""),
+    ]
+
+
 def test_an_op_that_triton_lacks_is_refused_at_its_step():
     @wb.compiler_pass
     def misspell(graph):

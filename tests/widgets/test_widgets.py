@@ -42,6 +42,41 @@ def test_everything_that_is_shown_has_a_picture(trace):
     assert "differ" in picture_text(wb.compare(trace, wb.example("gluon").run()))
 
 
+@pytest.mark.parametrize(
+    ("example", "options", "seen"),
+    [
+        ("add", {"select": "%total_5"}, "%index_0 muli"),
+        ("transpose", {"select": "%tile_41", "panel": "layout"}, "64x64: 4 warps"),
+        ("transpose", {"select": "ttg.convert_layout", "panel": "layout"}, "through shared memory"),
+        ("matmul_sm80", {"panel": "memory"}, "%total: 16,384"),
+        ("matmul_sm80", {"panel": "encodings"}, "fixed by dot"),
+        ("matmul_sm100_unpipelined", {"select": "ttng.tc_gen5_mma"}, "Latency 1"),
+        ("add", {"select": "tt.store", "panel": "source"}, "> tl.store"),
+        ("histogram", {"panel": "histogram"}, "ballot, bit 5"),
+    ],
+)
+def test_the_picture_is_of_the_open_panel(example, options, seen):
+    assert seen in " ".join(picture_text(wb.example(example).show(**options)).split())
+
+
+def test_the_picture_of_a_pass_is_the_panel_that_explains_it(trace):
+    assert picture_text(trace.show(step=1)).split().count("auto") == 24
+    assert picture_text(trace.show(step=7)).split().count("auto") == 18
+    assert "Time runs across" in picture_text(trace.show(at="allocate-shared-memory"))
+
+
+def test_banks_and_limits_are_those_of_the_gpu_compiled_for():
+    subject = subject_of(wb.compile(wb.example("transpose"), "cuda:80"))
+    assert subject.layouts.target == "cuda:80" != subject.graph(0).target
+    assert subject.memory(0)["functions"][0]["limit"] == 166_912
+
+
+def test_blame_counts_passes_as_the_stepper_does():
+    history = wb.load_dump(wb.example_path("matmul_dump"))
+    row = history.blame("ttg.local_alloc").iloc[0]
+    assert subject_of(history).passes[row["pass number"]]["name"] == row["created by"]
+
+
 def test_markup_stays_text_in_a_picture():
     assert "<b>&amp;" in picture_text(
         wb.parse('tt.func @f() {\n tt.return {note = "<b>&amp;"}\n}', file="<i>")
@@ -53,6 +88,7 @@ def test_markup_stays_text_in_a_picture():
     [
         ({"pannel": "layout"}, "no option 'pannel'"),
         ({"panel": "map"}, "no panel 'map'"),
+        ({"fill": "all"}, "choose from listing, panel"),
         ({"at": "cse"}, "no pass 'cse'"),
         ({"at": 3}, "no pass 3"),
         ({"at": 1, "step": 999}, "no step 999"),
@@ -88,7 +124,7 @@ def test_showing_a_module_imports_nothing_heavy():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert not {"mlir", "pandas", "llvmlite", "triton"} & set(loaded)
+    assert not {"mlir", "pandas", "llvmlite", "triton", "graphviz", "pygraphviz"} & set(loaded)
 
 
 @pytest.mark.parametrize(

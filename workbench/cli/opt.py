@@ -13,7 +13,7 @@ from workbench.files import write_file
 from workbench.ir import releases
 from workbench.ir.module import parse
 from workbench.ir.syntax import source
-from workbench.passes.registry import Pass, find_pass
+from workbench.passes.registry import Pass, find_passes
 from workbench.reading import read_file, unpacked
 
 _EXPECTED_ERROR = re.compile(
@@ -52,7 +52,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    passes = [find_pass(wanted) for wanted in options.passes]
+    passes = [pass_ for wanted in options.passes for pass_ in find_passes(wanted)]
     release = options.release and releases.check_release(options.release)
     file = "<stdin>" if options.file == "-" else options.file
     data = (

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import atexit
-import marshal
-import os
-import subprocess
-import sys
-import tempfile
-import threading
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import NamedTuple
 
-from workbench import forks
+from workbench import children
 from workbench.errors import Error
+
+_SCRIPT = Path(__file__).with_name("child.py")
 
 
 class TargetMachine(NamedTuple):
@@ -30,89 +25,16 @@ class TargetMachine(NamedTuple):
     options: tuple[str, ...] = ()
 
 
-class _Child:
-    def __init__(self, options: tuple[str, ...]) -> None:
-        self.log: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
-        # A session of its own keeps Ctrl-C away from it: the parent decides when it stops.
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("child.py")), *options],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self.log,
-            start_new_session=True,
-        )
-
-    def ask(self, request: tuple[Any, ...]) -> bytes:
-        assert self.process.stdin and self.process.stdout
-        start = self.log.seek(0, os.SEEK_END)
-        try:
-            self.process.stdin.write(marshal.dumps(request))
-            self.process.stdin.flush()
-            output, failure = marshal.load(self.process.stdout)
-        except (EOFError, BrokenPipeError):
-            self.process.wait()
-            self.log.seek(start)
-            output, failure = (
-                b"",
-                self.log.read(2000).decode(errors="replace") or "it crashed with no message",
-            )
-        except BaseException:
-            self.stop()
-            raise
-        if failure:
-            raise Error(f"LLVM could not generate code: {failure.strip()}")
-        return output
-
-    def stop(self) -> None:
-        if not self.log.closed:
-            self.process.kill()
-            self.process.communicate()
-            self.log.close()
-
-    def disown(self) -> None:
-        """In a fork, where part of a request may lie in the pipe's buffer, and must never be sent."""
-        with open(os.devnull, "r+b") as nothing:
-            for pipe in (self.process.stdin, self.process.stdout):
-                if pipe and not pipe.closed:
-                    os.dup2(nothing.fileno(), pipe.fileno(), inheritable=False)
-        self.process.returncode = 0
-
-
-_children: dict[tuple[str, ...], _Child] = {}
-_lock = threading.RLock()
-
-
-def start(options: tuple[str, ...] = ()) -> _Child:
-    """Have a child running. Calling this early lets it load LLVM while the passes run."""
-    with _lock:
-        child = _children.get(options)
-        if child is None or child.process.poll() is not None:
-            if child:
-                child.stop()
-            with forks.postponed:
-                child = _children[options] = _Child(options)
-        return child
-
-
-@atexit.register
-def _stop_all() -> None:
-    for child in _children.values():
-        child.stop()
-
-
-def _start_afresh() -> None:
-    global _lock
-    _lock = threading.RLock()
-    while _children:
-        _children.popitem()[1].disown()
-
-
-os.register_at_fork(after_in_child=_start_afresh)
+def start(options: tuple[str, ...] = ()) -> None:
+    """Calling this early lets the child load LLVM while the passes run."""
+    children.start(_SCRIPT, options)
 
 
 def _generate(kind: str, llvm: str, machine: TargetMachine) -> bytes:
-    with _lock:
-        return start(machine.options).ask((kind, llvm, *machine[:-1]))
+    output, failure = children.ask(_SCRIPT, machine.options, (kind, llvm, *machine[:-1]))
+    if failure:
+        raise Error(f"LLVM could not generate code: {failure}")
+    return output
 
 
 def assembly(llvm: str, machine: TargetMachine) -> str:

@@ -49,7 +49,9 @@ def edit(module: Module, old: str, new: str) -> Module:
     text = str(module)
     if old not in text:
         raise Error(f"there is nothing to edit: the IR does not contain {old!r}")
-    return parse(text.replace(old, new), release=module.release, file=module.graph.file)
+    edited = parse(text.replace(old, new), release=module.release, file=module.graph.file)
+    edited.graph.path = module.graph.path  # so that its views find the same source
+    return edited
 
 
 class Trial(NamedTuple):

@@ -218,7 +218,7 @@ class History(Trace):
                     (
                         chosen.first_line + line,
                         _name(origin.created_by),
-                        number,
+                        None if number is None else number + 1,
                         origin.last_rewritten_by and origin.last_rewritten_by.name,
                         origin.certain,
                         _REBUILDS_CONVERSIONS if rebuilding > (-1 if number is None else number) else None,

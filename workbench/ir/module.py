@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from workbench.layouts.layout import Layout
     from workbench.passes.registry import PassLike
     from workbench.passes.trace import Trace
+    from workbench.widgets.graphs.dot import Drawing
 
 
 class Module(Shown):
@@ -87,6 +88,12 @@ class Module(Shown):
 
         expect(function, str | None, "the name of a function")
         return layout_of(self, value, function)
+
+    def graphviz(self) -> Drawing:
+        """The def-use graph, with a cluster for each loop and branch."""
+        from workbench.widgets.graphs.def_use import drawing_of
+
+        return drawing_of(self.graph)
 
     def run(self, *passes: PassLike) -> Trace:
         """Run passes on a copy. Each is a name, `name=option=value,...`, or a function."""

@@ -54,7 +54,7 @@ class BankConflicts(Shown):
         """With no `gpu` the access is a plain one, on the usual GPU for the layout's lanes."""
         self.layout = registers
         self.shared = shared
-        self.bits = bits
+        self.bits, self.gpu, self.is_load = bits, gpu, is_load
         self._pads = shared.encoding.pads if isinstance(shared.encoding, PaddedShared) else ()
         self._offsets = offsets = _offsets(registers, shared)
         # The plan names an element by its offset.

@@ -73,6 +73,11 @@ def suggest_shared_layout(
     return Suggestion(best.encoding.spell(release), best, store, tuple(loads))
 
 
+def swizzles_for(tensor: Layout, bits: int, gpu: Gpu | None) -> Iterator[e.SwizzledShared]:
+    """Every swizzle that is worth trying for a tensor."""
+    return _Search([tensor], bits, gpu).swizzles()
+
+
 class _Search:
     """The first of `tensors` is stored, and the others are loaded."""
 
@@ -94,7 +99,7 @@ class _Search:
         cycles = sum(access.cycles for access in accesses)
         return max(ways), sum(ways), cycles, sum(access.instructions for access in accesses)
 
-    def swizzles(self) -> Iterator[e.Encoding]:
+    def swizzles(self) -> Iterator[e.SwizzledShared]:
         """Every swizzle that moves whole words and stays within a row of banks, the simplest first."""
         shape, cga = self.writer.shape_per_block, self._cluster()
         dims = range(len(shape) - 1, -1, -1)

@@ -20,7 +20,7 @@ from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
 from workbench.ir.ops import ROWS
 from workbench.ir.syntax.translation import op_out
-from workbench.passes.registry import BUILT_IN, Pass, PassLike, find_pass
+from workbench.passes.registry import BUILT_IN, Pass, PassLike, find_passes
 from workbench.passes.step import Step
 from workbench.passes.trace import PassRecord, Trace
 from workbench.passes.user_code import TracedLog, quoted, raised_at
@@ -35,10 +35,10 @@ STEPS_AT_LEAST = 100_000
 
 def run_passes(module: Module, passes: Iterable[PassLike]) -> Trace:
     """Run the passes in order. An error carries the trace up to the failure."""
-    chosen = [find_pass(wanted) for wanted in passes]
+    chosen = [pass_ for wanted in passes for pass_ in find_passes(wanted)]
     trace = Trace(module, [])
     for pass_ in chosen:
-        record = PassRecord(pass_.name, trace.module, trace.module)
+        record = PassRecord(pass_.name, trace.module, trace.module, options=pass_.spelt_options)
         trace.passes.append(record)
         try:
             _run(pass_, record)

@@ -59,6 +59,16 @@ class Pass:
         parameters = list(inspect.signature(self.function).parameters.values())[1:]
         return {parameter.name: parameter.default for parameter in parameters}
 
+    @property
+    def spelt_options(self) -> str:
+        """The options that are set, as MLIR writes them between braces."""
+        given = {name: getattr(value, "name", value) for name, value in self.options.items()}
+        return " ".join(
+            f"{name.replace('_', '-')}={value}"
+            for name, value in given.items()
+            if isinstance(value, str | int | float) and value != ""
+        )
+
     def with_options(self, **options: Any) -> Pass:
         """The same pass with options set. Text is converted to the type of the option's default."""
         defaults = self.defaults
@@ -86,6 +96,7 @@ class Pass:
 
 PassLike = Pass | str
 _OPTION = re.compile(r"""([^\s,="'{}]+)(?:\s*=\s*["']?([^\s,"'{}]*))?""")
+_PIECE = re.compile(r"[^\s,{]+(?:\s*\{[^}]*\}?)?")
 _registered: dict[str, Pass] = {}
 
 
@@ -103,6 +114,23 @@ def compiler_pass(function: Callable[..., Iterator[Step]]) -> Pass:
 
 def pass_names() -> list[str]:
     return sorted({*BUILT_IN, *_registered})
+
+
+def find_passes(wanted: PassLike) -> list[Pass]:
+    """The passes of a list such as `cse, dce` or `cse name=a=1,b=2 name{a=1 b=2}`."""
+    if not isinstance(wanted, str):
+        return [find_pass(wanted)]
+    pipeline = re.fullmatch(r"\s*builtin\.module\((.*)\)\s*", wanted, re.DOTALL)
+    text = re.sub(r"\s*=\s*", "=", pipeline[1] if pipeline else wanted)
+    specs: list[str] = []
+    for piece in _PIECE.findall(text):
+        key = piece.partition("=")[0].strip("\"'").replace("-", "_")
+        is_option = key.isidentifier() and key.lstrip("_").replace("_", "-") not in pass_names()
+        if specs and is_option and ("=" in piece or key in find_pass(specs[-1]).defaults):
+            specs[-1] += f" {piece}"
+        else:
+            specs.append(piece)
+    return list(map(find_pass, specs or [wanted]))
 
 
 def find_pass(wanted: PassLike) -> Pass:

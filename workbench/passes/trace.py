@@ -29,6 +29,8 @@ class PassRecord:
     changed: bool = False
     steps: list[Step] = field(default_factory=list)
     error: Error | None = None
+    #: The options that it was given, such as `num-warps=8 target=cuda:90`.
+    options: str = ""
 
     def __repr__(self) -> str:
         outcome = "failed" if self.error else "changed" if self.changed else "unchanged"

@@ -35,6 +35,9 @@ from workbench.targets import find_target, origins
 class Kernel(Shown):
     """A compiled kernel. Launch it as `kernel[grid](*arguments)`."""
 
+    #: How often it has been launched.
+    launches = 0
+
     def __init__(self, trace: Trace, target: Target, name: str) -> None:
         from mlir.dialects.llvm import translate_module_to_llvmir
 
@@ -64,7 +67,11 @@ class Kernel(Shown):
         return origins.assembly_lines(self._machine.assembly(llvm), emitted)
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return lambda *arguments, **options: self.executable.launch(grid, arguments, **options)
+        def launch(*arguments: Any, **options: Any) -> Any:
+            self.launches += 1
+            return self.executable.launch(grid, arguments, **options)
+
+        return launch
 
     def __call__(self, *arguments: Any, **options: Any) -> None:
         raise self.signature.error("it needs a grid, as in kernel[4, 2](x, out, n)")

@@ -8,12 +8,12 @@ from typing import Any
 
 import anywidget
 import traitlets
-from IPython.display import display
+from IPython.display import display, update_display
 
 from workbench.errors import Error
 from workbench.widgets.cells import note_shown
 from workbench.widgets.fallback import Picture
-from workbench.widgets.questions import Json, Question, answer, to_json
+from workbench.widgets.questions import Json, Question, answer, to_json, topic
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
@@ -34,6 +34,14 @@ class View(anywidget.AnyWidget):
     def answerers(self) -> tuple[object, ...]:
         """The objects whose topics the front end may ask about."""
         raise NotImplementedError
+
+    def after_cell(self) -> None:
+        """Catch up with whatever a cell has done since the view was shown."""
+
+    @topic
+    def keep_picture(self) -> None:
+        """Make the still picture show what the reader now sees."""
+        update_display(self.picture().bundle(self.picture_id), raw=True, display_id=self.picture_id)
 
     def close(self) -> None:
         """Jupyter lets go of the view. Whoever still holds it can show it again, under a new id."""
@@ -68,5 +76,5 @@ class View(anywidget.AnyWidget):
         """
         data, metadata = self._repr_mimebundle_()
         display({WIDGET_VIEW: data.pop(WIDGET_VIEW), "text/plain": ""}, metadata=metadata, raw=True)
-        display(data, raw=True)
+        display(data, raw=True, display_id=self.picture_id)
         note_shown(self)

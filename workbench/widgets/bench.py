@@ -61,6 +61,8 @@ class Workbench(Stepper):
         self._example = start if isinstance(start, str) else ""
         self._received = bytearray()
         self._request: str | None = None
+        #: The dump from which `module` was taken, and the position in it.
+        self._left: tuple[Subject, list[Any]] | None = None
         if passes is None:
             passes = EXAMPLE_PASSES.get(self._example, "")
         listed = passes if isinstance(passes, str) else " ".join(passes)
@@ -76,11 +78,8 @@ class Workbench(Stepper):
                 "passes": pass_names(),
                 "targets": list(dict.fromkeys([*TARGETS, *filter(None, [target])])),
             },
-            choices={"example": self._example, "passes": listed, "target": target},
+            choices={"example": self._example, "passes": listed, "target": target, "back": ""},
         )
-
-    def answerers(self) -> tuple[object, ...]:
-        return self, *super().answerers()
 
     @topic
     def receive(self, start: int, size: int, part: memoryview | bytes = b"") -> None:
@@ -100,6 +99,7 @@ class Workbench(Stepper):
             "open_example": self._open_example,
             "open_received": self._open_received,
             "run": self._run,
+            "go_back": self._go_back,
         }
         name, *arguments = question
         if name not in jobs:
@@ -133,32 +133,31 @@ class Workbench(Stepper):
             return
 
     def _open_example(self, name: str) -> Callable[[], None]:
-        return self._opened(_example(name), name, EXAMPLE_PASSES.get(name, ""))
+        loaded, passes = _example(name), EXAMPLE_PASSES.get(name, "")
+        result = _outcome(loaded, passes, "") if isinstance(loaded, Module) else loaded
+        return lambda: self._open(loaded, result, subject_of(result), example=name, passes=passes, target="")
 
-    def _open_received(self, name: str) -> Callable[[], None]:
+    def _open_received(self, name: str, passes: str, target: str) -> Callable[[], None]:
+        """The passes and the target stay chosen, for the next Run."""
         data, self._received = bytes(self._received), bytearray()
-        text = ""
+        text, choices = "", {"example": "", "passes": passes, "target": target}
         try:
             text = unpacked(io.BufferedReader(io.BytesIO(data)), name).decode("utf-8", "replace")
-            return self._opened(open_text(text, file=name), "", "")
+            loaded = open_text(text, file=name.removesuffix(".gz"))
+            result = loaded.run() if isinstance(loaded, Module) else loaded
+            return lambda: self._open(loaded, result, subject_of(result), **choices)
         except Error as error:
             unreadable, failure = Unreadable(name, text, error), error
 
         def show() -> None:
-            self.module = self.result = None
-            self._show(unreadable, {"example": ""})
+            self._open(None, None, unreadable, **choices)
             raise failure
 
         return show
 
-    def _opened(self, loaded: Module | Trace, example: str, passes: str) -> Callable[[], None]:
-        result = _outcome(loaded, passes, "") if isinstance(loaded, Module) else loaded
-
-        def show() -> None:
-            self.module, self.result = loaded if isinstance(loaded, Module) else None, result
-            self._show(subject_of(result), {"example": example, "passes": passes, "target": ""})
-
-        return show
+    def _open(self, loaded: Module | Trace | None, result: Any, subject: Subject, **choices: str) -> None:
+        self.module, self.result, self._left = loaded if isinstance(loaded, Module) else None, result, None
+        self._show(subject, choices)
 
     def _run(self, passes: str, target: str) -> Callable[[], None]:
         """With a dump open, the passes run on the snapshot that is shown."""
@@ -175,19 +174,40 @@ class Workbench(Stepper):
             result, failure = error.trace, error
 
         def show() -> None:
+            if self.module is None:
+                self._left = self.subject, self.position
             self.module, self.result = module, result
-            self._show(subject_of(result), {"passes": passes, "target": target})
+            panel = None if failure else self.panel
+            self._show(subject_of(result), {"passes": passes, "target": target}, panel=panel)
             if failure:
                 raise failure
 
         return show
 
-    def _show(self, subject: Subject, choices: dict[str, str]) -> None:
-        position = subject.position_of(None, None)
+    def _go_back(self) -> Callable[[], None]:
+        if self._left is None:
+            raise Error("there is nothing to go back to")
+        subject, position = self._left
+
+        def show() -> None:
+            self.module, self.result, self._left = None, subject.trace, None
+            self._show(subject, {}, position)
+
+        return show
+
+    def _show(
+        self,
+        subject: Subject,
+        choices: dict[str, str],
+        position: list[Any] | None = None,
+        panel: str | None = None,
+    ) -> None:
+        position = position or subject.position_of(None, None)
         self.subject = subject
         with self.hold_sync():
+            self.panel = panel
             self.scene, self.position, self.selected = self._scene(position), position, None
-            self.choices = self.choices | choices
+            self.choices = self.choices | choices | {"back": self._left[0].title if self._left else ""}
 
 
 def _example(name: str) -> Module | Trace:
@@ -196,10 +216,11 @@ def _example(name: str) -> Module | Trace:
 
 def _outcome(module: Module, passes: str, target: str) -> Any:
     """A trace or a kernel. If a pass fails, the trace up to the failure, which shows the error."""
+    listed = [passes] if passes.strip(" ,") else []
     try:
         if target:
-            return workbench.compile(module, target, passes=passes.split())
-        return module.run(*passes.split())
+            return workbench.compile(module, target, passes=listed)
+        return module.run(*listed)
     except Error as error:
         if error.trace is None or error.trace.error is None:
             raise

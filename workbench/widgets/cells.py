@@ -42,6 +42,8 @@ class Outputs:
         ]
         for view in shown - {output.view for output in self._outputs}:
             view.close()
+        for output in self._outputs:
+            output.view.after_cell()
 
 
 _outputs_of = cache(Outputs)

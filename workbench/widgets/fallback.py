@@ -6,14 +6,13 @@ from __future__ import annotations
 import base64
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from textwrap import wrap
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.layouts.gf2 import all_sums, log2
 from workbench.widgets.assets import palette
-from workbench.widgets.paths import without_paths
 
 if TYPE_CHECKING:
     from workbench.widgets.questions import Json
@@ -23,7 +22,8 @@ Cell = tuple[int, str]
 WIDTH, LINE, COLUMNS = 920, 17, 122
 ROWS_SHOWN, CELLS_ACROSS = 22, 64
 KEYS_ACROSS, KEY_WIDTH = 8, 90
-WASHES = {"+": "#e2f6ef", "-": "#fdeee6"}
+MAP_HEIGHT = 200
+WASHES = {"+": "#e2f6ef", "-": "#fdeee6", ">": "#e6edff"}
 _DEAD_WIDGET = ".jp-OutputArea-child:has(+ .jp-OutputArea-child .wb-picture):not(:has(.wb))"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -45,6 +45,14 @@ class Picture(NamedTuple):
             f'<g transform="translate(0 32)">{"".join(self.shapes)}</g></svg>'
         )
 
+    def over(self, other: Picture | None) -> Picture:
+        """With another's shapes below its own. The text stays this one's."""
+        if other is None:
+            return self
+        top = self.height + 10
+        moved = f'<g transform="translate(0 {top})">{"".join(other.shapes)}</g>'
+        return self._replace(shapes=[*self.shapes, moved], height=top + other.height)
+
     def bundle(self, picture_id: str) -> dict[str, str]:
         image = base64.b64encode(self.svg().encode()).decode()
         html = (
@@ -57,7 +65,7 @@ class Picture(NamedTuple):
 
 
 def of_text(title: str, words: str, rows: Sequence[tuple[str, str]] = ()) -> Picture:
-    """A sentence, then rows of code, each with its sign in the diff."""
+    """A sentence, then rows of code, each with its sign in the diff, or `>` if it is selected."""
     said = [("", line) for part in words.splitlines() for line in wrap(part, COLUMNS)][:ROWS_SHOWN]
     shown = [*said, *([("", "")] if said and rows else []), *rows]
     lines = [f"{sign} {text}"[:COLUMNS] if sign else text for sign, text in shown]
@@ -69,18 +77,54 @@ def of_text(title: str, words: str, rows: Sequence[tuple[str, str]] = ()) -> Pic
     return Picture(title, lines, shapes, len(lines) * LINE)
 
 
-def of_listing(title: str, words: str, listing: Json, step: int | None, files: set[str]) -> Picture:
-    """The rows round the first change of a step, or of the whole pass."""
-    then, now = (0, max(1, len(listing["steps"]))) if step is None else (step - 1, step)
-    signs = {(True, True): " ", (False, True): "+", (True, False): "-"}
-    rows = []
-    for text, _, born, died, *_ in listing["rows"]:
-        if sign := signs.get(tuple(born <= at and not 0 < died <= at for at in (then, now))):  # type: ignore[arg-type]
-            rows.append((sign, text))
-    first = max(0, next((at for at, (sign, _) in enumerate(rows) if sign != " "), 0) - 4)
-    more = [(" ", "...")] if len(rows) > first + ROWS_SHOWN else []
-    shown = [(sign, without_paths(text, files)) for sign, text in rows[first : first + ROWS_SHOWN]]
-    return of_text(title, without_paths(words, files), shown + more)
+def of_graph(svg: str) -> Picture:
+    """Graphviz's drawing, shrunk if it is too wide."""
+    opening, _, body = svg.partition(">")
+    box = re.findall(r'viewBox="([^"]*)"', opening)[0]
+    *_, width, height = map(float, box.split())
+    scale = min(1, (WIDTH - 24) / width)
+    size = f'width="{width * scale:.0f}" height="{height * scale:.0f}"'
+    return Picture("", [], [f'<svg x="12" {size} viewBox="{box}">{body}'], round(height * scale))
+
+
+def of_memory(function: Json, step: int | None) -> Picture:
+    """One function's buffers, by time and offset. With a `step`, only those placed by then."""
+    heading = of_text("", f"{function['summary']}. Time runs across, and offsets upwards.")
+    limit = 0 if function["fits"] else function["limit"]
+    across, up = (WIDTH - 24) / function["length"], MAP_HEIGHT / max(1, function["total"])
+    floor = heading.height + 6 + MAP_HEIGHT
+    shapes = [*heading.shapes, _box(12, floor - MAP_HEIGHT, WIDTH - 24, MAP_HEIGHT, "#f5f6f8")]
+    for at, buffer in enumerate(function["buffers"]):
+        if step is None or buffer["step"] <= step:
+            x, y = (
+                12 + round(buffer["start"] * across),
+                floor - round((buffer["offset"] + buffer["bytes"]) * up),
+            )
+            width, height = round((buffer["end"] - buffer["start"]) * across), round(buffer["bytes"] * up)
+            shapes.append(_box(x, y, max(3, width), max(2, height), palette()[at % len(palette())]))
+            label = f"{buffer['name']}: {buffer['bytes']:,}"
+            shapes += [_text(min(x + 4, WIDTH - 16 - 8 * len(label)), y + 13, label)] if height > LINE else []
+    if limit:
+        y = floor - round(limit * up)
+        shapes += [_box(12, y, WIDTH - 24, 2, "#b23c0b"), _text(16, y - 4, f"limit: {limit:,}")]
+    return Picture("", [], shapes, floor)
+
+
+def of_histogram(run: Json) -> Picture:
+    """The first warp's ballots, and every warp's counts."""
+
+    def row(label: str, cells: Iterable[object]) -> tuple[str, str]:
+        return " ", f"{label:<14}" + "".join(f"{cell:>3}" for cell in cells)
+
+    lanes, bins = range(run["lanes"]), range(min(run["lanes"], len(run["counts"])))
+    *bits, counted = (int(word, 16) for word in run["ballots"][0][0])
+    rows = [row("lane", lanes), row("value", run["values"][: len(lanes)])]
+    rows += [row(f"ballot, bit {bit}", (word >> lane & 1 for lane in lanes)) for bit, word in enumerate(bits)]
+    rows += [row("counted", (counted >> lane & 1 for lane in lanes)), row("", ()), row("bin", bins)]
+    rows += [
+        row(f"warp {warp}", (own[bin_][0] for bin_ in bins)) for warp, own in enumerate(run["warpCounts"])
+    ]
+    return of_text("Histogram by ballots", "", [*rows, row("total", run["counts"][: len(bins)])])
 
 
 def of_layouts(title: str, words: str, layouts: Sequence[Json]) -> Picture:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import random
 import re
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import workbench
 from workbench.errors import Error
+from workbench.ir.graph import Op
+from workbench.ir.types import TensorType
 from workbench.layouts import Blocked
 from workbench.widgets.questions import Json, topic
 
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
     from workbench.targets.kernel import Kernel
 
 BINS = tuple(1 << bits for bits in range(1, 11))
-LANES, WARPS = (32, 64), (1, 2, 4, 8)
+LANES, WARPS = (32, 64), (1, 2, 4, 8, 16)
 MOST_VALUES = 4096
 _NUMBER = re.compile(r"-?\d{1,10}")
 
@@ -96,6 +98,18 @@ def form(typed: str | None = None, bins: int = 8, lanes: int = 32, warps: int = 
         typed = " ".join(map(str, random.Random(4).choices(range(bins), k=lanes * warps - 6)))
     choices = {"bins": BINS, "lanes": LANES, "warps": WARPS}
     return {"typed": typed, "bins": bins, "lanes": lanes, "warps": warps, "choices": choices}
+
+
+def form_for(histogram: Op) -> Json:
+    """The form with a kernel's own sizes, or with the nearest that the view has and a note that says so."""
+    graph = histogram.graph
+    own = (cast(TensorType, histogram.result.type).shape[0], graph.warp_size, graph.num_warps)
+    nearest = tuple(
+        min(allowed, key=lambda each: abs(each - size))
+        for size, allowed in zip(own, (BINS, LANES, WARPS), strict=True)
+    )
+    note = "The kernel has {:,} bins, {} lanes and {} warps. These are the nearest.".format(*own)
+    return form(None, *nearest) | {"note": note if nearest != own else ""}
 
 
 def _check(bins: int, lanes: int, warps: int) -> None:

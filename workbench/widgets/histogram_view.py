@@ -37,19 +37,4 @@ class Histogram(View):
         return (self._histograms,)
 
     def picture(self) -> fallback.Picture:
-        run = self._first
-
-        def row(label: str, cells: Iterable[object]) -> tuple[str, str]:
-            return " ", f"{label:<14}" + "".join(f"{cell:>3}" for cell in cells)
-
-        lanes, bins = range(run["lanes"]), range(min(run["lanes"], len(run["counts"])))
-        *bits, counted = (int(word, 16) for word in run["ballots"][0][0])
-        rows = [row("lane", lanes), row("value", run["values"][: len(lanes)])]
-        rows += [
-            row(f"ballot, bit {bit}", (word >> lane & 1 for lane in lanes)) for bit, word in enumerate(bits)
-        ]
-        rows += [row("counted", (counted >> lane & 1 for lane in lanes)), row("", ()), row("bin", bins)]
-        rows += [
-            row(f"warp {warp}", (own[bin_][0] for bin_ in bins)) for warp, own in enumerate(run["warpCounts"])
-        ]
-        return fallback.of_text("Histogram by ballots", "", [*rows, row("total", run["counts"][: len(bins)])])
+        return fallback.of_histogram(self._first)

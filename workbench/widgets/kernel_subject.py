@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from workbench.errors import Error
@@ -11,6 +12,7 @@ from workbench.ir.types import PointerType, TensorType, element_of
 from workbench.layouts import linear_layout
 from workbench.layouts.gf2 import all_sums
 from workbench.layouts.layout import layout
+from workbench.widgets.paths import file_name
 from workbench.widgets.questions import Json, Question, topic
 from workbench.widgets.subject import Subject
 
@@ -26,6 +28,15 @@ class KernelSubject(Subject):
     def facts(self) -> list[str]:
         return [f"compiled for {self._kernel.target}", *super().facts()[-2:]]
 
+    @cached_property
+    def passes(self) -> list[Json]:
+        *others, lowering = super().passes
+        return [*others, lowering | {"panel": "source"}]
+
+    @property
+    def launches(self) -> int:
+        return self._kernel.launches
+
     def overview(self) -> Json:
         return super().overview() | {"compiled": True, "contents": self._kernel.target == "cpu"}
 
@@ -35,12 +46,15 @@ class KernelSubject(Subject):
 
     @topic
     def compiled(self) -> Json:
-        """Each line is [number, text, the op that it came from]."""
+        """Each line is [number, text, the op that it came from]. `places` has each op's Python line."""
         assembly = {"cuda": "PTX", "hip": "AMDGCN"}.get(self._kernel.target.partition(":")[0], "Assembly")
+        sources = {op.id: op.source for op in self._kernel.module.graph.ops()}
+        places = {op: (file_name(source.file), source.line) for op, source in sources.items() if source}
         return [
             {
                 "title": title,
                 "language": language,
+                "places": places,
                 "lines": [[at, text, op] for at, (text, op) in enumerate(self._kernel.lines(language), 1)],
             }
             for title, language in (("LLVM IR", "llvm"), (assembly, "asm"))
@@ -59,8 +73,12 @@ class KernelSubject(Subject):
         if isinstance(watched.type, TensorType):
             held = held[:, :, _registers_shown(watched.type)]
         is_pointer = isinstance(element_of(watched.type), PointerType)
-        spell = hex if is_pointer else "{:d}".format if held.dtype.kind in "biu" else "{:.4g}".format
-        return {"numbers": [spell(number.item()) for number in held.flat]}
+        if is_pointer or held.dtype.kind in "biu":
+            return {
+                "numbers": [format(number, "#x" if is_pointer else "d") for number in held.ravel().tolist()]
+            }
+        # NumPy writes as many digits as tell a number from its neighbours in its own type.
+        return {"numbers": [str(number).removesuffix(".0") for number in held.flat]}
 
 
 def _registers_shown(type_: TensorType) -> list[int]:

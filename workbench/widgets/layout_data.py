@@ -16,6 +16,7 @@ from workbench.layouts.conversion import Conversion
 from workbench.layouts.gf2 import Span, combine, log2
 from workbench.layouts.layout import Layout, element_bits, layout
 from workbench.layouts.meaning import shape_text
+from workbench.layouts.suggestion import swizzles_for
 from workbench.passes.memory.allocation import allocator_of, conversion_of, scratch_of
 from workbench.widgets.questions import Json, topic
 
@@ -61,9 +62,17 @@ class Layouts:
 
     @topic
     def banks(self, registers: str, shared: str, access: str) -> Json:
+        return banks_picture(self._conflicts(registers, shared, access))
+
+    @topic
+    def better_swizzle(self, registers: str, shared: str, access: str) -> Json:
+        """The search is slow, so the picture does not wait for it."""
+        return better_swizzle(self._conflicts(registers, shared, access))
+
+    def _conflicts(self, registers: str, shared: str, access: str) -> BankConflicts:
         tensor = layout(registers)
         gpu = self._gpu or gpu_for(None, tensor.linear.inputs.get("lane", 1))
-        return banks_picture(bank_conflicts(tensor, layout(shared), target=gpu.name, access=access))
+        return bank_conflicts(tensor, layout(shared), target=gpu.name, access=access)
 
     def movements(self, graph: Graph) -> dict[int, list[str]]:
         """For each op that moves a tensor, the question whose answer shows how."""
@@ -191,10 +200,32 @@ def banks_picture(shown: BankConflicts) -> Json:
             Layout(shown.shared.encoding, shown.shared.shape, f"i{shown.bits}"), shown.banks
         ),
         "ways": shown.ways,
+        "access": "Load" if shown.is_load else "Store",
         "summary": f"{shown.instructions} x {shown.name}, {lanes} lanes at a time, {shown.banks.name}",
         "phases": [[request(*access) for access in phase.accesses] for phase in shown.phases],
         "worst": max(range(len(shown.phases)), key=lambda at: shown.phases[at].ways),
     }
+
+
+def better_swizzle(shown: BankConflicts) -> Json:
+    """A `#ttg.swizzled_shared` under which this one access has fewer conflicts and cycles, or None."""
+    if shown.ways == 1:
+        return None
+    # Another order would only move the conflict to the buffer's other accesses.
+    order = getattr(shown.shared.encoding, "order", None)
+    found = min(
+        (
+            BankConflicts(
+                shown.layout, Layout(encoding, shown.shared.shape), shown.bits, shown.gpu, shown.is_load
+            )
+            for encoding in swizzles_for(shown.layout, shown.bits, shown.gpu)
+            if encoding.order == order or order is None
+        ),
+        key=lambda each: (each.ways, each.cycles),
+        default=shown,
+    )
+    is_better = found.ways < shown.ways and found.cycles < shown.cycles
+    return {"text": str(found.shared.encoding), "ways": found.ways} if is_better else None
 
 
 def _element_bits(linear: LinearLayout) -> list[list[int]]:

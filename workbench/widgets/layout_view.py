@@ -10,7 +10,13 @@ from workbench.layouts.layout import Layout
 from workbench.layouts.meaning import shape_text
 from workbench.widgets import assets, fallback
 from workbench.widgets.base import View
-from workbench.widgets.layout_data import Layouts, banks_picture, conversion_picture, layout_picture
+from workbench.widgets.layout_data import (
+    Layouts,
+    banks_picture,
+    better_swizzle,
+    conversion_picture,
+    layout_picture,
+)
 from workbench.widgets.questions import to_json
 
 COLOURS = ("warp", "lane", "register", "block", "bank", "offset", "row", "col", "movement")
@@ -34,7 +40,8 @@ class LayoutView(View):
             self._drawn, self._words = picture["layouts"], repr(shown)[1:-1]
         elif isinstance(shown, BankConflicts):
             topic, title, picture = "banks", "Bank conflicts", banks_picture(shown)
-            self._drawn, self._words = [picture["shared"]], repr(shown)[1:-1]
+            self._drawn, self._words = [picture["shared"]], f"{repr(shown)[1:-1]}\n{shown.shared.encoding}"
+            picture["better"] = better_swizzle(shown)
         else:
             raise Error(f"there is no view of {type(shown).__name__}")
         self._title = title

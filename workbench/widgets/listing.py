@@ -167,6 +167,12 @@ class MergedListing:
             self._aliases += [ListingRow(0, f"{name} = {text}", [], self._step) for name, text in sorted(new)]
 
 
+def is_alive(row: Json, step: int) -> bool:
+    """Whether one of `rows` is there once this many steps have been taken."""
+    _, _, born, died, *_ = row
+    return born <= step and not 0 < died <= step
+
+
 def _printed_with(value: Value) -> Iterable[Op]:
     """The ops whose text may show a value's type or name."""
     return () if value.erased else (value.defining_op or value.block.parent, *value.users)

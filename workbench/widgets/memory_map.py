@@ -9,6 +9,7 @@ from workbench.ir.module import Module
 from workbench.passes.memory.allocation import allocator_of
 from workbench.passes.memory.allocation.allocators import follow
 from workbench.passes.memory.allocation.buffers import OFFSET, SIZE, TOTAL
+from workbench.passes.registry import find_pass
 from workbench.passes.step import Step
 from workbench.passes.trace import PassRecord
 from workbench.widgets.paths import file_name
@@ -18,7 +19,7 @@ ALLOCATE = "allocate-shared-memory"
 TICKS = 8
 
 
-def unrecorded_map(graph: Graph, allocated: Graph | None = None) -> Json:
+def unrecorded_map(graph: Graph, allocated: Graph | None = None, target: str = "") -> Json:
     """For IR with no steps to tell: the offsets that it has, or else those that it would get.
 
     `allocated` is a later state of the same kernel, whose offsets tell which release to follow.
@@ -27,8 +28,14 @@ def unrecorded_map(graph: Graph, allocated: Graph | None = None) -> Json:
     if allocated and not has_offsets:
         graph = graph.copy()
         follow(graph.root, allocator_of(allocated.root))
-    record = Module(graph).run(ALLOCATE).passes[0]
+    record = Module(graph).run(find_pass(ALLOCATE).with_options(target=target)).passes[0]
     return memory_map(record, as_given=has_offsets) | {"supposed": not has_offsets}
+
+
+def overflows(record: PassRecord) -> bool:
+    """Whether this is an allocation that needs more than its GPU has."""
+    frames = (step.facts for step in record.steps if step.rule == "function-total")
+    return record.name == ALLOCATE and any(0 < (frame["limit"] or 0) < frame["total"] for frame in frames)
 
 
 def memory_map(record: PassRecord, as_given: bool = False) -> Json:
@@ -70,6 +77,7 @@ def _function_map(
         if not ticks or time - ticks[-1][0] >= length / (2 * TICKS):
             ticks.append((time, line))
     buffers = [_buffer(step) | {"step": placed_at[step.ops[0].id]} for step in steps]
+    peak = [buffer for buffer in buffers if buffer["op"] in frame["live_at_peak"]]
     if as_given:
         for buffer in buffers:
             op = graph.op(buffer["op"])
@@ -89,6 +97,11 @@ def _function_map(
         "fits": fits,
         "summary": f"{'✓' if fits else '✕'} {total:,} bytes{verdict}",
         "note": f"{whose}. {packing}.",
+        "peak": {
+            "ops": [buffer["op"] for buffer in peak],
+            "bytes": frame["peak_live"],
+            "time": max((buffer["start"] for buffer in peak), default=0),
+        },
         "length": length,
         "lines": ticks,
     }

@@ -67,6 +67,13 @@ class Printing:
     def is_head(self, line: int) -> bool:
         return self.outline.ops[self.entry_at[line]].lines[0] == line
 
+    def loaded_at(self, line: int) -> int:
+        """The line of the loaded file that the op on this line comes from."""
+        if not self.graph:
+            return line + self._first_line
+        op = self._ops[self.entry_at[line]]
+        return op.place.line if op and op.place else 0
+
     def describe(self, line: int, tables: Tables | None, names: Numbering[str]) -> list[Json]:
         number = self.entry_at[line]
         if tables:
@@ -115,7 +122,8 @@ class Change:
     def listing(self, two_sided: bool = False) -> Json:
         """As a listing of one step. Removed rows carry no description: their ids mean nothing afterwards.
 
-        If `two_sided`, it also has the earlier side's aliases, and its spelling of each unchanged row.
+        If `two_sided`, it also has the earlier side's aliases, its spelling of each unchanged row, and
+        the line on which each of its ops was loaded.
         """
         before, after = self.before, self.after
         tables = Tables(Printer(after.graph)) if after.graph else None
@@ -130,9 +138,11 @@ class Change:
         shared = set(earlier) & set(preamble)
         rows = [[line, 0, 0, 1] for line in earlier if line not in shared]
         rows += [[line, 0, int(line not in shared), 0] for line in preamble]
-        respelt = {}
+        respelt, lines_before = {}, {}
         if before and self.diff is not None:
             for kind, old, new in self.diff.rows:
+                if two_sided and old is not None and before.is_head(old):
+                    lines_before[len(rows)] = before.loaded_at(old)
                 if kind != "same" and old is not None:
                     rows.append([before.lines[old], 0 if new is None else after.ids(new)[0], 0, 1])
                 elif two_sided and old is not None:
@@ -149,6 +159,7 @@ class Change:
             "rows": rows,
             "renumbered": True,
             "respelt": respelt,
+            "linesBefore": lines_before,
             **(tables.as_json() if tables else plain),
         }
 

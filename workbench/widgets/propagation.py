@@ -8,9 +8,11 @@ from workbench.passes.trace import PassRecord
 from workbench.widgets.questions import Json
 from workbench.widgets.tables import Numbering
 
+RESOLVE = "resolve-auto-encodings"
+
 
 def propagation(record: PassRecord, encodings: Numbering[str]) -> Json:
-    if record.name != "resolve-auto-encodings":
+    if record.name != RESOLVE:
         return None
     values = [
         value.id

@@ -73,3 +73,5 @@ def _answers(subject: Subject) -> Iterator[Json]:
                 ["layout", text] for _, text, encoding, stale in found["types"] if encoding >= 0 and not stale
             ]
             pending += found["movements"].values()
+        elif question[0] == "banks" and found["ways"] > 1:
+            pending.append(["better_swizzle", *question[1:]])

@@ -79,8 +79,8 @@ def _python_text(file: str, graph: Graph) -> str:
 def _find(file: str, graph: Graph) -> Path | None:
     """The IR may be a stranger's, so only a regular file that ends in .py, links followed, is ever read."""
     name, beside = file_name(file), Path(graph.path).parent
-    shipped = [catalog.FOLDER / name] if name == file else []
-    for path in (beside / file, Path(file), beside / name, *shipped):
+    is_example = beside == catalog.FOLDER / "ir"
+    for path in [catalog.FOLDER / name] if is_example else [beside / file, Path(file), beside / name]:
         try:
             real = path.resolve()
             if real.suffix == ".py" and real.is_file() and real.stat().st_size <= LARGEST_SOURCE:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
-from workbench.ir.graph import Graph, Op
+from workbench.ir.graph import Graph, Op, Value
 from workbench.passes.pipelining.load_latencies import MMAS
 from workbench.passes.pipelining.update_async_wait_count import GROUP_WAIT, INSTRUCTION_WAIT
 from workbench.passes.step import Step
@@ -30,6 +30,13 @@ _VERDICTS = (
     ("cycle", True, "✕ accumulators form a cycle", "bad"),
     ("feeds_other_mma", True, "✕ feeds another MMA", "bad"),
 )
+#: The analysis is meant for IR from before the pipeliner, so its verdicts on such an MMA say nothing.
+_PIPELINED = {
+    "title": "Already pipelined",
+    "verdicts": [["✓ asynchronous", "good"], ["✓ reads a staged buffer", "good"]],
+    "advice": "Latencies are assigned before the pipeliner runs. To see why it got one, look at earlier IR.",
+    "blockers": [],
+}
 
 
 def stories(steps: Iterable[Step], graph: Graph) -> dict[int, Json]:
@@ -88,7 +95,7 @@ def _mma(step: Step, graph: Graph, order: dict[int, int]) -> Json:
             for pair in _ties(graph.op(blocker), chained)
         ]
     )
-    return {
+    story = {
         "title": step.decision.capitalize(),
         "verdicts": [[words, tone] for name, shown, words, tone in _VERDICTS if facts.get(name) is shown],
         "advice": facts["advice"],
@@ -97,6 +104,20 @@ def _mma(step: Step, graph: Graph, order: dict[int, int]) -> Json:
         "blockers": facts["blockers"],
         "notes": {},
     }
+    return story | _PIPELINED if _is_pipelined(graph.find(step.ops[0].id)) else story
+
+
+def _is_pipelined(mma: Op | Value | None) -> bool:
+    """The pipeliner leaves an MMA that signals a barrier, and that reads one of a buffer's stages."""
+    if not isinstance(mma, Op) or not (mma.operand_group("barriers") or "is_async" in mma.attrs):
+        return False
+    views = [mma.operand(name).defining_op for name in ("a", "b")]
+    for view in views:
+        if view and view.name.startswith("ttg.memdesc_"):
+            views.append(view.operands[0].defining_op)
+    return any(
+        view and view.name == "ttg.memdesc_index" and mma.block.parent.contains(view) for view in views
+    )
 
 
 def _ties(op: Op, others: set[int]) -> list[tuple[int, int]]:

@@ -5,34 +5,42 @@ Passes are numbered from 1, and pass 0 is the input. Nothing is computed until i
 
 from __future__ import annotations
 
+import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache
 from typing import Any
 
 from workbench.errors import Error
+from workbench.hardware import known_gpu
 from workbench.ir import edits
 from workbench.ir.graph import Graph, Op
 from workbench.ir.module import Module
 from workbench.passes.registry import BUILT_IN
-from workbench.passes.trace import PassRecord, Trace
+from workbench.passes.trace import PassRecord, Replay, Trace
 from workbench.widgets import stories
+from workbench.widgets.graphs.def_use import def_use, propagated
+from workbench.widgets.graphs.dot import MOST_NODES, placement
 from workbench.widgets.layout_data import Layouts
 from workbench.widgets.listing import MergedListing
-from workbench.widgets.memory_map import ALLOCATE, memory_map, unrecorded_map
+from workbench.widgets.memory_map import ALLOCATE, memory_map, overflows, unrecorded_map
 from workbench.widgets.paths import file_name
-from workbench.widgets.propagation import propagation
+from workbench.widgets.propagation import RESOLVE, propagation
 from workbench.widgets.questions import Json, Question, topic
 from workbench.widgets.regions import regions
 from workbench.widgets.sources import by_file_name, kernel_sources, source_files
 from workbench.widgets.steps import describe_steps
 
+PANELS = {RESOLVE: "encodings", ALLOCATE: "memory"}
 #: A listing with nothing in it. See snapshot.js for how the front end reads one.
 EMPTY_LISTING: Json = {
     **{name: [] for name in ("rows", "names", "places", "types", "encodings", "steps", "excerpts", "faults")},
     **{"stories": {}, "movements": {}, "explained": list(stories.TELLERS), "renumbered": False},
+    "states": [],
 }
+#: A page holds the regions at every step of a pass only if its ops times its steps are at most this.
+MOST_OP_STEPS = 100_000
 
 
 def subject_of(shown: object) -> Subject:
@@ -69,13 +77,24 @@ class Subject:
     @cached_property
     def layouts(self) -> Layouts:
         graph = next(filter(None, map(self.graph, range(len(self.passes)))), None)
-        return Layouts(graph.target if graph else None)
+        return Layouts(self.target or (graph.target if graph else None))
 
     @property
-    def histogram_lanes(self) -> int:
-        """The warp size, if the input has a histogram to explain; else 0."""
-        graph = self.graph(0) if type(self.trace.start) is Module else None
-        return graph.warp_size if graph and graph.ops("tt.histogram") else 0
+    def target(self) -> str:
+        """The GPU that the passes were run for, which need not be the one that the IR names."""
+        options = " ".join(record.options for record in self.records if record.name == ALLOCATE)
+        return next(filter(known_gpu, re.findall(r"\btarget=(\S+)", options)), "")
+
+    @property
+    def histogram(self) -> Op | None:
+        """The first `tt.histogram`, as the last pass left it."""
+        graph = self.graph(len(self.records)) if type(self.trace.start) is Module else None
+        return next(iter(graph.ops("tt.histogram")), None) if graph else None
+
+    @property
+    def launches(self) -> int:
+        """How often what is shown has run. Each launch leaves new contents."""
+        return 0
 
     def facts(self) -> list[str]:
         graph = self.trace.start.graph
@@ -86,14 +105,20 @@ class Subject:
 
     @cached_property
     def passes(self) -> list[Json]:
-        """`state` is the pass that last changed the IR, and `same` one whose listing this one shares."""
+        """`state` is the pass that last changed the IR, and `same` one whose listing this one shares.
+
+        `panel` is the tab that explains the pass.
+        """
         found = [
             {"name": "input", "changed": False, "steps": 0, "state": 0, "summary": "The IR as it was loaded."}
         ]
         for number, record in enumerate(self.records, 1):
             entry: Json = {"name": record.name, "changed": record.changed, "steps": len(record.steps)}
             entry["state"] = number if record.changed else found[-1]["state"]
+            entry["title"] = f"{record.name} {record.options}".strip()
             entry["summary"] = self._summary(record)
+            if record.name in PANELS and any(step.values or step.facts for step in record.steps):
+                entry["panel"] = PANELS[record.name]
             if record.error:
                 entry["error"] = by_file_name(record.error)
             elif not record.changed and not record.steps:
@@ -121,12 +146,14 @@ class Subject:
         return self.module(number).graph
 
     def position_of(self, at: str | int | None, step: int | None) -> list[Any]:
-        """By default the failure, or else the first step."""
+        """By default the failure, or shared memory that is over its limit, or else the first step."""
         names = [entry["name"] for entry in self.passes]
         if isinstance(at, str):
             if at not in names:
                 raise Error(f"this trace has no pass '{at}': it has {', '.join(dict.fromkeys(names))}")
             at = names.index(at)
+        if at is None and step is None and "error" not in self.passes[-1]:
+            at = next((n for n, record in enumerate(self.records, 1) if overflows(record)), None)
         if at is None:
             at = next(
                 (
@@ -180,6 +207,15 @@ class Subject:
         yield ["counts"]
         for number, entry in enumerate(self.passes):
             yield ["listing", entry.get("same", number)]
+            yield ["placement", entry.get("same", number), "def-use"]
+            if entry.get("panel") == "encodings":
+                yield ["placement", number, "propagation"]
+            elif entry["steps"]:
+                states = _states(self.records[number - 1])
+                affordable = len(states) * self._size(number - 1) <= MOST_OP_STEPS
+                yield from (["regions", number, step] for step in states if affordable)
+            if entry["steps"]:
+                yield ["first_edits", number]
             topics = [
                 "regions",
                 "memory",
@@ -193,6 +229,14 @@ class Subject:
 
     @topic
     def listing(self, number: int) -> Json:
+        return self._listings(number)
+
+    @cached_property
+    def _listings(self) -> Callable[[int], Json]:
+        """The graphs and the still picture are made from the listing too."""
+        return lru_cache(maxsize=3)(self._listing)
+
+    def _listing(self, number: int) -> Json:
         record = self.records[number - 1] if number else PassRecord("", self.trace.start, self.trace.start)
         before = self.graph(max(0, number - 1))
         assert before
@@ -213,13 +257,32 @@ class Subject:
             "memory": memory_map(record) if record.name == ALLOCATE else None,
             "movements": self.layouts.movements(listing.graph),
             "faults": _faults(record.error, listing.graph) if record.error else [],
+            "states": _states(record),
             "rows": listing.rows(),
             **listing.tables.as_json(),
         }
 
     @topic
-    def regions(self, number: int) -> Json:
+    def placement(self, number: int, kind: str) -> Json:
+        """Graphviz's layout of the whole `def-use` or `propagation` graph. None if it is too large."""
+        listing = self.listing(number)
+        if kind == "propagation":
+            found = listing.get("propagation")
+            return placement(propagated(listing)) if found and len(found["values"]) <= MOST_NODES else None
+        return placement(def_use(listing)) if self._size(number) <= MOST_NODES else None
+
+    def _size(self, number: int) -> int:
+        """How many ops are shown after a pass."""
         graph = self.graph(number)
+        return len(graph.ops()) if graph else len(self.listing(number)["rows"])
+
+    @cached_property
+    def _replays(self) -> Callable[[int], Replay]:
+        return lru_cache(maxsize=1)(lambda number: Replay(self.records[number - 1]))
+
+    @topic
+    def regions(self, number: int, step: int | None = None) -> Json:
+        graph = self.graph(number) if step is None else self._replays(number).seek(step)
         return regions(graph, self.layouts.cost_of) if graph else {"regions": []}
 
     @topic
@@ -236,7 +299,7 @@ class Subject:
         graph = self.graph(number)
         if not graph or "ttg.num-warps" not in graph.root.attrs:
             return {"functions": []}
-        return unrecorded_map(graph, self.allocated_later(number))
+        return unrecorded_map(graph, self.allocated_later(number), self.target)
 
     def allocated_later(self, number: int) -> Graph | None:
         """The same kernel once Triton has allocated its shared memory, if the trace has that."""
@@ -268,19 +331,24 @@ class Subject:
     def origins(self, number: int) -> Json:
         graph = self.graph(number)
         assert graph
-        created, rewritten = {}, {}
+        created: dict[int, int] = {}
+        rewritten: dict[int, int] = {}
         for at, record in enumerate(self.records[:number], 1):
-            for edit in (edit for step in record.steps for edit in step.edits):
-                if isinstance(edit, edits.Create):
-                    created[edit.op] = at
-                elif isinstance(edit, edits.Rewire | edits.SetAttribute | edits.Rename | edits.Retype):
-                    rewritten[edit[0]] = at
+            for _, id_, is_new in _edited(record):
+                (created if is_new else rewritten)[id_] = at
 
         def origin(op: Op) -> tuple[int, int, int, bool]:
             last = max(rewritten.get(id_, 0) for id_ in (op.id, *(value.id for value in op.defined_values)))
             return op.id, created.get(op.id, 0), last if last > created.get(op.id, 0) else 0, True
 
         return as_runs(map(origin, graph.root.walk()))
+
+    @topic
+    def first_edits(self, number: int) -> Json:
+        """For each op or value that a pass creates or rewrites: the first such step, and which it does."""
+        return {
+            id_: [step, is_new] for step, id_, is_new in reversed(list(_edited(self.records[number - 1])))
+        }
 
     def _op_counts(self, number: int) -> Counter[str]:
         module = self.module(number)
@@ -298,6 +366,25 @@ class Subject:
         home = sys.modules.get(BUILT_IN.get(record.name, ""))
         purpose = (home.__doc__ or "").partition("\n")[0] if home else ""
         return purpose or "The listing shows all that this pass changed."
+
+
+def _edited(record: PassRecord) -> Iterator[tuple[int, int, bool]]:
+    """Each step that creates or rewrites something, with that thing's id, and whether it is new."""
+    for number, step in enumerate(record.steps, 1):
+        for edit in step.edits:
+            if isinstance(
+                edit, edits.Create | edits.Rewire | edits.SetAttribute | edits.Rename | edits.Retype
+            ):
+                yield number, edit[0], isinstance(edit, edits.Create)
+
+
+def _states(record: PassRecord) -> list[int]:
+    """The steps after which the def-use graph or its types are different."""
+    return [
+        number
+        for number, step in enumerate(record.steps, 1)
+        if not all(isinstance(edit, edits.Lower | edits.SetAttribute) for edit in step.edits)
+    ]
 
 
 def as_runs(rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
@@ -9,7 +10,7 @@ from workbench.ir.graph import Op, Value
 from workbench.ir.ops import row_of
 from workbench.ir.syntax import Printer
 from workbench.ir.types import ShapedType, Type
-from workbench.layouts import Auto, Encoding, Slice, parse_encoding
+from workbench.layouts import Auto, Encoding, Slice
 from workbench.passes.control_flow import Flow, flows_of
 from workbench.widgets.paths import file_name
 from workbench.widgets.questions import Json
@@ -61,15 +62,16 @@ class Tables:
         ]
 
     def as_json(self) -> Json:
-        hues: Numbering[Encoding] = Numbering()
         types = [[self.printer.type(type_), type_.text, self._encoding(type_), 0] for type_ in self._types]
+        # The first colours are the most distinct, so slices take theirs last.
+        in_turn = sorted(self.encodings, key=lambda text: text.startswith("#ttg.slice"))
+        hues = {text: hue for hue, text in enumerate(in_turn)}
         return {
             "names": list(self._names),
             "places": list(self._places),
             "types": types + self._stale,
             "encodings": [
-                [self.printer.attribute(text), text, hues[unsliced(parse_encoding(text))]]
-                for text in self.encodings
+                [_folded(self.printer.attribute(text)), text, hues[text]] for text in self.encodings
             ],
         }
 
@@ -91,6 +93,12 @@ class Tables:
         return self._place_of[op.location]
 
 
+def _folded(encoding: str) -> str:
+    """`#ttg.slice<{dim = 1, parent = #mma}>` as `slice<1, #mma>`, as tokens.js folds it in a row."""
+    short = re.sub(r"#\w+\.|[{}]|\w+ = ", "", encoding)
+    return re.sub("<.*", "<…>", short) if len(short) > 28 else short
+
+
 def _edges(op: Op) -> list[list[int]]:
     """For each operand that leads to only some of an op's values: its position, such a value, and how."""
     edges = [
@@ -107,7 +115,7 @@ def _skips_loop(flow: Flow) -> bool:
 
 
 def unsliced(encoding: Encoding) -> Encoding:
-    """A slice shares its parent's colour and region, since neither can change without the other."""
+    """A slice shares its parent's region, since neither can change without the other."""
     while isinstance(encoding, Slice):
         encoding = encoding.parent
     return encoding

@@ -4,23 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from functools import cached_property, lru_cache
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from workbench.display import Shown
 from workbench.dumps.history import DumpRecord, History
 from workbench.errors import Error
 from workbench.ir.graph import Graph
-from workbench.ir.module import Module
 from workbench.passes.trace import PassRecord, Trace
 from workbench.widgets.layout_data import Layouts
 from workbench.widgets.paths import file_name
 from workbench.widgets.printings import Change, Printing, graph_of
-from workbench.widgets.questions import Json, Question, topic
-from workbench.widgets.subject import EMPTY_LISTING, Subject, as_runs, subject_of
+from workbench.widgets.questions import Json, topic
+from workbench.widgets.subject import EMPTY_LISTING, Subject, as_runs
 
 NAMES_IN_SUMMARY = 4
 LINES_ROUND_ERROR = 2000
@@ -60,7 +56,6 @@ class TextSubject(Subject):
                 )
             entry["renumbered"] = entry["changed"]
             entry["state"] = number if entry["changed"] else found[number - 1]["state"]
-            entry["title"] = f"{record.name} {getattr(record, 'options', '')}"
             entry.pop("same", None)
             if not entry["changed"]:
                 entry["same"] = entry["state"]
@@ -76,8 +71,7 @@ class TextSubject(Subject):
     def graph(self, number: int) -> Graph | None:
         return graph_of(self.module(number))
 
-    @topic
-    def listing(self, number: int) -> Json:
+    def _listing(self, number: int) -> Json:
         graph = self.graph(number)
         movements = self.layouts.movements(graph) if graph else {}
         return EMPTY_LISTING | self._change(number).listing() | {"movements": movements}
@@ -146,109 +140,10 @@ class TextSubject(Subject):
         )
 
 
-class Comparison(Subject, Shown):
-    """Two traces side by side, pass by pass. They first differ after the pass `first_difference`."""
-
-    def __init__(self, left: Subject, right: Subject) -> None:
-        super().__init__(left.trace)
-        self._sides = left, right
-        self._stops = list(_aligned(left, right))
-        self._printing = lru_cache(maxsize=4)(Printing)
-
-    @cached_property
-    def title(self) -> str:
-        return " against ".join(dict.fromkeys(side.title for side in self._sides))
-
-    @property
-    def first_difference(self) -> str | None:
-        return next((entry["name"] for entry in self.passes if entry["changed"]), None)
-
-    def facts(self) -> list[str]:
-        where = self.first_difference
-        return [
-            "no difference"
-            if where is None
-            else "the inputs differ"
-            if where == "input"
-            else f"first differ after {where}"
-        ]
-
-    @cached_property
-    def passes(self) -> list[Json]:
-        found: list[Json] = []
-        for number, (name, *modules) in enumerate(self._stops):
-            if number and modules == list(self._stops[number - 1][1:]):
-                found.append(
-                    found[-1] | {"name": name, "changed": False, "summary": "Neither side changed here."}
-                )
-                continue
-            left, right = map(self._printing, modules)
-            differ = left.lines != right.lines and not (
-                left.is_mlir and right.is_mlir and left.outline.same_ops(right.outline)
-            )
-            summary = "The two sides differ here." if differ else "Both sides are alike here."
-            found.append({"name": name, "changed": differ, "steps": 0, "state": number, "summary": summary})
-        return found
-
-    def overview(self) -> Json:
-        left, right = (side.facts() for side in self._sides)
-        # Two files often share a name, so each side also says what the other does not.
-        sides = [
-            ", ".join([f"{mark}: {side.title}", *(fact for fact in own if fact not in other)])
-            for mark, side, own, other in zip("AB", self._sides, (left, right), (right, left), strict=True)
-        ]
-        return super().overview() | {"sides": sides, "plain": True}
-
-    def questions(self) -> Iterator[Question]:
-        return (["listing", number] for number in range(len(self.passes)))
-
-    def files(self) -> set[str]:
-        return self._sides[0].files() | self._sides[1].files()
-
-    def inputs(self) -> Iterator[str]:
-        return (file for side in self._sides for file in side.inputs())
-
-    def graph(self, number: int) -> Graph | None:
-        return None
-
-    @topic
-    def listing(self, number: int) -> Json:
-        return EMPTY_LISTING | Change(*map(self._printing, self._stops[number][1:])).listing(two_sided=True)
-
-    def save_html(self, path: Any) -> None:
-        from workbench.widgets.report import save_html
-
-        save_html(self, path)
-
-    def __repr__(self) -> str:
-        return f"<Comparison of {self.title}: {self.facts()[0]}>"
-
-
-def compare(left: Trace | Module, right: Trace | Module) -> Comparison:
-    """Two traces, kernels or modules side by side, opened where they first differ."""
-    return Comparison(subject_of(left), subject_of(right))
-
-
-def _aligned(*sides: Subject) -> Iterator[tuple[str, Module, Module]]:
-    """Each pass of either side, with both modules after it. Passes of one name go together."""
-    names = [[entry["name"] for entry in side.passes] for side in sides]
-    states = [0, 0]
-    for _, left_from, left_to, right_from, right_to in SequenceMatcher(
-        None, names[0], names[1], autojunk=False
-    ).get_opcodes():
-        for numbers in zip_longest(range(left_from, left_to), range(right_from, right_to)):
-            present = {at: number for at, number in enumerate(numbers) if number is not None}
-            for at, number in present.items():
-                states[at] = sides[at].passes[number]["state"]
-            name = " / ".join(dict.fromkeys(names[at][number] for at, number in present.items()))
-            only = f" ({'AB'[min(present)]} only)" if len(present) == 1 else ""
-            yield name + only, sides[0].module(states[0]), sides[1].module(states[1])
-
-
 class Unreadable(Subject):
     """Text that could not be loaded, with the error at its line."""
 
-    histogram_lanes = 0
+    histogram = None
 
     def __init__(self, name: str, text: str, error: Error | None) -> None:
         self.title, self.records, self.layouts = name, [], Layouts(None)
@@ -273,8 +168,7 @@ class Unreadable(Subject):
     def overview(self) -> Json:
         return super().overview() | {"plain": True}
 
-    @topic
-    def listing(self, number: int) -> Json:
+    def _listing(self, number: int) -> Json:
         line = (self._error and self._error.line) or 1
         first = max(1, line - LINES_ROUND_ERROR)
         lines = self._text.split("\n", line + LINES_ROUND_ERROR)[first - 1 : line + LINES_ROUND_ERROR]

@@ -17,7 +17,7 @@ export class Camera {
     Object.assign(this, { element, onMove, onFit });
     element.addEventListener("pointerdown", (event) => this.#drag(event));
     element.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
-    element.addEventListener("keydown", (event) => this.#key(event));
+    element.addEventListener("zoomkey", (event) => this.#key(event.detail));
   }
 
   place(x, y, scale) {
@@ -80,10 +80,8 @@ export class Camera {
     this.zoom(Math.exp(-clamp(event.deltaY, -60, 60) / 200), ...this.locate(event));
   }
 
-  #key(event) {
-    if (event.ctrlKey || event.metaKey) return;
-    if (event.key === "+" || event.key === "=") this.zoom(ZOOM_STEP);
-    else if (event.key === "-") this.zoom(1 / ZOOM_STEP);
-    else if (event.key === "0") this.onFit();
+  #key(key) {
+    if (key === "0") this.onFit();
+    else this.zoom(key === "-" ? 1 / ZOOM_STEP : ZOOM_STEP);
   }
 }

@@ -54,6 +54,7 @@ export class Controls {
       targets.map((name) => option(name)),
     );
     this.run = h("button.tool.primary", { onclick: () => this.#run() }, "Run");
+    this.back = h("button.link", { onclick: () => this.#work("go_back") });
     this.stop = iconButton("pause", "Stop", () => source.call("stop"), "Stop");
     this.progress = h("span.muted", { role: "status" });
     this.working = h(".bar.working", { hidden: true }, h("progress"), this.progress, h(".spacer"), this.stop);
@@ -73,6 +74,7 @@ export class Controls {
       add,
       field("Compile for", this.target),
       this.run,
+      this.back,
     );
     this.element = h("section.controls", null, bar, this.paste, this.working, this.failure);
     model.on("change:choices", () => this.#showChoices());
@@ -80,8 +82,9 @@ export class Controls {
   }
 
   #showChoices() {
-    const { example, passes, target } = this.model.get("choices");
+    const { example, passes, target, back } = this.model.get("choices");
     [this.example.value, this.passes.value, this.target.value] = [example, passes, target];
+    Object.assign(this.back, { hidden: !back, textContent: `← Back to the dump of ${back}` });
   }
 
   #run() {
@@ -91,16 +94,14 @@ export class Controls {
   async #upload(file) {
     if (!file) return;
     await this.#showProgress(async (onProgress) => {
-      if (file.name.endsWith(".gz")) {
-        const unpacked = new Response(file.stream().pipeThrough(new DecompressionStream("gzip")));
-        file = new File([await unpacked.blob()], file.name.slice(0, -3));
-      }
       for (let start = 0; start === 0 || start < file.size; start += UPLOAD_PART) {
         onProgress(`Sending ${file.name}: ${Math.round((100 * start) / (file.size || 1))}%`);
         const buffers = [await file.slice(start, start + UPLOAD_PART).arrayBuffer()];
         await this.source.send(["receive", start, file.size], { buffers });
       }
-      await this.source.send(["open_received", file.name], { onProgress });
+      await this.source.send(["open_received", file.name, this.passes.value, this.target.value], {
+        onProgress,
+      });
       this.paste.hidden = true;
     });
   }

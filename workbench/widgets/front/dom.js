@@ -11,6 +11,7 @@ const ICONS = {
   plus: "M8 3.5v9M3.5 8h9",
   minus: "M3.5 8h9",
   fit: "M2.5 6V2.5H6M10 2.5h3.5V6M13.5 10v3.5H10M6 13.5H2.5V10",
+  fill: "M9.5 2.5h4v4M13.5 2.5 9 7M6.5 13.5h-4v-4M2.5 13.5 7 9",
   save: "M8 2.5v8M4.5 7 8 10.5 11.5 7M3 13.5h10",
   theme: "M8 2.5a5.5 5.5 0 1 0 0 11 5.5 5.5 0 0 0 0-11v11M10.5 3.5v9",
   present: "M2 3h12v8H2zM5.5 14 8 11l2.5 3",
@@ -87,11 +88,17 @@ export function field(label, control) {
   return h("label.field", null, h("span", null, label), control);
 }
 
+/** A field for a number below `size`, which always shows the number that it reports. */
 export function numberField(label, value, size, onChange) {
-  const input = h("input.number", { type: "number", min: 0, max: size - 1, value, placeholder: "–" });
-  input.addEventListener("input", () =>
-    onChange(input.value === "" ? null : clamp(Math.floor(input.value), 0, size - 1)),
-  );
+  const input = h("input.number", { type: "number", min: 0, max: size - 1, value, placeholder: "0" });
+  const fit = () => input.style.setProperty("--digits", input.value.length);
+  input.addEventListener("input", () => {
+    const number = input.value === "" ? null : clamp(Math.floor(input.value), 0, size - 1);
+    if (number !== null && number !== Number(input.value)) input.value = number;
+    fit();
+    onChange(number);
+  });
+  fit();
   return field(label, input);
 }
 

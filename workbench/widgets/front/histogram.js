@@ -33,7 +33,13 @@ export class HistogramView {
     this.failure = h("div");
     this.tools = h(".bar");
     this.table = h(".lanes");
-    const bar = h(".bar", null, values, ["bins", "lanes", "warps"].map(picker));
+    const bar = h(
+      ".bar",
+      null,
+      values,
+      ["bins", "lanes", "warps"].map(picker),
+      form.note && h("span.hint", null, form.note),
+    );
     this.element = h(".fill.histogram", null, bar, this.failure, this.tools, this.table);
   }
 

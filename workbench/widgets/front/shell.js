@@ -2,6 +2,8 @@
 
 import { h, iconButton, replace } from "./dom.js";
 
+const ZOOM_KEYS = ["+", "=", "-", "0"];
+
 export class Shell {
   /** [keys, what they do] for the help sheet. */
   keys = [];
@@ -58,6 +60,7 @@ export class Shell {
       ...this.keys,
       ["+  −  0", "zoom a picture in, out, or to fit"],
       ["f", "present: full screen, larger"],
+      ...(this.#cell() ? [["Esc", "return to the notebook"]] : []),
     ];
     replace(
       this.help,
@@ -70,17 +73,35 @@ export class Shell {
     this.help.hidden = !this.help.hidden;
   }
 
+  /** What takes the notebook's keys. An exported page has nothing of the kind. */
+  #cell() {
+    const { parentElement } = this.element;
+    return parentElement.closest(".jp-Cell") ?? parentElement.closest("[tabindex]");
+  }
+
+  /** The picture that has the focus, or else all that are shown. */
+  #zoom(key, target) {
+    const focused = target.closest(".viewport");
+    for (const picture of focused ? [focused] : this.element.querySelectorAll(".viewport")) {
+      picture.dispatchEvent(new CustomEvent("zoomkey", { detail: key }));
+    }
+  }
+
   #key(event) {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const { key, target } = event;
+    const typing = target.matches("input:not([type=range]), textarea, select");
+    if (key === "Enter" && event.shiftKey && !typing) return this.#cell()?.focus({ preventScroll: true });
     // Left alone, a plain key would also be a notebook command: `b` adds a cell.
     event.stopPropagation();
-    const { key, target } = event;
-    if (target.matches("input, textarea, select")) {
+    if (typing || (target.matches("input") && /^Arrow/.test(key))) {
       if (key === "Escape") this.element.focus();
       return;
     }
     if (key === "f") this.#togglePresenting();
     else if (key === "?" || (key === "Escape" && !this.help.hidden)) this.#toggleHelp();
+    else if (key === "Escape" && this.#cell()) this.#cell().focus({ preventScroll: true });
+    else if (ZOOM_KEYS.includes(key)) this.#zoom(key, target);
     else if ((key === " " && target.matches("button")) || !this.onKey(event)) return;
     event.preventDefault();
   }

@@ -4,6 +4,7 @@
 
 const ANSWERS_KEPT = 64;
 const PATIENCE_MS = 4000;
+const KERNEL_GONE = "The kernel that made this view has been restarted or shut down. Run the cell again.";
 
 export function liveSource(model) {
   const waiting = new Map();
@@ -22,13 +23,22 @@ export function liveSource(model) {
     else request.resolve(JSON.parse(new TextDecoder().decode(buffers[0])));
   }
 
+  function post(id, question, buffers) {
+    try {
+      model.send({ id, question }, undefined, buffers);
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
   function send(question, { buffers, onProgress } = {}) {
     return new Promise((resolve, reject) => {
       const id = `${prefix}${sent++}`;
       const timer = onProgress ? 0 : setTimeout(() => source.onWaiting(true, true), PATIENCE_MS);
       waiting.set(id, { resolve, reject, onProgress, timer });
       source.onWaiting(true, false);
-      model.send({ id, question }, undefined, buffers);
+      if (!post(id, question, buffers)) receive({ id, error: KERNEL_GONE });
     });
   }
 
@@ -38,6 +48,8 @@ export function liveSource(model) {
     onWaiting() {},
     send,
     call: (...question) => send(question),
+    /** Have something done, and wait for no answer. */
+    tell: (...question) => post("", question),
     ask(...question) {
       const key = JSON.stringify(question);
       const answer = kept.get(key) ?? send(question);

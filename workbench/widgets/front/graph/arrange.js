@@ -1,4 +1,5 @@
-// Layered layout of a graph whose nodes sit in nested boxes.
+// Layered layout of the nodes round a selection, which sit in nested boxes. Graphviz places whole graphs, but
+// a page has no Python to ask about each part that a reader may choose.
 //
 // Each box is laid out by itself, innermost first, and is then one large item of the box around it. An edge
 // that skips a layer or crosses a box's border is given waypoints, so that it never runs through a node.

@@ -54,6 +54,11 @@ export function nodeOf(snapshot, id) {
   return node;
 }
 
+/** Words about an op, with its line if it has one. */
+export function atLine(words, row) {
+  return row?.line ? `${words}, line ${row.line}` : words;
+}
+
 /** A box for each loop or branch that holds one of the nodes. */
 export function boxesRound(snapshot, nodes) {
   const boxes = new Map();
@@ -63,7 +68,7 @@ export function boxesRound(snapshot, nodes) {
       boxes.set(row.op, {
         id: row.op,
         box: row.parent,
-        label: row.line ? `${row.name}, line ${row.line}` : row.name,
+        label: atLine(row.name, row),
       });
     }
   }

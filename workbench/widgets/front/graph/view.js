@@ -10,6 +10,7 @@ const CHARACTER = 6.65;
 const LINE = 14;
 const LONGEST_LINE = 34;
 const SMALLEST_READABLE = 0.72;
+const LARGEST = 1.15;
 
 /**
  * A node is {id, box, order, lines, colour, badge, more, kind, tip}, a box {id, box, label} and an edge
@@ -31,18 +32,17 @@ export class GraphView {
     this.camera = new Camera(viewport, { onMove: () => this.#move(), onFit: () => this.#fit(0) });
     const save = saveButton(name, () => standalone(this.drawing, this.#size.width, this.#size.height));
     this.element = h(".picture", null, viewport, h(".corner", null, this.camera.buttons(), save));
-    new ResizeObserver(() => this.camera.moved || this.#fit(SMALLEST_READABLE)).observe(viewport);
+    new ResizeObserver(() => (this.camera.moved && this.#inSight()) || this.#fit(this.#smallest())).observe(
+      viewport,
+    );
   }
 
-  /** With `steady`, the camera stays where it is as long as the node `focus` is in sight. */
+  /**
+   * A whole graph comes with Graphviz's `placement`; the few nodes round a selection are arranged here.
+   * With `steady`, the camera stays where it is as long as the node `focus` is in sight.
+   */
   show(graph, focus, steady = false) {
-    for (const node of graph.nodes) {
-      node.lines = node.lines.map((line) => shorten(line, LONGEST_LINE));
-      node.width = Math.max(node.room ?? 0, ...node.lines.map((line) => line.length)) * CHARACTER + 24;
-      node.height = node.lines.length * LINE + 10;
-    }
-    for (const box of graph.boxes) box.width = box.label.length * CHARACTER + 24;
-    this.#size = arrange(graph);
+    this.#size = graph.placement ? place(graph, graph.placement) : arrange(measured(graph));
     this.#focus = graph.nodes.find((node) => node.id === focus);
     const edges = graph.edges.toSorted((a, b) => Boolean(a.kind) - Boolean(b.kind));
     const boxes = graph.boxes.toSorted((a, b) => b.height - a.height);
@@ -52,7 +52,12 @@ export class GraphView {
       edges.map(drawEdge),
       graph.nodes.map((node) => this.#drawNode(node)),
     );
-    if (!steady || !this.#inSight()) this.#fit(SMALLEST_READABLE);
+    if (!steady || !this.#inSight()) this.#fit(this.#smallest());
+  }
+
+  /** A view that is presented is magnified, so its graph may be smaller. */
+  #smallest() {
+    return SMALLEST_READABLE / (this.element.currentCSSZoom ?? 1);
   }
 
   #inSight() {
@@ -67,7 +72,7 @@ export class GraphView {
     const { clientWidth, clientHeight } = this.camera.element;
     const { width, height } = this.#size;
     if (!clientWidth || !width) return;
-    const scale = clamp(Math.min(clientWidth / width, clientHeight / height), smallest, 1.15);
+    const scale = clamp(Math.min(clientWidth / width, clientHeight / height), smallest, LARGEST);
     const offset = (room, length, centre) =>
       length * scale <= room
         ? (room - length * scale) / 2
@@ -118,6 +123,30 @@ export class GraphView {
   }
 }
 
+function measured(graph) {
+  for (const node of graph.nodes) {
+    node.lines = node.lines.map((line) => shorten(line, LONGEST_LINE));
+    node.width = Math.max(node.room ?? 0, ...node.lines.map((line) => line.length)) * CHARACTER + 24;
+    node.height = node.lines.length * LINE + 10;
+  }
+  for (const box of graph.boxes) box.width = box.label.length * CHARACTER + 24;
+  return graph;
+}
+
+function place(graph, { nodes, boxes, edges, ...size }) {
+  const at = (shape, [x, y, width, height]) => Object.assign(shape, { x, y, width, height });
+  for (const node of graph.nodes) {
+    at(node, nodes[node.id]);
+    node.lines = node.lines.map((line) => shorten(line, Math.round((node.width - 12) / CHARACTER)));
+  }
+  graph.boxes = graph.boxes.filter((box) => boxes[box.id]).map((box) => at(box, boxes[box.id]));
+  for (const edge of graph.edges) {
+    edge.spline = edges[`${edge.from} ${edge.to}`] ?? edges[`${edge.to} ${edge.from}`]?.toReversed();
+  }
+  graph.edges = graph.edges.filter((edge) => edge.spline);
+  return size;
+}
+
 function pressable(press) {
   return {
     role: "button",
@@ -142,28 +171,39 @@ function drawBox({ x, y, width, height, label }) {
   return svg("g", { class: "box" }, frame, svg("text", { x: x + 10, y: y + 16 }, label));
 }
 
-function drawEdge({ points, upwards: against, flipped = false, kind, label }) {
-  const upwards = against !== flipped;
-  let [x, y] = points[0];
-  let line = `M${x} ${y}`;
-  let head;
-  if (points.length === 1) {
-    line = `M${x} ${y + 7}c22 8 22 -22 5 -14`;
-    head = `M${x} ${y - 6}l6 -5l1 7z`;
-  } else {
-    for (const [nextX, nextY] of points.slice(1)) {
-      const middle = (y + nextY) / 2;
-      line += `C${x} ${middle} ${nextX} ${middle} ${nextX} ${nextY}`;
-      [x, y] = [nextX, nextY];
-    }
-    head = upwards ? `M${points[0].join(" ")}l-3.5 7h7z` : `M${x} ${y}l-3.5 -7h7z`;
-  }
-  const [labelX, labelY] = upwards ? [points[0][0], points[0][1] + 17] : [x, y - 9];
+/** The Bézier curves through the waypoints of an edge that was arranged here, from its start to its end. */
+function splineOf({ points, upwards }) {
+  const [[x, y]] = points;
+  if (points.length === 1)
+    return [
+      [x, y + 7],
+      [x + 22, y + 15],
+      [x + 22, y - 15],
+      [x, y - 6],
+    ];
+  const curves = points.slice(1).flatMap(([nextX, nextY], at) => {
+    const middle = (points[at][1] + nextY) / 2;
+    return [
+      [points[at][0], middle],
+      [nextX, middle],
+      [nextX, nextY],
+    ];
+  });
+  return upwards ? [points[0], ...curves].reverse() : [points[0], ...curves];
+}
+
+function drawEdge(edge) {
+  const { flipped, kind, label } = edge;
+  const spline = edge.spline ?? splineOf(edge);
+  const backwards = flipped ? spline : spline.toReversed();
+  const [[x, y]] = backwards;
+  const [fromX, fromY] = backwards.find((point) => Math.hypot(point[0] - x, point[1] - y) > 3) ?? [x, y - 1];
+  const turn = (Math.atan2(y - fromY, x - fromX) * 180) / Math.PI;
   return svg(
     "g",
     { class: `edge ${kind ?? ""}` },
-    svg("path", { class: "line", d: line }),
-    svg("path", { class: "head", d: head }),
-    label && svg("text", { x: labelX + 7, y: labelY }, label),
+    svg("path", { class: "line", d: `M${spline[0]}C${spline.slice(1).join(" ")}` }),
+    svg("path", { class: "head", d: "M0 0l-7 -3.5v7z", transform: `translate(${x} ${y}) rotate(${turn})` }),
+    label && svg("text", { x: x + 7, y: fromY > y ? y + 17 : y - 9 }, label),
   );
 }

@@ -7,6 +7,9 @@ import { legendOf, showElement, sliceFields, whereIs } from "./parts.js";
 import { Plane } from "./plane.js";
 import { byBank } from "./schemes.js";
 
+/** A taller stack of words is folded into columns, so that its lanes stay readable. */
+const TALLEST = 8;
+
 export class BanksView {
   #slice = [];
 
@@ -15,7 +18,8 @@ export class BanksView {
     this.tools = h(".bar");
     this.readout = h(".readout", { "aria-live": "polite" });
     this.chart = h(".bank-chart");
-    this.element = h(".banks", null, this.tools, this.grid.element, this.readout, this.chart);
+    this.encodings = h(".swizzles");
+    this.element = h(".banks", null, this.tools, this.encodings, this.grid.element, this.readout, this.chart);
   }
 
   /** Each phase lists its requests as {lane, elements, words}, where a word is [bank, address]. */
@@ -30,12 +34,24 @@ export class BanksView {
     replace(
       this.tools,
       h(`span.chip.${access.ways === 1 ? "good" : "bad"}`, null, verdict),
-      h("span.muted", null, access.summary),
+      h("span.muted", null, h("b", null, `${access.access}: `), access.summary),
       h(".spacer"),
       sliceFields(access.shared.shape, this.#slice, () => this.#draw()),
       phase,
     );
+    this.offer(access, access.better);
     this.#draw();
+  }
+
+  /** Name the buffer's encoding, and a `better` one for this access if there is one. */
+  offer(access, better) {
+    if (access !== this.access) return;
+    const cure = better && (better.ways === 1 ? "Free of conflicts with " : `${better.ways}-way with `);
+    replace(
+      this.encodings,
+      h("code.whole", null, access.shared.text),
+      better && h(".better", null, h("b", null, cure), h("code.whole", null, better.text)),
+    );
   }
 
   #draw() {
@@ -58,7 +74,7 @@ export class BanksView {
     });
     replace(
       this.chart,
-      h("h4", null, "Lanes in each bank: the tallest stack sets the cost"),
+      h("h4", null, "Lanes in each bank: the fullest bank sets the cost"),
       h(".stacks", null, banks.map(stack)),
     );
     this.#point(null);
@@ -96,8 +112,8 @@ function stack(words, bank) {
   };
   return h(
     words.size > 1 ? ".stack.collides" : ".stack",
-    { "data-bank": bank },
+    { "data-bank": bank, style: `--columns: ${Math.ceil(words.size / TALLEST)}` },
     h(".bank", null, String(bank)),
-    [...words].map(word),
+    h(".words-held", null, [...words].map(word)),
   );
 }

@@ -178,7 +178,7 @@ export class Grid {
   #colouring() {
     const palette = shades(this.canvas);
     const { rgb, colour = (index) => index } = this.scheme;
-    return rgb ?? ((index) => palette[colour(index) % palette.length]);
+    return (index) => rgb?.(index) || palette[colour(index) % palette.length];
   }
 
   #drawLabels(painter, sight) {

@@ -4,6 +4,7 @@
 // Python sends the owner of each bit of an element's index. Layouts are linear, so the rest is XOR.
 
 import { range } from "../dom.js";
+import { padded } from "./schemes.js";
 
 /** The XOR of every subset of `bits`, indexed by subset. */
 export function span(bits) {
@@ -104,9 +105,11 @@ export class Plane {
 
   describe(owner) {
     const names = [...this.inputs.keys()].filter((name) => name !== "block" || this.size(name) > 1);
+    const index = (name) =>
+      name === "offset" ? padded(this.layout, this.part(owner, name)) : this.part(owner, name);
     return names
       .reverse()
-      .map((name) => `${name} ${this.part(owner, name)}`)
+      .map((name) => `${name} ${index(name)}`)
       .join(", ");
   }
 }

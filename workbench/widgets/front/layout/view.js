@@ -2,9 +2,9 @@
 
 import { choice, count, field, h, hint, numberField, problem, replace } from "../dom.js";
 import { Grid } from "./grid.js";
-import { basesMatrix, legendOf, showElement, sliceFields, whereIs } from "./parts.js";
+import { basesMatrix, legend, legendOf, showElement, sliceFields, whereIs } from "./parts.js";
 import { Plane } from "./plane.js";
-import { byBank, byContents, byInput, threadLabels } from "./schemes.js";
+import { brief, byBank, byContents, byInput, threadLabels } from "./schemes.js";
 
 const REGISTERS_LISTED = 256;
 
@@ -12,7 +12,10 @@ export class LayoutView {
   #colour = null;
   #thread = null;
   #slice = [];
+  #legend = null;
   #edits = 0;
+  /** Whether the picture is of an encoding that the reader has edited. */
+  edited = false;
 
   constructor(source, colour = null) {
     this.source = source;
@@ -35,6 +38,7 @@ export class LayoutView {
   show(layout, contents = null) {
     if (contents && !this.contents) this.#colour = "contents";
     this.#edits++;
+    [this.edited, this.given] = [false, [layout, contents]];
     this.#adopt(layout, contents);
     this.#drawFields();
   }
@@ -58,17 +62,19 @@ export class LayoutView {
 
   #drawTools() {
     const { plane } = this;
+    const names = plane.inputs.has("lane")
+      ? [...(plane.size("block") > 1 ? ["block"] : []), "warp", "lane"]
+      : [];
+    const typed = Object.fromEntries(
+      names.map((name) => [name, this.#thread === null ? null : plane.part(this.#thread, name)]),
+    );
     const threadField = (name) =>
-      numberField(
-        name,
-        this.#thread === null ? "" : plane.part(this.#thread, name),
-        plane.size(name),
-        (index) => {
-          this.#thread =
-            index === null ? null : (this.#thread & ~plane.mask(name)) | plane.pack({ [name]: index });
-          this.#draw();
-        },
-      );
+      numberField(name, typed[name] ?? "", plane.size(name), (index) => {
+        typed[name] = index;
+        this.#thread = names.some((each) => typed[each] !== null) ? plane.pack(typed) : null;
+        this.#draw();
+      });
+    const reset = h("button.link", { onclick: () => this.show(...this.given) }, "Reset");
     replace(
       this.tools,
       choice(
@@ -82,11 +88,8 @@ export class LayoutView {
       ),
       sliceFields(this.layout.shape, this.#slice, () => this.#draw()),
       h(".spacer"),
-      plane.inputs.has("lane") && [
-        plane.size("block") > 1 && threadField("block"),
-        threadField("warp"),
-        threadField("lane"),
-      ],
+      this.edited && [h("span.chip.warn", null, "edited"), reset],
+      h(".bar.thread", null, names.map(threadField)),
     );
   }
 
@@ -96,10 +99,11 @@ export class LayoutView {
     const marks = held
       ?.map(({ register, owner, element }) => ({
         cell: plane.cellOf(element),
-        label: this.contents?.[owner] ?? `r${register}`,
+        label: this.contents ? brief(this.contents[owner]) : `r${register}`,
       }))
       .filter((mark) => mark.cell);
     const scheme = this.#scheme();
+    this.#legend = scheme.keys ? legend(scheme.keys) : legendOf(plane, this.#colour);
     const labels = plane.inputs.has("lane")
       ? threadLabels(plane, (...cell) => this.#secondLine(plane.firstOwners.at(...cell)))
       : [];
@@ -119,13 +123,13 @@ export class LayoutView {
   }
 
   #secondLine(owner) {
-    return this.contents?.[owner] ?? `r${this.plane.part(owner, "register")}`;
+    return this.contents ? brief(this.contents[owner]) : `r${this.plane.part(owner, "register")}`;
   }
 
   #point(cell) {
     const { plane, layout } = this;
     if (!cell) {
-      replace(this.readout, h("span", null, layout.summary), legendOf(plane, this.#colour));
+      replace(this.readout, h("span", null, layout.summary), this.#legend);
       return;
     }
     const number = this.contents && ` = ${this.contents[plane.firstOwners.at(...cell)]}`;
@@ -194,7 +198,8 @@ export class LayoutView {
       if (turn !== this.#edits) return;
       if (answer instanceof Error) return replace(result, problem(answer.message));
       replace(result, h("code.whole", null, answer.text));
-      this.#adopt(answer, null);
+      this.edited = answer.text !== layout.text || `${answer.shape}` !== `${layout.shape}`;
+      this.#adopt(answer, this.edited ? null : this.given[1]);
     };
     const form = h(
       ".form",

@@ -5,6 +5,7 @@ import { boxesRound, edgesInto, edgesOutOf, neighboursOf, nodeOf, reach } from "
 import { GraphView } from "../graph/view.js";
 import { StoryView } from "./story.js";
 
+/** The depth, and the most nodes each way. Only a kernel that is too large for Graphviz has a limit on all. */
 const REACH = { near: [2, 8], far: [5, 22], all: [Infinity, 90] };
 const GROWN_AT_ONCE = 12;
 
@@ -14,6 +15,7 @@ export class ChainPanel {
   #reach = "near";
   #grown = new Set();
   #centre = null;
+  #placement = null;
 
   constructor(session) {
     this.session = session;
@@ -25,7 +27,7 @@ export class ChainPanel {
     this.story = new StoryView(session);
     const set = (assign) => (chosen) => {
       assign(chosen);
-      this.#draw();
+      session.choosePanel(session.panel);
     };
     const directions = [
       ["definitions", "Definitions"],
@@ -52,26 +54,31 @@ export class ChainPanel {
         set((chosen) => (this.#reach = chosen)),
       ),
     );
-    this.chain = h(".fill", null, bar, this.graph.element);
+    this.note = bar.appendChild(h("span.hint"));
+    this.empty = hint("Select a value to see where it comes from and where it goes, or choose All.");
+    this.chain = h(".fill", null, bar, this.empty, this.graph.element);
     this.element = h(".fill");
   }
 
   async update(isStale) {
     const { focus, snapshot } = this.session;
-    if (!focus)
-      return replace(this.element, hint("Select a value to see where it comes from and where it goes."));
-    let story = snapshot.listing.stories[focus.op.op];
-    if (!story && snapshot.listing.explained.includes(focus.op.name) && snapshot.step === null) {
+    let story = snapshot.listing.stories[focus?.op.op];
+    if (!story && snapshot.listing.explained.includes(focus?.op.name) && snapshot.step === null) {
       story = (await this.session.askAboutPass("stories").catch(() => ({})))[focus.op.op];
-      if (isStale()) return;
     }
-    const shown = story ? this.story.element : this.chain;
+    const placement = this.#reach === "all" ? await this.session.placement("def-use") : null;
+    if (isStale()) return;
+    const shown = story && !placement ? this.story.element : this.chain;
     if (this.element.firstChild !== shown) replace(this.element, shown);
-    if (story) return this.story.show(story, focus.op.op);
-    const centre = focus.value?.id ?? focus.op.op;
+    if (shown !== this.chain) return this.story.show(story, focus.op.op);
+    const centre = focus?.value?.id ?? focus?.op.op ?? null;
     if (centre !== this.#centre) this.#grown.clear();
-    this.#centre = centre;
-    this.#draw();
+    const steady = Boolean(placement) && placement === this.#placement;
+    [this.#centre, this.#placement] = [centre, placement];
+    this.note.textContent = this.#reach === "all" && !placement ? "Too large to show whole." : "";
+    this.empty.hidden = Boolean(focus || placement);
+    this.graph.element.hidden = !this.empty.hidden;
+    if (this.empty.hidden) this.#draw(centre, steady);
   }
 
   #neighbours(id) {
@@ -83,7 +90,8 @@ export class ChainPanel {
     this.#draw(id);
   }
 
-  #draw(focus = this.#centre) {
+  /** The ids of the selection's definitions, its uses, or both. */
+  #chain() {
     const { snapshot } = this.session;
     const [depth, limit] = REACH[this.#reach];
     const along = (edges, end) => {
@@ -91,25 +99,33 @@ export class ChainPanel {
         edges(snapshot, id)
           .filter((edge) => edge.kind !== "faint")
           .map((edge) => edge[end]);
-      return reach(this.#centre, neighbours, depth, limit);
+      return reach(this.#centre, neighbours, depth, this.#placement ? Infinity : limit);
     };
-    this.shown = new Set([
+    return [
       ...(this.#direction === "uses" ? [] : along(edgesInto, "from")),
       ...(this.#direction === "definitions" ? [] : along(edgesOutOf, "to")),
-      ...[...this.#grown].filter((id) => snapshot.resolve(id)),
-    ]);
-    const nodes = [...this.shown].map((id) => {
-      return {
-        ...nodeOf(snapshot, id),
-        more: this.#neighbours(id).length,
-        kind: id === this.#centre ? "selected" : "",
-      };
-    });
+    ];
+  }
+
+  #draw(focus, steady = false) {
+    const { snapshot } = this.session;
+    const [centre, placement] = [this.#centre, this.#placement];
+    const chain = centre === null ? null : new Set(this.#chain());
+    const ids = placement ? Object.keys(placement.nodes).map(Number) : [...chain, ...this.#grown];
+    this.shown = new Set(ids.filter((id) => snapshot.resolve(id)));
+    const isDim = (id) => placement && chain && !chain.has(id);
+    const nodes = [...this.shown].map((id) => ({
+      ...nodeOf(snapshot, id),
+      more: placement ? 0 : this.#neighbours(id).length,
+      kind: id === centre ? "selected" : isDim(id) ? "dim" : "",
+    }));
     const edges = nodes
       .flatMap(({ id }) => edgesInto(snapshot, id))
       .filter((edge) => this.shown.has(edge.from));
-    for (const edge of edges)
-      edge.kind ??= edge.from === this.#centre || edge.to === this.#centre ? "strong" : undefined;
-    this.graph.show({ nodes, edges, boxes: boxesRound(snapshot, nodes) }, focus);
+    for (const edge of edges) {
+      edge.kind ??= edge.from === centre || edge.to === centre ? "strong" : undefined;
+      if (isDim(edge.from) || isDim(edge.to)) edge.kind = `${edge.kind ?? ""} dim`;
+    }
+    this.graph.show({ nodes, edges, boxes: boxesRound(snapshot, nodes), placement }, focus, steady);
   }
 }

@@ -2,10 +2,11 @@
 
 import { category } from "../colours.js";
 import { addTo, count, h, hint, replace, shorten } from "../dom.js";
-import { boxesRound, edgesInto, neighboursOf, nodeOf, reach } from "../graph/values.js";
+import { atLine, boxesRound, edgesInto, neighboursOf, nodeOf, reach } from "../graph/values.js";
 import { GraphView } from "../graph/view.js";
 import { foldEncoding } from "../stepper/tokens.js";
 
+/** Of a graph that Graphviz has not placed. */
 const NODES_SHOWN = 48;
 const WORKLIST_SHOWN = 30;
 const CONVERSIONS_LISTED = 8;
@@ -13,7 +14,6 @@ const LONGEST_LABEL = 14;
 
 export class EncodingsPanel {
   static title = "Encodings";
-  static explains = (session) => Boolean(session.snapshot.listing.propagation);
 
   constructor(session) {
     this.session = session;
@@ -29,15 +29,19 @@ export class EncodingsPanel {
 
   async update(isStale) {
     const { listing } = this.session.snapshot;
-    const found = listing.propagation ? null : await this.session.askAboutPass("regions");
+    const found = listing.propagation ? null : await this.session.askAboutStep("regions");
+    const placement = listing.propagation && (await this.session.placement("propagation"));
     if (isStale()) return;
     if (found?.regions.length === 0)
       return replace(this.element, hint("No tensor here has an encoding yet."));
     if (this.element.firstChild !== this.picture) replace(this.element, this.picture);
     this.worklist.hidden = !listing.propagation;
-    const { focus, total, ...near } = found ? this.#regions(found) : this.#propagation(listing.propagation);
+    const { focus, total, ...near } = found
+      ? this.#regions(found)
+      : this.#propagation(listing.propagation, placement);
     near.boxes = boxesRound(this.session.snapshot, near.nodes);
-    this.graph.show(near, focus, listing === this.listing);
+    this.graph.show(near, focus, listing === this.listing && (!found || found === this.found));
+    this.found = found;
     this.listing = listing;
     const key = ({ name, text, hue }) =>
       h("span.key", { title: text }, h("i", { style: `background: ${category(hue)}` }), name);
@@ -51,7 +55,11 @@ export class EncodingsPanel {
   #conversionList({ conversions }) {
     const { session } = this;
     const link = ({ op }) =>
-      h("button.link", { onclick: () => session.select(op) }, `line ${session.snapshot.op(op)?.line}`);
+      h(
+        "button.link",
+        { onclick: () => session.select(op) },
+        atLine(session.snapshot.resolve(op).value.name, session.snapshot.op(op)),
+      );
     const dearestFirst = conversions.toSorted((a, b) => b.costly - a.costly);
     const costly = conversions.filter((conversion) => conversion.costly).length;
     return [
@@ -60,7 +68,7 @@ export class EncodingsPanel {
     ];
   }
 
-  #propagation({ values, moves, conflict }) {
+  #propagation({ values, moves, conflict }, placement) {
     const { snapshot, focus, step } = this.session;
     const taken = moves.filter((move) => move.step <= snapshot.now);
     const current = taken.find((move) => move.step === step);
@@ -71,8 +79,7 @@ export class EncodingsPanel {
     const isMember = (id) => this.automatic.set.has(id) && snapshot.value(id);
     const beside = (id) => neighboursOf(snapshot, id).filter(isMember);
     const start = isMember(centre) ? centre : values.find(isMember);
-    const near =
-      values.length > NODES_SHOWN && start ? reach(start, beside, Infinity, NODES_SHOWN / 2) : values;
+    const near = !placement && start ? reach(start, beside, Infinity, NODES_SHOWN / 2) : values;
     const members = new Set([...near, ...paths.flatMap((path) => path.slice(-NODES_SHOWN))].filter(isMember));
     const relevant = moves.filter((move) => members.has(move.value));
     const latest = new Map(
@@ -123,7 +130,7 @@ export class EncodingsPanel {
     for (const path of paths) path.slice(1).forEach((to, at) => light(path[at], to, { kind: "alarm" }));
 
     this.#drawWorklist(taken, paths, conflict);
-    return { nodes, edges: [...edges.values()], focus: centre, total: values.length };
+    return { nodes, edges: [...edges.values()], placement, focus: centre, total: values.length };
   }
 
   #drawWorklist(taken, paths, conflict) {
@@ -182,7 +189,7 @@ export class EncodingsPanel {
       nodes.push({
         id: op,
         order,
-        lines: [`convert, line ${snapshot.op(op)?.line}`, cost],
+        lines: [atLine("convert", snapshot.op(op)), cost],
         kind: costly ? "costly" : "",
       });
     }

@@ -11,6 +11,7 @@ export class LayoutPanel {
   static title = "Layout";
   #plain = false;
   #shown = null;
+  #value = null;
   #watched = { program: 0, visit: 0 };
   #turn = 0;
 
@@ -43,7 +44,7 @@ export class LayoutPanel {
     const { focus, snapshot, source, overview } = this.session;
     const operands = focus && !focus.value ? focus.op.operands.map((id) => snapshot.value(id)) : [];
     const value = [focus?.value, ...operands].find((candidate) => candidate?.type.encoding) ?? focus?.value;
-    const movement = focus && snapshot.listing.movements[focus.op.op];
+    const movement = focus && movementOf(focus.op, snapshot);
     const question = movement && !this.#plain ? movement : ["layout", value?.type.text];
     const pick = (topic) => {
       this.#plain = topic === "layout";
@@ -65,11 +66,18 @@ export class LayoutPanel {
     const picture = value.type.encoding && (await source.ask(...question));
     if (turn !== this.#turn) return;
     const view = this.views[question[0]];
-    const shown = JSON.stringify([question, overview.contents && value.id]);
+    const shown = JSON.stringify([question, overview.contents && [value.id, this.session.launches]]);
+    const stale = shown !== this.#shown || (view.edited && value.id !== this.#value);
     if (!picture) replace(this.body, hint(`${value.name} has no layout: it is ${value.type.printed}.`));
     else if (this.body.firstChild !== view.element) replace(this.body, view.element);
-    if (picture && shown !== this.#shown) view.show(picture);
-    this.#shown = shown;
+    if (picture && stale) view.show(picture);
+    if (stale && picture?.ways > 1) {
+      source.ask("better_swizzle", ...question.slice(1)).then(
+        (better) => view.offer(picture, better),
+        () => {},
+      );
+    }
+    [this.#shown, this.#value] = [shown, value.id];
     const stepped = snapshot !== this.snapshot && shown === this.contentsOf;
     this.snapshot = snapshot;
     if (stepped && picture) return;
@@ -91,4 +99,13 @@ export class LayoutPanel {
   #refresh() {
     this.update().catch((error) => replace(this.body, hint(error.message)));
   }
+}
+
+/** The question that shows what an op moves, unless its types are not yet those that the pass leaves. */
+function movementOf(op, snapshot) {
+  const question = snapshot.listing.movements[op.op];
+  const types = [...op.operands.map((id) => snapshot.value(id)), ...op.results].map(
+    (value) => value?.type.text,
+  );
+  return question?.slice(1, 3).every((type) => types.includes(type)) && question;
 }

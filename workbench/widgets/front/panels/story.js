@@ -48,7 +48,7 @@ export class StoryView {
         const blocks = story.blockers.includes(id);
         node.lines = [
           name.replace(/^\w+\./, ""),
-          [`line ${line}`, story.notes[id]].filter(Boolean).join(" · "),
+          [line && `line ${line}`, story.notes[id]].filter(Boolean).join(" · "),
         ];
         node.colour = id === subject || chain < 0 ? undefined : chain;
         node.kind = blocks ? "alarm" : id === subject ? "selected" : lit && chain !== chosen ? "dim" : "";

@@ -1,10 +1,11 @@
 // The stepper: a listing and its linked views, under the controls that move through a trace.
 
-import { clamp, h, replace } from "../dom.js";
+import { h, replace } from "../dom.js";
 import { PANELS } from "../panels/all.js";
 import { Listing } from "./listing.js";
 import { Reason } from "./reason.js";
 import { Session } from "./session.js";
+import { Stage } from "./stage.js";
 import { Status } from "./status.js";
 import { Tabs } from "./tabs.js";
 import { Timeline } from "./timeline.js";
@@ -17,9 +18,10 @@ const KEYS = [
   ["n  N", "next, last step that touches the selection"],
   ["c  C", "next, last change"],
   ["↓  ↑", "select the next, last op"],
-  ["Esc", "clear the selection"],
+  ["x", "clear the selection"],
   ["/", "search"],
-  ["1 … 8", "choose a view"],
+  ["1 … 8", "choose a tab"],
+  ["v  l", "fill the view with the tab, the listing"],
 ];
 
 /** Fill `host` with the views of a module or a trace, and return their session. */
@@ -29,31 +31,30 @@ export function mountStepper(shell, host, source, overview) {
   const tabs = new Tabs(
     session,
     PANELS.filter((panel) => panel.suits?.(overview, source) ?? true),
-    overview.panel,
   );
   const [status, transport] = [new Status(session), new Transport(session)];
   const steering = overview.passes.length > 1 ? [new Timeline(session), transport, new Reason(session)] : [];
-  const panes = h(".panes", null, listing.element, !overview.plain && [divider(), tabs.element]);
-  const sides =
-    overview.sides &&
-    h(
-      ".sides",
-      null,
-      overview.sides.map((name) => h("b", null, name)),
-    );
+  const stage = new Stage(host, listing, overview.plain ? null : tabs, overview.fill);
+  const sides = overview.sides && h(".sides");
   replace(
     host,
     steering.map((view) => view.element),
     sides,
-    panes,
+    stage.element,
     !overview.plain && status.element,
   );
 
   session.subscribe((change) => {
+    if (!session.snapshot && !session.error) return;
     for (const view of change === "move" ? steering : [transport]) view.update();
-    panes.classList.toggle("stale", Boolean(session.error));
+    stage.element.classList.toggle("stale", Boolean(session.error));
+    if (sides) {
+      const ran = session.passes[session.pass].sides;
+      const side = (name, at) => h("div", null, h("b", null, name), h("code", null, ran[at]));
+      replace(sides, overview.sides.map(side));
+    }
     if (session.error) return;
-    listing.update(change);
+    if (change !== "panel") listing.update(change);
     if (overview.plain) return;
     status.update();
     tabs.update();
@@ -73,10 +74,12 @@ export function mountStepper(shell, host, source, overview) {
     N: () => transport.seek(-1),
     c: () => listing.nextChange(1),
     C: () => listing.nextChange(-1),
+    x: () => session.select(null),
     Escape: () => session.select(null),
+    v: () => stage.toggle("panel"),
+    l: () => stage.toggle("listing"),
     "/": () => listing.search.select(),
   };
-  shell.element.onfullscreenchange = () => requestAnimationFrame(() => listing.update("move"));
   shell.keys = KEYS;
   shell.onKey = (event) => {
     const action = /^[1-9]$/.test(event.key) ? () => tabs.choose(event.key - 1) : actions[event.key];
@@ -84,24 +87,4 @@ export function mountStepper(shell, host, source, overview) {
     return Boolean(action);
   };
   return session;
-}
-
-function divider() {
-  const element = h(".divider", { role: "separator", tabindex: 0, "aria-label": "Width of the listing" });
-  const moveTo = (x) => {
-    const { left, width } = element.parentElement.getBoundingClientRect();
-    element.parentElement.style.setProperty("--listing", `${clamp((100 * (x - left)) / width, 15, 85)}%`);
-  };
-  element.addEventListener("pointerdown", (event) => element.setPointerCapture(event.pointerId));
-  element.addEventListener(
-    "pointermove",
-    (event) => element.hasPointerCapture(event.pointerId) && moveTo(event.clientX),
-  );
-  element.addEventListener("keydown", (event) => {
-    const shift = { ArrowLeft: -40, ArrowRight: 40 }[event.key];
-    if (!shift) return;
-    event.stopPropagation();
-    moveTo(element.getBoundingClientRect().left + shift);
-  });
-  return element;
 }

@@ -48,8 +48,15 @@ export class Listing {
       redraw((on) => (this.#fold = on)),
       "Shorten types, and long lines before their change",
     );
-    const bar = h(".bar", null, this.search, this.found, h(".spacer"), diffTools, fold);
-    this.element = h("section.listing", null, bar, h(".scrolled", null, this.scroller.element, this.ruler));
+    this.bar = h(".bar", null, this.search, this.found, h(".spacer"), diffTools, fold);
+    this.element = h(
+      "section.listing",
+      null,
+      this.bar,
+      h(".scrolled", null, this.scroller.element, this.ruler),
+    );
+    // Long lines are folded to the width, so that their changes are in sight.
+    this.scroller.onWidth = () => this.context && this.update("move");
   }
 
   update(change) {
@@ -70,7 +77,10 @@ export class Listing {
     };
     this.context.columns = this.scroller.columns / (this.session.overview.sides ? 2.2 : 1);
     const rowOf = (op) => this.#lines.findIndex((line) => line.row?.op === op);
-    const firstChange = () => this.#lines.findIndex((line) => isChange(line) && line.row.op);
+    const firstChange = () => {
+      const inOps = this.#lines.findIndex((line) => isChange(line) && !/^[#!]/.test(line.row.text));
+      return inOps >= 0 ? inOps : this.#lines.findIndex(isChange);
+    };
     const wanted = change === "select" ? [focus?.op.op] : [...faults, ...subjects, focus?.op.op];
     this.#place =
       wanted
@@ -110,7 +120,7 @@ export class Listing {
     this.element.style.setProperty("--digits", digits);
     const total = (sign) => lines.filter((line) => line.sign === sign).length;
     replace(this.tally, h("b.plus", null, `+${total("+")}`), " ", h("b.minus", null, `−${total("-")}`));
-    if (this.session.overview.sides) lines = sideBySide(lines, snapshot.listing.respelt);
+    if (this.session.overview.sides) lines = sideBySide(lines, snapshot.listing);
     if (this.#changesOnly && lines.some(isChange)) lines = nearChanges(lines);
     for (const [op, text] of this.#faults().toReversed()) {
       const at = lines.findIndex((line) => line.row?.op === op && line.sign !== "-");
@@ -214,14 +224,21 @@ function diffLines(snapshot) {
 }
 
 /** Two columns, with removed rows facing the rows that were added in their place. */
-function sideBySide(lines, respelt) {
+function sideBySide(lines, { respelt, linesBefore }) {
   const pairs = [];
   let open = 0;
   for (const line of lines) {
-    if (line.sign === "+" && open > 0) pairs.at(-open--).sides[1] = line;
-    else {
+    if (line.sign === "+" && open > 0) {
+      const { sides } = pairs.at(-open--);
+      sides[1] = { ...line, other: sides[0].row };
+      sides[0].other = line.row;
+    } else {
       open = line.sign === "-" ? open + 1 : 0;
-      const left = { ...line, row: { ...line.row, text: respelt[line.row.order] ?? line.row.text, died: 1 } };
+      const { order, text } = line.row;
+      const left = {
+        ...line,
+        row: { ...line.row, text: respelt[order] ?? text, line: linesBefore[order], died: 1 },
+      };
       pairs.push({ ...line, sides: [line.sign !== "+" && left, line.sign !== "-" && line] });
     }
   }

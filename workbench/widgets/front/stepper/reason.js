@@ -14,6 +14,7 @@ export class Reason {
     this.words = h(".words", { "aria-live": "polite" });
     this.code = h(".pass-code");
     this.element = h("section.reason", null, this.words, this.code);
+    new ResizeObserver(() => this.#showLine()).observe(this.code);
     this.element.classList.toggle("brief", !session.passes.some((pass) => pass.steps || pass.error));
   }
 
@@ -74,7 +75,12 @@ export class Reason {
       );
     const rows = h(".excerpt", { tabindex: 0 }, lines.map(row));
     replace(this.code, h(".file", null, `${file}:${line}`), rows);
-    requestAnimationFrame(() => (rows.scrollTop = (line - first - 3) * rows.firstChild?.offsetHeight));
+    requestAnimationFrame(() => this.#showLine());
+  }
+
+  #showLine() {
+    const row = this.code.querySelector(".selected");
+    if (row) row.parentElement.scrollTop = row.offsetTop - 3 * row.offsetHeight;
   }
 }
 

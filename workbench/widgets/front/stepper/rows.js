@@ -36,14 +36,13 @@ export function drawRow({ row, sign, other }, { snapshot, fold, query, focus, su
     if (query && token.text.toLowerCase().includes(query)) element.classList.add("found");
     return element;
   });
-  if (others && fold && !query) {
-    const name = tokens.findIndex((token) => token.kind === "op");
-    elide(
-      parts,
-      name + 1,
-      tokens.findIndex((token, at) => at > name && identity(row, token) !== others[at]),
-      columns,
-    );
+  if (others) {
+    const name = tokens.findIndex((token) => token.kind === "op" || token.kind === "alias");
+    const change = tokens.findIndex((token, at) => at > name && identity(row, token) !== others[at]);
+    // The same tokens may stand in another order, as in [4, 1] and [1, 4].
+    const marked = parts.some((part) => part.classList?.contains("changed"));
+    if (!marked && tokens.length === others.length) parts[change]?.classList?.add("changed");
+    if (fold && !query) elide(parts, name + 1, change, columns);
   }
   const classes = [
     { "+": "added", "-": "removed" }[sign],

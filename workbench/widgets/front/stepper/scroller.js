@@ -10,7 +10,10 @@ const SPARE = 8;
 export class Scroller {
   items = [];
   #drawn = [0, 0];
-  #pending = null;
+  #wanted = -1;
+  #size = [0, 0];
+  /** Told when more or fewer characters fit. */
+  onWidth = null;
 
   constructor(label, drawRow) {
     this.drawRow = drawRow;
@@ -21,9 +24,16 @@ export class Scroller {
       { tabindex: 0, "aria-label": label, onscroll: () => this.#draw(false) },
       this.sheet,
     );
-    new ResizeObserver(() =>
-      this.#pending === null ? this.#draw(false) : this.reveal(this.#pending),
-    ).observe(this.element);
+    new ResizeObserver(() => this.#resized()).observe(this.element, { box: "border-box" });
+  }
+
+  /** What was last brought into sight stays there. */
+  #resized() {
+    const [width, height] = this.#size;
+    const { offsetWidth, offsetHeight } = this.element;
+    this.#size = [offsetWidth, offsetHeight];
+    if (offsetWidth && offsetWidth !== width) this.onWidth?.();
+    this.reveal(offsetHeight === height ? -1 : this.#wanted);
   }
 
   /** Show these items, scrolling to the one at `index` if it is given. */
@@ -33,12 +43,17 @@ export class Scroller {
     this.reveal(index, true);
   }
 
+  /** Leave the rows where they are, but keep this one in sight if the size changes. */
+  hold(index) {
+    this.#wanted = index;
+  }
+
   reveal(index, redraw = false) {
     const { clientHeight, scrollTop } = this.element;
-    this.#pending = clientHeight ? null : index;
+    if (index >= 0 || redraw) this.#wanted = index;
     const top = index * ROW;
     if (index >= 0 && (top < scrollTop || top + 3 * ROW > scrollTop + clientHeight)) {
-      this.element.scrollTop = Math.floor((top - clientHeight / 3) / ROW) * ROW;
+      this.element.scrollTop = top - Math.floor(clientHeight / 3 / ROW) * ROW;
     }
     this.#draw(redraw);
   }

@@ -11,6 +11,10 @@ export class Session {
   snapshot = null;
   /** The id of the selected op or value in this pass; null if there is none, or if it has no match here. */
   selected = null;
+  /** The tab that the reader chose, if any. */
+  panel = null;
+  /** How often the kernel has run. */
+  launches = 0;
   error = null;
   #anchor = null;
   #wanted = [0, null];
@@ -20,7 +24,7 @@ export class Session {
     Object.assign(this, { source, overview, passes: overview.passes });
   }
 
-  /** `listener` is told "move" or "select". */
+  /** `listener` is told "move", "select" or "panel". */
   subscribe(listener) {
     this.#listeners.push(listener);
   }
@@ -43,6 +47,29 @@ export class Session {
   /** Ask about the IR as this pass leaves it. A pass that changed nothing shares the answer before it. */
   askAboutPass(topic) {
     return this.source.ask(topic, this.passes[this.pass].state);
+  }
+
+  /** Ask about the IR as it is at this step. Steps that leave it alone share the answer before them. */
+  askAboutStep(topic) {
+    const { passes, pass, snapshot } = this;
+    const { states } = snapshot.listing;
+    const taken = states.findLast((step) => step <= snapshot.now);
+    if (taken === states.at(-1) && passes[pass].state === pass) return this.askAboutPass(topic);
+    return taken ? this.source.ask(topic, pass, taken) : this.askBeforePass(topic);
+  }
+
+  askBeforePass(topic) {
+    return this.source.ask(topic, this.passes[Math.max(0, this.pass - 1)].state);
+  }
+
+  /** Graphviz's layout of one of the pass's whole graphs, or null. */
+  placement(kind) {
+    return this.source.ask("placement", this.passes[this.pass].same ?? this.pass, kind);
+  }
+
+  choosePanel(name) {
+    this.panel = name;
+    this.#tell("panel");
   }
 
   select(id) {
@@ -161,6 +188,7 @@ function settled(listing) {
       ...listing,
       rows,
       steps: [],
+      states: [],
       faults: [],
       propagation: null,
       memory: null,

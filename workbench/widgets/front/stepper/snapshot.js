@@ -4,7 +4,6 @@
 // and dies (see listing.py). The IR at a step, or the diff between two, is then a filter over those rows.
 
 import { addTo } from "../dom.js";
-import { foldEncoding } from "./tokens.js";
 
 const indexes = new WeakMap();
 
@@ -16,11 +15,7 @@ function unpack(listing) {
     into: new Map(),
     outOf: new Map(),
   };
-  index.encodings = listing.encodings.map(([printed, text, hue]) => ({
-    name: foldEncoding(printed),
-    text,
-    hue,
-  }));
+  index.encodings = listing.encodings.map(([name, text, hue]) => ({ name, text, hue }));
   index.types = listing.types.map(([printed, text, encoding]) => ({
     printed,
     text,

@@ -31,16 +31,32 @@ export class Status {
       h(".spacer"),
       clear,
     );
-    if (overview.origins) this.#showOrigins(origins, op.op);
+    if (overview.origins) this.#showOrigins(origins, op);
+  }
+
+  /** The passes that created and last rewrote an op, as far as they have got, and whether that is certain. */
+  async #originOf({ op, results, parameters }) {
+    const { session } = this;
+    const { pass, snapshot } = session;
+    const lookUp = (runs) => runs.findLast(([first]) => first <= op)?.slice(1);
+    const midway = snapshot.steps.length > 0 && !snapshot.listing.renumbered;
+    if (!midway) return lookUp(await session.askAboutPass("origins"));
+    const [runs, edits] = await Promise.all([
+      session.askBeforePass("origins"),
+      session.source.ask("first_edits", pass),
+    ]);
+    if (edits[op]?.[1]) return [pass, 0, true];
+    const [created, rewritten, certain] = lookUp(runs);
+    const ids = [op, ...[...results, ...parameters].map((value) => value.id)];
+    return [created, ids.some((id) => edits[id]?.[0] <= snapshot.now) ? pass : rewritten, certain];
   }
 
   async #showOrigins(element, op) {
     const { session } = this;
     element.append(h("span.muted", null, "tracing its history…"));
-    const runs = await session.askAboutPass("origins").catch(() => []);
-    const run = runs.findLast(([first]) => first <= op);
-    if (!run) return replace(element);
-    const [, created, rewritten, certain] = run;
+    const origin = await this.#originOf(op).catch(() => null);
+    if (!origin) return replace(element);
+    const [created, rewritten, certain] = origin;
     const link = (pass) => h("button.link", { onclick: () => session.go(pass) }, session.passes[pass].name);
     replace(
       element,

@@ -4,33 +4,36 @@ import { h, problem, replace } from "../dom.js";
 
 export class Tabs {
   #made = new Map();
-  #chosen = null;
   #current = null;
   #turn = 0;
 
   /** A panel is a class with a static `title`, and `element` and `update(isStale)` on its instances. */
-  constructor(session, panels, first) {
+  constructor(session, panels) {
     Object.assign(this, { session, panels });
-    this.#chosen = panels.find((panel) => panel.title.toLowerCase() === first) ?? null;
     this.buttons = panels.map((panel, at) =>
       h("button", { role: "tab", onclick: () => this.choose(at) }, panel.title),
     );
     this.body = h(".panel", { role: "tabpanel" });
-    this.element = h("section.tabs", null, h(".strip", { role: "tablist" }, this.buttons), this.body);
+    this.strip = h(".strip", { role: "tablist" }, this.buttons);
+    this.bar = h(".tab-bar", null, this.strip);
+    this.element = h("section.tabs", null, this.bar, this.body);
   }
 
   choose(at) {
-    this.#chosen = this.panels[at] ?? this.#chosen;
-    this.update();
+    if (this.panels[at]) this.session.choosePanel(this.panels[at].title.toLowerCase());
   }
 
   async update() {
     // Until the reader picks a view, each pass opens the one that explains it.
-    const Panel =
-      this.#chosen ?? this.panels.find((panel) => panel.explains?.(this.session)) ?? this.panels[0];
+    const name = this.session.panel ?? this.session.passes[this.session.pass].panel;
+    const Panel = this.panels.find((panel) => panel.title.toLowerCase() === name) ?? this.panels[0];
     if (!this.#made.has(Panel)) this.#made.set(Panel, new Panel(this.session));
     const panel = this.#made.get(Panel);
-    if (panel !== this.#current) replace(this.body, (this.#current = panel).element);
+    if (panel !== this.#current) {
+      replace(this.body, (this.#current = panel).element);
+      const { offsetLeft, offsetWidth } = this.buttons[this.panels.indexOf(Panel)];
+      this.strip.scrollLeft = offsetLeft + (offsetWidth - this.strip.clientWidth) / 2;
+    }
     this.buttons.forEach((button, at) => button.setAttribute("aria-selected", this.panels[at] === Panel));
     const turn = ++this.#turn;
     try {
