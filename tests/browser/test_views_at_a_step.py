@@ -10,7 +10,7 @@ from tests.browser.actions import find, go_to_step, open_tab, press, select
 from tests.needs import CASES
 
 SLICED = """
-#blocked = #ttg.blocked<{sizePerThread = [1, 1], threadsPerWarp = [32, 1], warpsPerCTA = [1, 4], order = [0, 1]}>
+#blocked = #ttg.blocked<{sizePerThread = [1,1], threadsPerWarp = [32,1], warpsPerCTA = [1,4], order = [0,1]}>
 #shared = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>
 !whole = !ttg.memdesc<32x32xf32, #shared, #ttg.shared_memory, mutable>
 !half = !ttg.memdesc<32x16xf32, #shared, #ttg.shared_memory, mutable, 32x32>
