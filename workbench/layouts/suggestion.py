@@ -66,16 +66,18 @@ def suggest_shared_layout(
     bits = element_bits(element or next((tensor.element for tensor in tensors if tensor.element), None))
     search = _Search(tensors, bits, gpu_named(target, *tensors))
 
-    candidates = chain(search.swizzles(), search.built() if release >= "3.6" else ())
+    candidates = chain(
+        search.swizzles(first.linear.shape_per_block), search.built() if release >= "3.6" else ()
+    )
     distinct = dict.fromkeys(Layout(encoding, first.shape) for encoding in candidates)
     best = min(distinct, key=search.cost)
     store, *loads = search.accesses(best)
     return Suggestion(best.encoding.spell(release), best, store, tuple(loads))
 
 
-def swizzles_for(tensor: Layout, bits: int, gpu: Gpu | None) -> Iterator[e.SwizzledShared]:
-    """Every swizzle that is worth trying for a tensor."""
-    return _Search([tensor], bits, gpu).swizzles()
+def swizzles_for(access: BankConflicts) -> Iterator[e.SwizzledShared]:
+    """Every swizzle that is worth trying for the buffer of an access, which may touch only a slice of it."""
+    return _Search([access.layout], access.bits, access.gpu).swizzles(access.shared.linear.shape_per_block)
 
 
 class _Search:
@@ -99,9 +101,9 @@ class _Search:
         cycles = sum(access.cycles for access in accesses)
         return max(ways), sum(ways), cycles, sum(access.instructions for access in accesses)
 
-    def swizzles(self) -> Iterator[e.SwizzledShared]:
+    def swizzles(self, shape: Sequence[int]) -> Iterator[e.SwizzledShared]:
         """Every swizzle that moves whole words and stays within a row of banks, the simplest first."""
-        shape, cga = self.writer.shape_per_block, self._cluster()
+        cga = self._cluster()
         dims = range(len(shape) - 1, -1, -1)
         row = self.banks.count * BANK_BYTES * 8 // self.bits
         for fastest in permutations(dims, min(2, len(shape))):

@@ -218,7 +218,7 @@ def better_swizzle(shown: BankConflicts) -> Json:
             BankConflicts(
                 shown.layout, Layout(encoding, shown.shared.shape), shown.bits, shown.gpu, shown.is_load
             )
-            for encoding in swizzles_for(shown.layout, shown.bits, shown.gpu)
+            for encoding in swizzles_for(shown)
             if encoding.order == order or order is None
         ),
         key=lambda each: (each.ways, each.cycles),

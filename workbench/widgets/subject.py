@@ -87,9 +87,10 @@ class Subject:
 
     @property
     def histogram(self) -> Op | None:
-        """The first `tt.histogram`, as the last pass left it."""
-        graph = self.graph(len(self.records)) if type(self.trace.start) is Module else None
-        return next(iter(graph.ops("tt.histogram")), None) if graph else None
+        """The first `tt.histogram`, in the last IR that has one."""
+        numbers = range(len(self.records), -1, -1) if type(self.trace.start) is Module else ()
+        graphs = dict.fromkeys(map(self.graph, numbers))
+        return next((op for graph in graphs if graph for op in graph.ops("tt.histogram")), None)
 
     @property
     def launches(self) -> int:

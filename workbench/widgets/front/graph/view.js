@@ -10,6 +10,8 @@ const CHARACTER = 6.65;
 const LINE = 14;
 const LONGEST_LINE = 34;
 const SMALLEST_READABLE = 0.72;
+/** A graph that nearly fits at that scale is better seen whole. */
+const NEARLY = 0.88;
 const LARGEST = 1.15;
 
 /**
@@ -72,7 +74,8 @@ export class GraphView {
     const { clientWidth, clientHeight } = this.camera.element;
     const { width, height } = this.#size;
     if (!clientWidth || !width) return;
-    const scale = clamp(Math.min(clientWidth / width, clientHeight / height), smallest, LARGEST);
+    const whole = Math.min(clientWidth / width, clientHeight / height, LARGEST);
+    const scale = whole > NEARLY * smallest ? whole : smallest;
     const offset = (room, length, centre) =>
       length * scale <= room
         ? (room - length * scale) / 2
