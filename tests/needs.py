@@ -34,7 +34,15 @@ def triton_wheel(release):
 
 
 def chromium():
-    path = shutil.which("chromium")
+    return _program("chromium")
+
+
+def firefox():
+    return _program("firefox-esr")
+
+
+def _program(name):
+    path = shutil.which(name)
     if path is None:
-        pytest.skip("chromium is not on PATH")
+        pytest.skip(f"{name} is not on PATH")
     return path

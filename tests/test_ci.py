@@ -15,7 +15,7 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "TRI
 @pytest.fixture
 def ci(tmp_path):
     """Runs a copy of the script, in which each tool only prints the folder that it was given."""
-    for name in ("bin/make", "bin/chromium", "project/.venv/bin/python"):
+    for name in ("bin/make", "bin/chromium", "bin/firefox-esr", "project/.venv/bin/python"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text('#!/bin/sh\necho "$* <$TRITON_TESTS>"\n')
         (tmp_path / name).chmod(0o755)

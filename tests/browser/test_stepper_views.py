@@ -103,6 +103,7 @@ def test_no_two_nodes_of_a_large_graph_overlap(show):
     view = show('wb.example("attention")')
     select(view, "tt.dot")
     press(view, "All")
+    expect(view.locator(".node").nth(50)).to_be_attached()
     boxes = view.locator(".node .card").evaluate_all(
         "(cards) => cards.map((card) => card.getBoundingClientRect().toJSON())"
     )

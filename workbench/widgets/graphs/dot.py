@@ -22,6 +22,7 @@ from workbench.widgets.questions import Json
 MOST_NODES, MOST_EDGES = 600, 1200
 SECONDS_FOR_A_VIEW, SECONDS_FOR_A_DRAWING = 10, 120
 POINTS_PER_INCH = 72
+MARGIN = 6
 DEEPEST_CLUSTER = 40
 _FONT = {"fontname": "monospace", "fontsize": "11"}
 
@@ -61,11 +62,14 @@ def placement(diagram: Diagram) -> Json:
         graph = json.loads(_laid_out(_source(diagram, None, bare=True), "json0", SECONDS_FOR_A_VIEW))
     except Error:
         return None
-    *_, width, height = map(float, graph["bb"].split(","))
+    *_, width, height = (float(length) + 2 * MARGIN for length in graph["bb"].split(","))
 
     def points(text: str) -> list[tuple[int, int]]:
         numbers = list(map(float, re.split("[, ;]", text)))
-        return [(round(x), round(height - y)) for x, y in zip(numbers[::2], numbers[1::2], strict=True)]
+        return [
+            (round(x + MARGIN), round(height - MARGIN - y))
+            for x, y in zip(numbers[::2], numbers[1::2], strict=True)
+        ]
 
     nodes, boxes, edges = {}, {}, {}
     for each in graph.get("objects", ()):
