@@ -34,6 +34,7 @@ ON_USE = {
     ("workbench.diagnose.bisection", "workbench.widgets.report"),
     ("workbench.dumps.history", "workbench.diagnose.bisection"),
     ("workbench.ir.module", "workbench.passes.driver"),
+    ("workbench.ir.module", "workbench.widgets.graphs.def_use"),
     ("workbench.passes.registry", "workbench.dumps.triton_passes"),
     ("workbench.passes.trace", "workbench.widgets.report"),
     ("workbench.passes.lowering.lower_to_llvm", "workbench.targets"),
@@ -45,6 +46,7 @@ FOR_TYPES = {
     ("workbench.errors", "workbench.passes.trace"),
     ("workbench.ir.module", "workbench.passes.registry"),
     ("workbench.ir.module", "workbench.passes.trace"),
+    ("workbench.ir.module", "workbench.widgets.graphs.dot"),
 }
 
 
