@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from workbench.diagnose.checks import for_the_emulator
+from workbench.diagnose.emulation import Emulation, emulate
+from workbench.diagnose.progress import Progress
 from workbench.dumps.capture import history_of
 from workbench.dumps.history import History
 from workbench.dumps.jobs import Outcome
@@ -34,10 +37,21 @@ class Compilation:
         self.follows_pointers = bool(_MAKES_POINTERS.search(stages["ttgir"]))
 
     @cached_property
-    def kernel(self) -> Any:
-        from workbench.targets.kernel import compile
+    def kernel(self) -> Emulation:
+        return emulate(self._without_passes())
 
-        return compile(self._without_passes().stages["ttgir"], "cpu")
+    def run(
+        self, grid: Sequence[int], arguments: Sequence[Any], reachable: Sequence[Any], skip: Sequence[str]
+    ) -> None:
+        """After a fault the arrays are as they were before."""
+        executable, progress = self.kernel.executable, Progress(self.name)
+        try:
+            skipped = skip and for_the_emulator(skip)
+            executable.launch(
+                grid, arguments, reachable=reachable, skip=skipped, keep=False, undo=True, progress=progress
+            )
+        finally:
+            progress.end()
 
     @cached_property
     def log(self) -> str:
