@@ -32,6 +32,15 @@ def test_a_reproducer_keeps_its_message_its_pipeline_and_its_pass(tmp_path):
     assert [op.place.line for op in history.start.graph.ops("scf.for")] == [10, 11]
 
 
+def test_a_failed_assertion_is_one_failure_though_it_prints_two_reproducers():
+    [history] = wb.load_dump(needs.CASES / "reports" / "assertion_as_pasted.txt").kernels
+    assertion, signal = (note.text for note in history.error.notes)
+    assert history.failed.name == "tritongpu-accelerate-matmul"
+    assert "Expected a target attribute" in assertion and signal.startswith(
+        "/home/me/case.mlir:1:1: error: A signal"
+    )
+
+
 def wrapped(text):
     return re.sub(r"pipeline: .*", lambda line: re.sub(r"(.{80})", "\\1\n", line[0]), text)
 

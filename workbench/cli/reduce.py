@@ -38,9 +38,7 @@ def run(options: argparse.Namespace) -> None:
     subject: Any
     launched: dict[str, Any] = {}
     if zipfile.is_zipfile(options.file):
-        launch = load_launch(options.file)
-        given = launch.arguments
-        subject = launch.history.bisect(launch.grid, *given, reachable=given.reachable)
+        subject = load_launch(options.file).bisect()
         print(subject.verdict, file=sys.stderr)
     else:
         subject = open_path(options.file, release=options.release)

@@ -22,6 +22,7 @@ _OPTIONS = re.compile(r'\{-#(?:(?!\{-#).)*?pipeline:\s*"([^"]*)"(?:[\s\w:,}]*#-\
 _MODULE = re.compile(rf'^(?:[^\S\n]*{DEFINITION}.*\n\s*)*+[^\S\n]*"?(?:builtin\.)?module\b', re.MULTILINE)
 _PASS = re.compile(r"([\w.-]+)\s*(\(|\{[^{}]*\})?")
 _FAILED = re.compile(r"Pipeline\s+failed\s+while\s+executing\s+\[\W*(?:\w+::)*([\w-]+)")
+_SIGNAL = re.compile("A signal was caught")
 #: Classes whose names are nothing like their flags.
 _FLAGS = {
     "SCFToControlFlow": "convert-scf-to-cf",
@@ -45,14 +46,20 @@ def read_reproducers(data: bytes, file: str, release: str | None = None) -> Hist
     if not blocks:
         cause = "the reproducer breaks off before the end of its pipeline: wb.load opens the module above it"
         raise Error(cause, Place(file, data.count(b"\n", 0, start) + 1))
-    starts, ends = [0, *(block.end() for block in blocks)], [*(block.start() for block in blocks), len(text)]
-    return History(
-        [
-            record
-            for number, block in enumerate(blocks)
-            for record in _records(text, starts[number], block, ends[number + 1], file, release)
-        ]
-    )
+    records: list[DumpRecord] = []
+    start = 0
+    for block, following in zip(blocks, [*blocks[1:], None], strict=True):
+        end = following.start() if following else len(text)
+        # After a signal Triton prints the reproducer twice, and names the pass only the second time.
+        if (
+            following
+            and _SIGNAL.search(text, block.end(), end)
+            and not _FAILED.search(text, block.end(), end)
+        ):
+            continue
+        records += _records(text, start, block, end, file, release)
+        start = block.end()
+    return History(records)
 
 
 def _records(
@@ -82,7 +89,7 @@ def _records(
     who = SOME_PASS if failed is None else f"'{record.name}'"
     record.pipeline = pipeline
     record.error = Error(
-        f"Triton failed in {who}", Place(file, line), [Note(each.lstrip("/ ")) for each in said]
+        f"Triton failed in {who}", Place(file, line), [Note(each.removeprefix("// ")) for each in said]
     )
 
 
