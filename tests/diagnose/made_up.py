@@ -32,7 +32,7 @@ def with_ops(text, *ops):
 def history_of(first, **results):
     """Each keyword is a pass, with the text that it leaves. A dead constant makes each text another."""
     texts = [
-        with_ops(text, f"%mark = arith.constant {number} : i32")
+        text.replace("    tt.return", f"    %mark = arith.constant {number} : i32\n    tt.return", 1)
         for number, text in enumerate([first, *results.values()])
     ]
     log = "".join(

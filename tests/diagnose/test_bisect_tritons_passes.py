@@ -7,6 +7,7 @@ import workbench as wb
 from support.kernels import CASES
 from support.kernels.ir import job_for
 from support.kernels.reports import REPORTS, history_for
+from tests.diagnose.made_up import history_of
 from workbench.dumps.history import History
 
 
@@ -56,6 +57,14 @@ def test_what_a_release_has_fixed_is_right(name):
     assert (found.culprit, found.fault) == (None, None)
 
 
+def test_narrow_inputs_do_not_hide_an_error():
+    """Their products are exact, and the sums are in f32."""
+    case = CASES["matmul_fp8"]
+    text, launch = str(history_for(job_for(case, "sm90"), "3.6").start), case.launch()
+    wrong = text.replace("dense<0.000000e+00> : tensor<64x64xf32>", "dense<5.000000e-02> : tensor<64x64xf32>")
+    assert history_of(text, a=wrong).bisect(launch.grid, *launch.args).culprit == "a"
+
+
 def test_tf32_is_no_fault():
     """Until it has the layout of an MMA, a dot keeps every bit of its operands."""
     report = REPORTS["tf32_product"]
@@ -73,9 +82,11 @@ def test_tf32_is_no_fault():
 
 
 @pytest.mark.parametrize(
-    ("name", "target"), [("concatenate", "sm90"), ("attention_causal", "sm90"), ("layer_norm", "gfx942")]
+    ("name", "target"), [("concatenate", "sm90"), ("attention_causal", "sm90"), ("atomics", "gfx942")]
 )
 def test_right_kernels_are_not_accused(name, target):
     launch = CASES[name].launch()
-    found = history_for(job_for(CASES[name], target), "3.6").bisect(launch.grid, *launch.args)
+    found = history_for(job_for(CASES[name], target), "3.8" if name == "atomics" else "3.6").bisect(
+        launch.grid, *launch.args
+    )
     assert (found.culprit, found.fault) == (None, None)

@@ -7,7 +7,7 @@ own arithmetic rounds, and a result may differ by a few times as much as that mo
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -15,14 +15,16 @@ import numpy as np
 
 from workbench.diagnose.trials import Rig, Trial, bits
 from workbench.errors import Place
-from workbench.ir.graph import Op
+from workbench.ir.graph import Op, Value
 from workbench.ir.module import Module
-from workbench.ir.ops import enum_name, row_of
+from workbench.ir.ops import enum_name, is_pure, row_of
 from workbench.ir.types import TensorType, element_of
 from workbench.number_types import FLOATS, dtype_named
 
 #: Sums are kept in the wide types, where the errors of many roundings add up.
 _STEPS = {"f64": 2.0**-44, "f32": 2.0**-17}
+#: Only atomics keep a sum in a narrow type. Its errors add up to about this many roundings.
+_ADDITIONS = 4
 _DOT_STEPS = {"tf32": 2.0**-10, "bf16x3": 2.0**-14}
 _ROUNDS_NOTHING = ("arith.select", "arith.extf", "arith.bitcast", "tt.bitcast", "arith.negf")
 #: Each nudge is made in both directions, so that one of the two crosses any threshold that is near.
@@ -54,7 +56,7 @@ class Reference:
 
     def __init__(self, rig: Rig, trial: Trial, module: Module) -> None:
         self.rig, self.trial, self.module = rig, trial, module
-        self._step = max(map(_step_of, module.graph.ops()), default=0.0)
+        self._step = max(map(_step_of, _computing(module.graph.ops())), default=0.0)
         #: An op that leaves the order of its results open, so that right versions may disagree on it.
         self.unordered = next(filter(_is_unordered, module.graph.ops()), None)
 
@@ -92,27 +94,46 @@ class Reference:
         inputs = [
             name for name, array in self.rig.initial.items() if _is_float(array) and _has_fractions(array)
         ]
+        # An input of a narrow type cannot move by so little, so it moves more, and the effect is scaled down.
+        step = max([self._step, *(_epsilon(self.rig.initial[name].dtype) for name in inputs)])
         moves: dict[str, np.ndarray] = {}
         for number in range(2 * _NUDGES if inputs else 0):
-            nudge = partial(self._nudge, inputs, seed=number // 2, sign=(-1) ** number)
+            nudge = partial(self._nudge, inputs, seed=number // 2, step=step * (-1) ** number)
             for name, moved in self.rig.launch(self.trial.kernel, nudge, races=False).outputs.items():
                 if name in self.trial.outputs:
                     moves[name] = np.maximum(moves.get(name, 0), _distance(self.trial.outputs[name], moved))
-        return moves
+        return {name: moved * (self._step / step) for name, moved in moves.items()}
 
-    def _nudge(self, names: list[str], seed: int, sign: int) -> None:
+    def _nudge(self, names: list[str], seed: int, step: float) -> None:
         generator = np.random.default_rng(seed)
         for name in names:
             array, old = self.rig.arrays[name], _wide(self.rig.initial[name])
-            step = max(self._step, _epsilon(array.dtype))
             with np.errstate(all="ignore"):
-                new = (old * (1 + sign * step * generator.choice([-1, 1], old.shape))).astype(array.dtype)
+                new = (old * (1 + step * generator.choice([-1, 1], old.shape))).astype(array.dtype)
             array[...] = np.where(np.isfinite(_wide(new)), new, self.rig.initial[name])
+
+
+def _computing(ops: list[Op]) -> Iterator[Op]:
+    """All but those that only spell a constant, as the conversion of a masked load's `other=0.0` does."""
+    constants: set[Value] = set()
+    for op in ops:
+        if op.name == "arith.constant" or (
+            op.operands and is_pure(op) and constants.issuperset(op.operands) and not op.regions
+        ):
+            constants.update(op.results)
+        else:
+            yield op
 
 
 def _step_of(op: Op) -> float:
     """The relative size of the op's rounding, or 0 if it has none."""
     row = row_of(op)
+    if row.atomic or op.name == "tt.descriptor_reduce":
+        added = {str(element_of(value.type)) for value in op.operands} & FLOATS.keys()
+        return max(
+            (_STEPS.get(each) or _ADDITIONS * _epsilon(dtype_named(FLOATS[each])) for each in added),
+            default=0,
+        )
     element = str(element_of(op.result.type)) if op.results else ""
     if element not in FLOATS or op.name in _ROUNDS_NOTHING or not (row.elementwise or row.dot):
         return 0.0
