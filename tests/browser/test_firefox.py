@@ -65,7 +65,7 @@ def test_a_pass_is_stepped_beside_its_graph(reading):
     width = reader.see(".viewport").rect["width"]
     reader.press("v")
     assert reader.see(".viewport").rect["width"] > 2 * width
-    reader.see(".node.selected", str(trace.steps[1].values[0])).click()
+    reader.see(".node.selected .name", str(trace.steps[1].values[0])).click()
     reader.see(".status", str(trace.steps[1].values[0]))
 
 

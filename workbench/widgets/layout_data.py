@@ -195,13 +195,15 @@ def banks_picture(shown: BankConflicts) -> Json:
         return {"lane": lane, "elements": elements, "words": words}
 
     lanes = len(shown.phases[0].accesses)
+    sliced = "; the slice is drawn at the buffer's start" if shown.layout.shape != shown.shared.shape else ""
+    served = f"{lanes} lanes at a time, {shown.banks.name}{sliced}"
     return {
         "shared": layout_picture(
             Layout(shown.shared.encoding, shown.shared.shape, f"i{shown.bits}"), shown.banks
         ),
         "ways": shown.ways,
         "access": "Load" if shown.is_load else "Store",
-        "summary": f"{shown.instructions} x {shown.name}, {lanes} lanes at a time, {shown.banks.name}",
+        "summary": f"{shown.instructions} x {shown.name}, {served}",
         "phases": [[request(*access) for access in phase.accesses] for phase in shown.phases],
         "worst": max(range(len(shown.phases)), key=lambda at: shown.phases[at].ways),
     }
