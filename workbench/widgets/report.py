@@ -45,7 +45,9 @@ def save_html(shown: object, path: str | os.PathLike[str]) -> None:
 
 def page(subject: Subject) -> str:
     overview = subject.overview() | {"contents": False}
-    data = to_json({"overview": overview, "answers": list(_answers(subject))})
+    # Answers on one topic are alike, and gzip finds that only if they stand together.
+    answers = sorted(_answers(subject), key=lambda found: found[0][0])
+    data = to_json({"overview": overview, "answers": answers})
     packed = gzip.compress(json_without_paths(data, subject.files()).encode(), mtime=0)
     return PAGE.format(
         title=escape(overview["title"]),
