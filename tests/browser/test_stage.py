@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import workbench as wb
-from tests.browser.actions import open_tab, press, select
+from tests.browser.actions import open_tab, press
 
 
 @pytest.fixture
@@ -49,12 +49,13 @@ def test_the_propagation_graph_fills_the_screen(presented):
 def test_the_marked_source_stays_in_sight(presented):
     view = presented(wb.compile(wb.example("add"), "cuda:90"))
     open_tab(view, "Source")
-    select(view, "%total_10 = ")
-    for key, panes in (("v", 3), ("v", 2)):
-        view.press(key)
+    view.press("v")
+    view.locator(".source .row", has_text="tl.store").click()
+    for panes in 3, 2:
         expect(view.locator(".source .scroller:visible")).to_have_count(panes)
         for pane in view.locator(".source .scroller:visible").all():
             expect(pane.locator(".row.selected").first).to_be_in_viewport(ratio=0.1)
+        view.press("v")
     press(view, "LLVM IR")
     expect(view.locator(".source:visible .file")).to_have_text(["LLVM IR"])
 
