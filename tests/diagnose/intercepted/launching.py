@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import weakref
 import zipfile
 
@@ -64,6 +65,14 @@ def test_a_later_launch_that_fails_is_kept_as_it_was(launches):
     assert f"{__file__}:{here}: note: scale was launched here" in str(raised.value)
     assert list(launches.table()["outcome"].str[:10]) == ["ok", "'ld.global"]
     assert "BLOCK=128" in repr(launches) and launches._repr_html_().count("<tr>") == 3
+
+
+def test_a_fault_leaves_the_tensors_as_they_were(launches):
+    out = cuda([9]).int()
+    all_write_one_place[(1,)](out)
+    with pytest.raises(wb.Error, match="in a race"):
+        all_write_one_place[(4,)](out.fill_(7))
+    assert out == 7 and [launch.arguments["out"][0] for launch in launches] == [9, 7]
 
 
 def test_no_tensor_of_the_program_is_held(launches):
@@ -159,9 +168,12 @@ def test_a_saved_launch_names_no_folder_and_runs_without_triton(launches, tmp_pa
     launches[0].save(tmp_path / "tile")
     with zipfile.ZipFile(tmp_path / "tile") as archive:
         text = b"".join(map(archive.read, archive.namelist())).decode("latin-1")
+    spelt = "".join(
+        chr(int(number)) for number in re.findall(r"(?<=[ ,{])\d{2,3}\b", re.sub("//.*", "", text))
+    )
     for folder in map(os.path.dirname, (__file__, triton.__file__, triton.knobs.cache.dir)):
-        assert folder not in text and ", ".join(map(str, folder.encode())) not in text
-    assert "kernels.py" in text
+        assert folder not in text and folder not in spelt
+    assert "kernels.py" in text and "kernels.py" in spelt
     there = in_child("tests.diagnose.saved:run_and_describe", str(tmp_path / "tile"))
     assert there == [out.tolist(), [record.name for record in launches[0].history.passes], []]
 
