@@ -118,7 +118,8 @@ def _of_triton(history: History) -> Emulation:
     if "ttgir" not in history.stages:
         raise Error(f"this has no stage 'ttgir': wb.emulate takes {_SOURCES}", place)
     module = history.stages["ttgir"]
-    gpu = known_gpu(module.graph.target)
+    # IR that was written by hand may name no target, but Triton records the one that it compiled for.
+    gpu = known_gpu(module.graph.target or module.metadata.get("arch"))
     if gpu and gpu.is_amd:
         facts = (
             module.printed,
