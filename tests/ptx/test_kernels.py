@@ -112,7 +112,14 @@ def test_what_is_no_source():
             wb.emulate(wrong)
 
 
-@pytest.mark.parametrize("change", [lambda text: text.replace("\n", "\r\n"), lambda text: "\ufeff" + text])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: "\ufeff" + text,
+    ],
+)
 def test_ptx_as_an_editor_saves_it(tmp_path, change):
     folder = shutil.copytree(folder_of("softmax"), tmp_path / "softmax")
     (folder / "softmax.ptx").write_bytes(change((folder / "softmax.ptx").read_text()).encode())

@@ -75,6 +75,7 @@ def read_inline(text: str, operands: Sequence[Variable]) -> Function:
 
 class _Reader:
     def __init__(self, text: str, file: str, sources: Mapping[int, Place]) -> None:
+        text = re.sub(r"\r\n?", "\n", text)
         self.text = _COMMENT.sub(lambda match: match["kept"] or " " + "\n" * match[0].count("\n"), text)
         self.file, self.sources, self.line = file, sources, 1
         self.files = {int(number): name for number, name in _FILE.findall(self.text)}
