@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import workbench as wb
-from benchmarks.harness import Measurement, clock
+from benchmarks.harness import CPU_CLOCK, Measurement
+from benchmarks.harness import clock as usual_clock
 from support.kernels.reports import REPORTS
 from support.wheels import Unavailable, in_child, wheel
+from workbench import children
 from workbench.dumps.loading import read_log
 
 RELEASE = "3.6"
@@ -25,6 +27,13 @@ FAULTS = {
     "index_used_late": "3.5",
     "operand_with_second_user": "3.9",
 }
+
+
+def clock() -> float:
+    """A child's processor time is counted only once it has ended."""
+    if os.environ.get(CPU_CLOCK):
+        children._stop_all()
+    return usual_clock()
 
 
 def attention_times(tutorial: str) -> list[float]:

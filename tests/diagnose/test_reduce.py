@@ -8,6 +8,7 @@ import pytest
 import workbench as wb
 from support.kernels.reports import REPORTS
 from tests import needs
+from tests.diagnose import children
 from tests.diagnose.made_up import COPY, FLOATS, arrays, history_of
 from workbench.cli import main
 from workbench.passes.registry import Pass
@@ -125,3 +126,32 @@ def test_a_public_miscompilation(monkeypatch, name, release):
     else:
         miscompiled[report.grid](*wrong)
         assert not all(map(np.array_equal, right, wrong))
+
+
+PROGRAM = """
+import numpy as np
+import workbench as wb
+
+class Tensor(np.ndarray):
+    def data_ptr(self):
+        return self.ctypes.data
+
+with wb.intercept() as launches:
+    from support.kernels.sources.miscompiled import window_sums
+    window_sums[(1,)](*np.ones((2, 8, 128), np.float32).view(Tensor), 3, 6, 2, N=128)
+launches[0].save("wrong.launch")
+open("kernel.ttgir", "w").write(str(launches[0].history.named("tritongpu-fuse-nested-loops")[0].before))
+"""
+
+
+def test_the_command_takes_a_saved_launch(tmp_path, monkeypatch, capsys):
+    ran = children.python("-c", PROGRAM, release="3.8", cache=tmp_path, cwd=tmp_path, torch=False)
+    assert ran.returncode == 0, ran.stderr
+    monkeypatch.syspath_prepend(needs.triton_wheel("3.8"))
+    monkeypatch.chdir(tmp_path)
+    by_hand = ["kernel.ttgir", "-p", "triton:tritongpu-fuse-nested-loops", "--launch", "wrong.launch"]
+    for words in (["wrong.launch"], by_hand):
+        assert main(["reduce", *words, "--seconds", "600"]) == 0
+        text = capsys.readouterr().out
+        assert "dst[0, 0] is 1.0, not 0.0" in text and "first = 6" in text
+        assert len(wb.parse(text).graph.ops()) == 15

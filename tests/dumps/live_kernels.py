@@ -216,6 +216,17 @@ def test_examples_for_amd_say_that_they_are_small():
             wb.capture(*arguments)
 
 
+@triton.jit
+def put(pair, value):
+    tl.store(pair[0] + pair[1], value)
+
+
+def test_examples_in_tuples():
+    examples = [(np.zeros(2, np.int32), 1), 5]
+    history = wb.capture(put, examples)
+    assert len(parameters_of(history)) == 2 and history.bisect(1, *examples).outcomes[-1].kind == "right"
+
+
 def test_the_examples_serve_again_for_a_bisection():
     x = np.ones(64, np.float32)
     history = wb.capture(double, [x, 1, 64], num_warps=2)

@@ -39,7 +39,7 @@ def run(options: argparse.Namespace) -> None:
     launched: dict[str, Any] = {}
     if zipfile.is_zipfile(options.file):
         subject = load_launch(options.file).bisect()
-        print(subject.verdict, file=sys.stderr)
+        print(subject.verdict.replace("`", "'"), file=sys.stderr)
     else:
         subject = open_path(options.file, release=options.release)
     if options.launch:

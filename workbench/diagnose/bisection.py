@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.diagnose.emulation import emulate
@@ -141,20 +141,22 @@ def bisect(
 
 
 def _as_the_ir_takes(history: History, arguments: Sequence[Any]) -> Sequence[Any]:
-    """The examples of a capture serve again, though Triton has made a constant of any that is 1 or None."""
-    given = {at: value for at, value in history.compiled_in.items() if at < len(arguments)}
-    if not given:
-        return arguments
-    graph = history.start.graph
-    parameters = signature_of(graph, entry_point(graph)).parameters
-    if len(arguments) == sum(each.kind != "derived" for each in parameters):
-        return arguments
-    for at, value in given.items():
-        if hasattr(arguments[at], "__dlpack__") or arguments[at] != value:
-            raise Error(
-                f"{history.name} was compiled for argument {at + 1} being {value!r}: capture it again"
-            )
-    return [argument for at, argument in enumerate(arguments) if at not in given]
+    """A capture's examples serve again, though Triton spreads tuples and makes constants of 1 and None."""
+    if history.compiled_in and not any(isinstance(each, tuple) for each in arguments):
+        graph = history.start.graph
+        parameters = signature_of(graph, entry_point(graph)).parameters
+        if len(arguments) == sum(each.kind != "derived" for each in parameters):
+            return arguments
+    return list(_spread(history, arguments, ()))
+
+
+def _spread(history: History, arguments: Sequence[Any], outer: tuple[int, ...]) -> Iterator[Any]:
+    for at, argument in enumerate(arguments):
+        if (path := (*outer, at)) not in history.compiled_in:
+            yield from _spread(history, argument, path) if isinstance(argument, tuple) else [argument]
+        elif hasattr(argument, "__dlpack__") or argument != history.compiled_in[path]:
+            cause = f"was compiled for argument {path[0] + 1} being {history.compiled_in[path]!r}"
+            raise Error(f"{history.name} {cause}: capture it again")
 
 
 class _Search:

@@ -11,7 +11,7 @@ from workbench.ir.attributes import Attribute
 from workbench.ir.graph import Block, Graph, Op, Value
 from workbench.ir.module import Module
 from workbench.ir.ops import row_of, writes
-from workbench.ir.types import ScalarType, TensorType, element_of
+from workbench.ir.types import PointerType, ScalarType, TensorType, element_of
 from workbench.number_types import FLOATS
 from workbench.passes.cleanup.dce import is_dead
 from workbench.passes.control_flow import callees, flows, sources_by_target
@@ -148,6 +148,8 @@ def _maker(value: Value) -> Op:
 
 def _earlier(value: Value) -> Value:
     """The first of its type, which is likely to be the simplest."""
+    if isinstance(value.type, PointerType):
+        raise Error("a store would go to another array")
     for other in _visible_from(_maker(value)):
         if other.type is value.type and _maker(other).name != "arith.constant":
             return other

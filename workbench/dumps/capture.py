@@ -56,7 +56,7 @@ def capture(
     job = Job(place.file, kernel.__name__, types, values, target, options, DUMPING, until)
     history = history_of(run_live(job, source), kernel.__name__, place)
     if source is not kernel:
-        history.compiled_in = {path[0]: value for path, value in source.constants.items() if len(path) == 1}
+        history.compiled_in = dict(source.constants)
     return history
 
 

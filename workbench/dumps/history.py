@@ -117,8 +117,8 @@ class History(Trace):
     def __init__(self, passes: Sequence[DumpRecord], stages: Mapping[str, Snapshot] | None = None) -> None:
         super().__init__(passes[0].before, passes)
         self.stages = dict(stages or {})
-        #: Of a capture from example arguments: by position, those that the IR does not take.
-        self.compiled_in: dict[int, Any] = {}
+        #: Of a capture from example arguments: those that the IR does not take, by position.
+        self.compiled_in: dict[tuple[int, ...], Any] = {}
         self._origins: dict[Snapshot, dict[int, Origin]] = {}
 
     @staticmethod

@@ -80,7 +80,9 @@ def table(bisection: Bisection) -> str:
     parts = [f"<p><b>{_marked_up(bisection.verdict)}</b></p>"]
     if evidence:
         said = by_file_name(evidence.error) if evidence.error else _sentence(evidence)
-        parts.append(f'<pre style="white-space: pre-wrap; margin: 0 0 1em">{escape(said)}</pre>')
+        parts.append(
+            f'<pre style="white-space: pre-wrap; word-break: normal; margin: 0 0 1em">{escape(said)}</pre>'
+        )
     heads = "".join(f'<th style="{_CELL}">{name}</th>' for name in ("Pass", "After", "Outcome", ""))
     rows = "".join(_row(outcome, outcome is evidence) for outcome in bisection.outcomes)
     parts.append(f'<table style="margin: 0; table-layout: auto"><tr>{heads}</tr>{rows}</table>')
@@ -91,12 +93,16 @@ def _row(outcome: Outcome, is_evidence: bool) -> str:
     colour = _COLOURS.get(outcome.kind, "#dddddd")
     badge = f'<span style="background: {colour}; color: #14181f; padding: 0 6px">{outcome.kind}</span>'
     name = escape(outcome.stop.name)
-    detail = escape(without_paths(outcome.detail.partition(", in program (")[0]))
+    detail = escape(without_paths(_brief(outcome)))
     cells = [str(outcome.stop.number), f"<b>{name}</b>" if is_evidence else name, badge]
     fixed = "".join(
         f'<td style="{_CELL}; white-space: nowrap; max-width: none">{cell}</td>' for cell in cells
     )
     return f'<tr>{fixed}<td style="{_CELL}; max-width: none">{detail}</td></tr>'
+
+
+def _brief(outcome: Outcome) -> str:
+    return outcome.detail.partition(", in program (")[0]
 
 
 def _verb(outcome: Outcome) -> str:
@@ -105,7 +111,7 @@ def _verb(outcome: Outcome) -> str:
 
 def _sentence(outcome: Outcome) -> str:
     source = outcome.source
-    return (f"{file_name(source.file)}:{source.line}: " if source else "") + outcome.detail
+    return (f"{file_name(source.file)}:{source.line}: " if source else "") + _brief(outcome)
 
 
 def _marked_up(sentence: str) -> str:
