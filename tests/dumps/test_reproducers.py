@@ -117,7 +117,12 @@ LAUNCH = '{"event_type": "launch", "name": "square"}\n'
 def test_a_tritonparse_trace(tmp_path):
     events = [LAUNCH, event("tf32_product"), event("sum_over_last_axis"), event("tf32_product")]
     packed = b"".join(gzip.compress(line.encode()) for line in events)
-    for content in ("".join(events), "".join(events).replace("\n", "\r\n")[:-500], packed):
+    for content in (
+        "".join(events),
+        "".join(events).replace("\n", "\r\n")[:-500],
+        f"```json\n{''.join(events)}```",
+        packed,
+    ):
         assert [each.name for each in load(tmp_path, content).kernels] == ["square", "outer_sum"]
     square = load(tmp_path, packed, kernel="square")
     assert list(square.stages) == ["source", "ttir", "ttgir", "ptx"] and square.start.release == "3.6"

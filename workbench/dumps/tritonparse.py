@@ -10,7 +10,8 @@ from typing import Any
 from workbench.dumps.metadata import Metadata, read_metadata
 from workbench.errors import Error, Place
 
-_EVENT = re.compile(rb'\s*\{(?=\s*")[^\n]*?"event_type"\s*:')
+#: The first event may follow a few lines of something else, such as a Markdown fence.
+_EVENT = re.compile(rb'(?:[^{\n]*+\n){0,5}+\s*+\{(?=\s*")[^\n]*?"event_type"\s*:')
 _ZSTD = b"\x28\xb5\x2f\xfd"
 
 
