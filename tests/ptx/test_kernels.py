@@ -78,6 +78,7 @@ def test_a_fault_has_the_python_line_the_ptx_line_the_program_and_the_thread(who
         wb.Error, match=r"out of bounds .* the argument out .* program \(2, 0, 0\), thread 0 "
     ) as caught:
         wb.emulate(source)[3](x, x, out, 4096)
+    assert caught.value.notes[-1].text.endswith("workbench's PTX" if whose == "ours" else "Triton's PTX")
     assert "st.global" in text.split("\n")[caught.value.line - 1]
     assert "tl.store" in CASES["add"].file.read_text().split("\n")[caught.value.notes[0].place.line - 1]
 
@@ -111,7 +112,14 @@ def test_what_is_no_source():
             wb.emulate(wrong)
 
 
-@pytest.mark.parametrize("change", [lambda text: text.replace("\n", "\r\n"), lambda text: "\ufeff" + text])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: "\ufeff" + text,
+    ],
+)
 def test_ptx_as_an_editor_saves_it(tmp_path, change):
     folder = shutil.copytree(folder_of("softmax"), tmp_path / "softmax")
     (folder / "softmax.ptx").write_bytes(change((folder / "softmax.ptx").read_text()).encode())

@@ -6,13 +6,17 @@ import sys
 from typing import Any
 
 from workbench.dumps.crediting import complaints, end_in_failure
+from workbench.dumps.examples import has_examples, specialised
 from workbench.dumps.history import History
 from workbench.dumps.jobs import Job, Outcome, run_live
 from workbench.dumps.loading import STAGES, read_log
-from workbench.dumps.signatures import Constants, Signature, bind
+from workbench.dumps.signatures import Constants, Named, Signature, bind
 from workbench.dumps.snapshot import Snapshot
 from workbench.errors import Error, Note, Place
 from workbench.hardware import known_gpu
+
+#: The environment of a job whose passes are wanted.
+DUMPING = {"MLIR_ENABLE_DUMP": "1", "MLIR_DUMP_PATH": ""}
 
 
 def capture(
@@ -27,25 +31,33 @@ def capture(
     """Compile a `@triton.jit` or `@gluon.jit` function, and give the history of its passes.
 
     `signature` gives the type of each argument that is not in `constants`, by name or in order; `"*fp32:16"`
-    adds that it is a multiple of 16. `until` is the last stage: "ttir", "ttgir", "llir" or "ptx", which for
+    adds that it is a multiple of 16. Or it gives example arguments, as for a launch.
+
+    `until` is the last stage: "ttir", "ttgir", "llir" or "ptx", which for
     AMD means "llir". `options` are Triton's, such as `num_warps`. If a pass fails, the history ends there and
     its `error` says why.
     """
     kernel = _jit_function(kernel)
     place = Place(kernel.fn.__code__.co_filename, kernel.fn.__code__.co_firstlineno)
-    target = _target_name(target)
+    target = target_name(target)
     if until not in ("ttir", "ttgir", "llir", "ptx"):
         raise Error(f"until must be 'ttir', 'ttgir', 'llir' or 'ptx', not {until!r}")
     if until == "ptx" and not target.startswith("cuda"):
         until = "llir"
+    source, types, values = kernel, Named(), Named()
     try:
-        types, values, options = bind(kernel, signature, constants, options)
+        if has_examples(signature):
+            source, options = specialised(kernel, signature, constants, options, target)
+        else:
+            types, values, options = bind(kernel, signature, constants, options)
     except Error as error:
         error.place = place
         raise
-    environment = {"MLIR_ENABLE_DUMP": "1", "MLIR_DUMP_PATH": ""}
-    job = Job(place.file, kernel.__name__, types, values, target, options, environment, until)
-    return _history(run_live(job, kernel), kernel.__name__, place)
+    job = Job(place.file, kernel.__name__, types, values, target, options, DUMPING, until)
+    history = history_of(run_live(job, source), kernel.__name__, place)
+    if source is not kernel:
+        history.compiled_in = dict(source.constants)
+    return history
 
 
 def _jit_function(kernel: Any) -> Any:
@@ -65,7 +77,7 @@ def _jit_function(kernel: Any) -> Any:
     return inner
 
 
-def _target_name(target: Any) -> str:
+def target_name(target: Any) -> str:
     """`cuda:90` for that, for `sm_90a` and for Triton's own `GPUTarget`."""
     text = f"{target.backend}:{target.arch}" if hasattr(target, "arch") else str(target)
     if any(map(str.isdigit, text)) and (gpu := known_gpu(text)):
@@ -73,7 +85,7 @@ def _target_name(target: Any) -> str:
     raise Error(f"Triton has no target {target!r}: give one such as 'cuda:90' or 'hip:gfx942'")
 
 
-def _history(outcome: Outcome, name: str, place: Place) -> History:
+def history_of(outcome: Outcome, name: str, place: Place) -> History:
     said = [Note(line) for line in complaints(outcome.log)]
     error = (
         Error(f"Triton could not compile {name}: {outcome.error.strip()}", place, said)

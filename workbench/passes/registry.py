@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from workbench.arguments import expect
-from workbench.errors import Error
+from workbench.errors import Error, Note
 
 if TYPE_CHECKING:
     from workbench.ir.graph import Graph
@@ -63,6 +63,16 @@ class Pass:
         parameters = list(inspect.signature(self.function).parameters.values())[1:]
         return {parameter.name: parameter.default for parameter in parameters}
 
+    @property
+    def spelt_options(self) -> str:
+        """The options that are set, as MLIR writes them between braces."""
+        given = {name: getattr(value, "name", value) for name, value in self.options.items()}
+        return " ".join(
+            f"{name.replace('_', '-')}={value}"
+            for name, value in given.items()
+            if isinstance(value, str | int | float) and value != ""
+        )
+
     def with_options(self, **options: Any) -> Pass:
         """The same pass with options set. Text is converted to the type of the option's default."""
         defaults = self.defaults
@@ -89,7 +99,10 @@ class Pass:
 
 
 PassLike = Pass | str
+#: Before the name of a pass of the installed Triton.
+TRITON = "triton:"
 _OPTION = re.compile(r"""([^\s,="'{}]+)(?:\s*=\s*["']?([^\s,"'{}]*))?""")
+_PIECE = re.compile(r"[^\s,{]+(?:\s*\{[^}]*\}?)?")
 _registered: dict[str, Pass] = {}
 
 
@@ -109,19 +122,45 @@ def pass_names() -> list[str]:
     return sorted({*BUILT_IN, *_registered})
 
 
+def find_passes(wanted: PassLike) -> list[Pass]:
+    """The passes of a list such as `cse, dce` or `cse name=a=1,b=2 name{a=1 b=2}`."""
+    if not isinstance(wanted, str):
+        return [find_pass(wanted)]
+    pipeline = re.fullmatch(r"\s*builtin\.module\((.*)\)\s*", wanted, re.DOTALL)
+    text = re.sub(r"\s*=\s*", "=", pipeline[1] if pipeline else wanted)
+    specs: list[str] = []
+    for piece in _PIECE.findall(text):
+        key = piece.partition("=")[0].strip("\"'").replace("-", "_")
+        is_option = key.isidentifier() and key.lstrip("_").replace("_", "-") not in pass_names()
+        if specs and is_option and ("=" in piece or key in find_pass(specs[-1]).defaults):
+            specs[-1] += f" {piece}"
+        else:
+            specs.append(piece)
+    return list(map(find_pass, specs or [wanted]))
+
+
+def split_options(wanted: str) -> tuple[str, dict[str, str]]:
+    name, *options = re.split(r"[={\s]+", wanted.strip(), maxsplit=1)
+    return name, dict(_OPTION.findall("".join(options)))
+
+
 def find_pass(wanted: PassLike) -> Pass:
     """The pass that `name` or `name=option=value,option=value` asks for; MLIR's `name{...}` does too."""
     if isinstance(wanted, Pass):
         return wanted
     if not isinstance(wanted, str):
         raise Error(f"{wanted!r} is not a pass: give a name, or a generator decorated with @wb.compiler_pass")
-    name, *options = re.split(r"[={\s]+", wanted.strip(), maxsplit=1)
+    name, chosen = split_options(wanted)
+    if name.startswith(TRITON):
+        from workbench.dumps.triton_passes import triton_pass
+
+        return triton_pass(name.removeprefix(TRITON), chosen)
     name = name if name in _registered else name.removeprefix("--").replace("_", "-")
     if name in BUILT_IN:
         importlib.import_module(BUILT_IN[name])
     if name not in _registered:
         close = difflib.get_close_matches(name, pass_names(), n=1)
         hint = f"did you mean '{close[0]}'?" if close else f"the passes are {', '.join(pass_names())}"
-        raise Error(f"unknown pass '{name}': {hint}")
-    chosen = dict(_OPTION.findall("".join(options)))
+        notes = [Note(f"for Triton's own pass, write {TRITON}{name}")] if name.startswith("triton") else []
+        raise Error(f"unknown pass '{name}': {hint}", None, notes)
     return _registered[name].with_options(**chosen) if chosen else _registered[name]

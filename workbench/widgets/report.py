@@ -10,8 +10,8 @@ from html import escape
 
 from workbench.errors import Error
 from workbench.files import write_file
+from workbench.ir.paths import json_without_paths
 from workbench.widgets import assets
-from workbench.widgets.paths import json_without_paths
 from workbench.widgets.questions import Json, Question, answer, to_json
 from workbench.widgets.subject import Subject, subject_of
 
@@ -45,7 +45,9 @@ def save_html(shown: object, path: str | os.PathLike[str]) -> None:
 
 def page(subject: Subject) -> str:
     overview = subject.overview() | {"contents": False}
-    data = to_json({"overview": overview, "answers": list(_answers(subject))})
+    # Answers on one topic are alike, and gzip finds that only if they stand together.
+    answers = sorted(_answers(subject), key=lambda found: found[0][0])
+    data = to_json({"overview": overview, "answers": answers})
     packed = gzip.compress(json_without_paths(data, subject.files()).encode(), mtime=0)
     return PAGE.format(
         title=escape(overview["title"]),
@@ -73,3 +75,5 @@ def _answers(subject: Subject) -> Iterator[Json]:
                 ["layout", text] for _, text, encoding, stale in found["types"] if encoding >= 0 and not stale
             ]
             pending += found["movements"].values()
+        elif question[0] == "banks" and found["ways"] > 1:
+            pending.append(["better_swizzle", *question[1:]])

@@ -12,7 +12,8 @@ from pathlib import Path
 from workbench import catalog
 from workbench.errors import Error, Place
 from workbench.ir.graph import Graph
-from workbench.widgets.paths import file_name, python_without_paths
+from workbench.ir.paths import file_name, python_without_paths
+from workbench.passes.user_code import known_as
 from workbench.widgets.questions import Json
 
 LARGEST_SOURCE = 4 << 20
@@ -38,7 +39,7 @@ def pass_excerpt(place: Place) -> Json:
     first = max(place.line - EXCERPT_ABOVE, 1, *(number for number in outermost if number <= place.line))
     ends = [place.line + EXCERPT_BELOW, *(number - 1 for number in outermost if number > place.line)]
     shown = textwrap.dedent("\n".join(lines[first - 1 : min(ends)])).rstrip().splitlines()
-    name = file_name(place.file)
+    name = file_name(known_as(place.file))
     return {"file": name, "language": "python", "line": place.line, "first": first, "lines": shown}
 
 
@@ -78,8 +79,8 @@ def _python_text(file: str, graph: Graph) -> str:
 def _find(file: str, graph: Graph) -> Path | None:
     """The IR may be a stranger's, so only a regular file that ends in .py, links followed, is ever read."""
     name, beside = file_name(file), Path(graph.path).parent
-    shipped = [catalog.FOLDER / name] if name == file else []
-    for path in (beside / file, Path(file), beside / name, *shipped):
+    is_example = beside == catalog.FOLDER / "ir"
+    for path in [catalog.FOLDER / name] if is_example else [beside / file, Path(file), beside / name]:
         try:
             real = path.resolve()
             if real.suffix == ".py" and real.is_file() and real.stat().st_size <= LARGEST_SOURCE:

@@ -54,7 +54,7 @@ class Slice:
         loads = [op for op in computing if op.name == "tt.load" and not op.attr("isVolatile")]
         #: Whether it gives the same values without the rest of the kernel.
         self.stands_alone = all(map(_only_computes, set(computing) - set(loads))) and not (
-            loads and self.needed & written_through(graph) & {*graph.functions[0].body.arguments}
+            loads and self.needed & written_through(graph, ops) & {*graph.functions[0].body.arguments}
         )
 
     def _inputs(self, node: Op | Value) -> Iterable[Op | Value]:
