@@ -13,6 +13,7 @@ from pathlib import Path
 import workbench as wb
 from benchmarks.harness import Measurement, clock, geometric_mean, seconds
 from support.kernels import CASES, ir_texts
+from support.ptxas import assemble
 from support.wheels import in_child, wheel
 
 RELEASE = "3.9"
@@ -20,13 +21,14 @@ CAPABILITY = 80
 RUNS = 3
 
 
-def triton_seconds(text: str, num_warps: int, chip: str = "") -> float:
+def triton_seconds(text: str, num_warps: int, chip: str = "", from_ttir: bool = False) -> float:
     """To PTX, or to the assembly of one of AMD's CDNA chips. This runs in a child that can import Triton."""
     from triton._C.libtriton import ir
     from triton.backends.compiler import GPUTarget
     from triton.compiler import make_backend
 
-    target = GPUTarget("hip", chip, 64) if chip else GPUTarget("cuda", CAPABILITY, 32)
+    capability = 90 if from_ttir else CAPABILITY
+    target = GPUTarget("hip", chip, 64) if chip else GPUTarget("cuda", capability, 32)
     backend = make_backend(target)
     options = backend.parse_options({"num_warps": num_warps, "enable_fp_fusion": True})
     times = []
@@ -40,11 +42,13 @@ def triton_seconds(text: str, num_warps: int, chip: str = "") -> float:
             module.context = context
             metadata = {"target": target, **vars(options)}
             start = clock()
+            if from_ttir:
+                module = backend.make_ttgir(module, metadata, options, capability)
             if chip:
                 asm = backend.make_amdgcn(backend.make_llir(module, metadata, options), metadata, options)
             else:
-                llvm = backend.make_llir(module, metadata, options, CAPABILITY)
-                asm = backend.make_ptx(llvm, metadata, options, CAPABILITY)
+                llvm = backend.make_llir(module, metadata, options, capability)
+                asm = backend.make_ptx(llvm, metadata, options, capability)
             times.append(clock() - start)
             assert ("s_endpgm" if chip else ".entry") in asm
     return min(times[1:])
@@ -52,6 +56,17 @@ def triton_seconds(text: str, num_warps: int, chip: str = "") -> float:
 
 def to_ptx(module: wb.Module) -> str:
     return wb.compile(module, f"cuda:{CAPABILITY}").asm
+
+
+def whole_compilers() -> Iterator[Measurement]:
+    """The matrix kernels, from TTIR to PTX for Hopper. Triton's time includes `make_ttgir`."""
+    names = [name for name in CASES if name.startswith(("matmul", "attention"))]
+    for name, text in ir_texts(RELEASE, "sm90", "ttir", names).items():
+        module, warps = wb.parse(text, release=RELEASE, file=name), CASES[name].num_warps
+        work = partial(wb.compile, module, "cuda:90", num_warps=warps)
+        ours = seconds(lambda work=work: work().asm, lambda ptx: assemble(ptx).registers > 0, runs=RUNS)
+        peer = in_child(f"{__name__}:triton_seconds", text, warps, "", True, release=RELEASE)
+        yield Measurement("TTIR to PTX", name, ours, peer, f"Triton {RELEASE}", target=1)
 
 
 def assembles(ptx: str) -> bool:
@@ -77,5 +92,7 @@ def rows() -> Iterator[Measurement]:
         yield measured[-1]
     if measured:
         yield geometric_mean("TTGIR to PTX", measured, target=2)
+    yield from (whole := list(whole_compilers()))
+    yield geometric_mean("TTIR to PTX", whole, target=3)
     if refused:
         raise AssertionError(f"{len(refused)} kernels did not compile: {'; '.join(refused)}")

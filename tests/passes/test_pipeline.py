@@ -11,7 +11,7 @@ import workbench as wb
 from support.kernels import CASES, ir_text
 from support.kernels.hopper import HOPPER
 from tests import machines, needs, oracle
-from tests.passes.random_loops import Loop, Operand
+from tests.passes.random_loops import ALIGNED, Loop, Operand
 
 #: The lower bound, the upper one and the step: many trips, none twice, one, two and three.
 BOUNDS = [(0, 7, 1), (2, 2, 1), (5, 1, 1), (1, 2, 1), (1, 6, 3), (0, 3, 1)]
@@ -222,3 +222,47 @@ def test_our_ptx_for_real_kernels_is_right(name):
 def test_bad_options_are_refused(example, options, message):
     with pytest.raises(wb.Error, match=message):
         wb.compile(wb.example(example), "cpu", **options)
+
+
+def running_sums(size, element):
+    """A loop with no dot. Each row goes to the place that a table gives, if a flag is set."""
+    row, places, pointers = (f"tensor<{size}x{each}>" for each in (element, "i32", f"!tt.ptr<{element}>"))
+    arrays = ", ".join(f"%{name}: !tt.ptr<{element}> {ALIGNED}" for name in ("x", "out"))
+    return f"""tt.func public @sums({arrays}, %table: !tt.ptr<i32>, %flag: i1, %rows: i32) {{
+      %c0 = arith.constant 0 : i32
+      %c1 = arith.constant 1 : i32
+      %size = arith.constant {size} : i32
+      %zeros = arith.constant dense<0> : {row}
+      %range = tt.make_range {{start = 0 : i32, end = {size} : i32}} : {places}
+      %sum = scf.for %i = %c0 to %rows step %c1 iter_args(%before = %zeros) -> ({row}) : i32 {{
+        %entry = tt.addptr %table, %i : !tt.ptr<i32>, i32
+        %number = tt.load %entry : !tt.ptr<i32>
+        %start = arith.muli %number, %size : i32
+        %starts = tt.splat %start : i32 -> {places}
+        %offsets = arith.addi %starts, %range : {places}
+        %xs = tt.splat %x : !tt.ptr<{element}> -> {pointers}
+        %from = tt.addptr %xs, %offsets : {pointers}, {places}
+        %row = tt.load %from : {pointers}
+        %after = arith.addi %before, %row : {row}
+        scf.if %flag {{
+          %outs = tt.splat %out : !tt.ptr<{element}> -> {pointers}
+          %to = tt.addptr %outs, %offsets : {pointers}, {places}
+          tt.store %to, %after : {pointers}
+        }}
+        scf.yield %after : {row}
+      }} {{tt.num_stages = 5 : i32}}
+      tt.return
+    }}"""
+
+
+@pytest.mark.parametrize("target", ["cuda:90", "hip:gfx950"])
+@pytest.mark.parametrize(("size", "bits"), [(1, 32), (64, 64), (2048, 8)])
+def test_a_loop_with_stages_of_its_own_needs_no_dot(target, size, bits):
+    compiled = wb.compile(wb.parse(running_sums(size, f"i{bits}")), target)
+    assert steps(compiled.trace, "ring") and steps(compiled.trace, "prefetch")
+    rng, kernel = np.random.default_rng(0), wb.compile(compiled.module, "cpu")
+    for rows in (1, 2, 9):
+        x, table = rng.integers(0, 9, (rows, size), f"int{bits}"), rng.permutation(rows).astype(np.int32)
+        out = np.zeros_like(x)
+        kernel[1](x, out, table, True, rows)
+        np.testing.assert_array_equal(out[table], x[table].cumsum(0))
