@@ -16,7 +16,7 @@ from workbench.layouts import Blocked, NvmmaShared
 from workbench.layouts.banks import BankConflicts
 from workbench.layouts.layout import Layout
 from workbench.passes.layout.anchors import Coalesced, Program
-from workbench.passes.pipelining.load_latencies import ASYNC_COPY_BITS
+from workbench.passes.plans.async_copies import ASYNC_COPY_BITS
 
 #: The cache serves a warp one line in a cycle, and fetches no less than a sector.
 _LINE_BYTES, _SECTOR_BYTES = 128, 32

@@ -10,15 +10,13 @@ from workbench.ir.ops import ops_where
 from workbench.ir.types import MemDescType, TensorType, bit_width
 from workbench.layouts import Distributed, DotOperand, LinearLayout, NvidiaMma, SwizzledShared, linear_layout
 from workbench.passes.axis_info import AxisInfos
-from workbench.passes.plans.async_copies import plan_between
+from workbench.passes.plans.async_copies import ASYNC_COPY_BITS, plan_between
 from workbench.walks import reachable
 
 LOADS = ops_where(lambda row: row.load and row.reads_global and row.dialect == "tt")
 DOTS = ops_where(lambda row: row.dot)
 #: MMAv5 keeps its accumulator in tensor memory.
 MMAS = ops_where(lambda row: row.dot and row.writes)
-#: The narrowest access of `cp.async`.
-ASYNC_COPY_BITS = 32
 _TOO_NARROW = f"an async copy needs {ASYNC_COPY_BITS} bits at once, and this load"
 
 

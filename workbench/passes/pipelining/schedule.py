@@ -24,9 +24,9 @@ from workbench.layouts.suggestion import suggest_shared_layout
 from workbench.passes.control_flow import flows, sources_by_target
 from workbench.passes.decompose.rewrite_descriptors import DescriptorSite
 from workbench.passes.memory.staging import shares_buffer
-from workbench.passes.pipelining.load_latencies import ASYNC_COPY_BITS, LOADS
+from workbench.passes.pipelining.load_latencies import LOADS
 from workbench.passes.pipelining.lookahead import Slice, can_run_early
-from workbench.passes.plans.async_copies import plan_between
+from workbench.passes.plans.async_copies import ASYNC_COPY_BITS, plan_between
 from workbench.passes.plans.registers import thread_layout_of
 from workbench.walks import reachable
 

@@ -12,6 +12,8 @@ from workbench.ir.types import MemDescType, TensorType
 from workbench.layouts import buffer_shape, linear_layout
 
 COPIES = ops_where(lambda row: row.queue is Queue.COPIES and row.reads_global)
+#: The narrowest access of `cp.async`.
+ASYNC_COPY_BITS = 32
 
 
 class CopyPlan(NamedTuple):
