@@ -33,10 +33,8 @@ def test_with_the_latest_release(tmp_path):
 
 
 def test_some_of_ligers_ops(tmp_path):
-    some = "-k", "layer_norm or swiglu or fused_linear"
-    assert_all_pass(
-        children.pytest(*children.PLUG_IN, "--workbench=cuda:90", CHECKS / "liger.py", *some, cache=tmp_path)
-    )
+    some = "layer_norm or swiglu or fused_linear"
+    assert_all_pass(children.pytest(CHECKS / "liger.py", "-k", some, cache=tmp_path))
 
 
 def test_a_sample_of_tritons_own_tests_passes_unedited(tmp_path):
