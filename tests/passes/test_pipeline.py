@@ -118,6 +118,14 @@ def test_the_loops_own_stages_override_the_option():
     assert [step.facts["slots"] for step in steps(kernel.trace, "ring")] == [5]
 
 
+@pytest.mark.parametrize("recorded", [8, 12])
+def test_warps_and_stages_default_to_those_that_triton_recorded(recorded):
+    module = wb.parse(Loop().text)
+    module.graph.syntax.options = {"num_warps": recorded, "num_stages": 5}
+    kernel = wb.compile(module, "cuda:90")
+    assert (kernel.module.graph.num_warps, steps(kernel.trace, "ring")[0].facts["slots"]) == (8, 5)
+
+
 def test_one_stage_leaves_the_loads():
     assert (
         len(wb.compile(wb.example("matmul_ttir"), "cuda:90", num_stages=1).module.graph.ops("tt.load")) == 2

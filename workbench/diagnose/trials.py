@@ -67,7 +67,8 @@ class Rig:
 
     def run(self, module: Module) -> Trial:
         try:
-            kernel = compile(module, "cpu")
+            # TTIR is the reference, so it must not rest on the promises that a pipeliner takes.
+            kernel = compile(module, "cpu", skip=["lay-out-descriptors", "pipeline"])
         except Error as error:
             return Trial(refusal=error)
         if not self._is_bound:

@@ -37,7 +37,9 @@ class MiddleEnd:
         if not self.is_ours and num_stages is not None:
             raise Error("num_stages is for TTIR: to pipeline TTGIR, run assign-latencies and pipeline on it")
         recorded = graph.syntax.options if graph.syntax and self.is_bare else {}
-        self.num_warps = int(num_warps or recorded.get("num_warps") or 0)
+        # Of a warp-specialised kernel, Triton records the warps of all partitions together.
+        in_all = int(recorded.get("num_warps") or 0)
+        self.num_warps = int(num_warps or (in_all and 1 << in_all.bit_length() - 1))
         self.num_stages = int(num_stages or recorded.get("num_stages") or (2 if machine.gpu.is_amd else 3))
 
     def giving_layouts(self) -> Iterator[Pass]:
