@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from workbench.ir.attributes import Attribute
 from workbench.ir.graph import Op, Value
+from workbench.ir.ops.kinds import ATTRIBUTE_KINDS, Enum
 from workbench.ir.types import I1, I32, MemDescType, Type, memdesc
-
-#: Of `arith.cmpi`, by their numbers.
-_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 
 
 class Site:
@@ -39,8 +37,8 @@ class Site:
         return self.value(called, f"arith.{name}", values, type_)
 
     def compare(self, called: str, predicate: str, left: Value, right: Value) -> Value:
-        number = _PREDICATES.index(predicate)
-        return self.value(called, "arith.cmpi", [left, right], I1, predicate=Attribute(f"{number} : i64"))
+        number = cast(Enum, ATTRIBUTE_KINDS["cmpi"]).texts[predicate]
+        return self.value(called, "arith.cmpi", [left, right], I1, predicate=Attribute(number))
 
     def slot(self, ring: Value, index: Value, called: str = "") -> Value:
         """One of the buffers that lie along the first dimension."""

@@ -81,7 +81,9 @@ class MiddleEnd:
         sums = [op.result.type for loop in loops for op in loop.walk() if op.name == "tt.dot"]
         is_tall = all(isinstance(each, TensorType) and each.shape[0] >= 2 * wgmma.ROWS for each in sums)
         return (
-            2 * warps if self.machine.gpu.has_wgmma and warps == wgmma.GROUP and sums and is_tall else warps
+            2 * warps
+            if self.machine.gpu.has_wgmma and warps == wgmma.WARP_GROUP and sums and is_tall
+            else warps
         )
 
     def _pass(self, name: str, **options: object) -> Pass:

@@ -165,10 +165,10 @@ def warp_group_layouts(dot: Op, program: Program) -> DotLayouts:
 
 def tensor_memory_layout(total: ShapedType, program: Program) -> Blocked:
     """A thread reaches one lane of tensor memory. With 64 rows, half of a warp takes further columns."""
-    (rows, columns), groups = total.shape, program.num_warps // wgmma.GROUP
+    (rows, columns), groups = total.shape, program.num_warps // wgmma.WARP_GROUP
     halves, down = (2, 1) if rows < LANES else (1, min(groups, rows // LANES))
     each = min(columns, MOST_COLUMNS) * down // (halves * groups)
-    lanes, warps = (program.warp_size // halves, halves), (wgmma.GROUP * down, groups // down)
+    lanes, warps = (program.warp_size // halves, halves), (wgmma.WARP_GROUP * down, groups // down)
     return _first_made(Blocked((1, each), lanes, warps, (0, 1)))
 
 

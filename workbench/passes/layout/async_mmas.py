@@ -79,8 +79,8 @@ def _obstacle(dot: Op, program: Program) -> str:
         return "that would cut its factors to tf32"
     if c.rank != 2:
         return "it is a batch of products"
-    if program.num_warps < wgmma.GROUP:
-        return f"that takes {wgmma.GROUP} warps, and the program has {program.num_warps}"
+    if program.num_warps < wgmma.WARP_GROUP:
+        return f"that takes {wgmma.WARP_GROUP} warps, and the program has {program.num_warps}"
     depth = 8 * wgmma.DEPTH_BYTES // bits
     if c.shape[0] < wgmma.ROWS or a.shape[1] < depth:
         return f"that takes at least {wgmma.ROWS} rows, and {depth} values along k"
@@ -113,7 +113,7 @@ def _against_tcgen05(dot: Op, program: Program, free: int) -> str:
     total = _type(dot.result)
     if bit_width(total) != 32 or (total.element is I32 and not program.gpu.has_tcgen05_integers):
         return f"it sums in {total.element}"
-    if program.num_warps > 2 * wgmma.GROUP:
+    if program.num_warps > 2 * wgmma.WARP_GROUP:
         return "more than 8 warps would share its sums"
     if (columns := columns_of(accumulator_type(dot))) > free:
         return f"its sums take {columns} columns of tensor memory, and {free} are left"

@@ -171,7 +171,7 @@ def _rewrite(old: Op, overwrite: Op, stages: int) -> Iterator[Step]:
     graph, single = old.graph, old.result.type
     assert isinstance(single, MemDescType)
     all_slots = memdesc((stages, *single.shape), single.element, single.encoding, single.space, mutable=True)
-    zero = _constant(0, before=old)
+    zero = Site(old).constant(0)
     new = graph.create("ttng.tmem_alloc", (), [all_slots, TOKEN], before=old, result_name=old.result.name)
 
     def view(slot: Value, before: Op) -> Value:
@@ -243,15 +243,10 @@ def _advanced(slot: Value, overwrite: Op, stages: int) -> Value:
     def emit(name: str, *operands: Value) -> Value:
         return overwrite.graph.create(name, operands, [I32], before=overwrite, result_name="slot").result
 
-    following = emit("arith.addi", slot, _constant(1, before=overwrite))
-    chosen = emit("arith.remui", following, _constant(stages, before=overwrite))
+    following = emit("arith.addi", slot, Site(overwrite).constant(1))
+    chosen = emit("arith.remui", following, Site(overwrite).constant(stages))
     if overwrite.name in MMAS and constant_of(adds := overwrite.operand("useD")) != 0:
         chosen = emit("arith.select", adds, slot, chosen)
     if constant_of(enabled := overwrite.operand("pred")) != 1:
         chosen = emit("arith.select", enabled, chosen, slot)
     return chosen
-
-
-def _constant(number: int, before: Op) -> Value:
-    attrs, name = {"value": number}, f"c{number}_i32"
-    return before.graph.create("arith.constant", (), [I32], attrs, before=before, result_name=name).result

@@ -44,7 +44,7 @@ def against_producer(loop: Op, fetches: Sequence[Fetch], gpu: Gpu) -> str:
         return "a producer is only made for TMA copies on Hopper"
     if function.name != "tt.func" or function.attr("sym_visibility", "public") != "public":
         return "the loops do not stand directly in the kernel"
-    if loop.graph.num_warps != 2 * wgmma.GROUP:
+    if loop.graph.num_warps != 2 * wgmma.WARP_GROUP:
         return "it pays only beside 8 warps, which have a multiprocessor to themselves in any case"
     if any(isinstance(value.type, ShapedType) for value in needed):
         return "the coordinates or the bounds depend on a tensor, which one warp cannot hold"

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from workbench.hardware import Gpu
+from workbench.hardware.wgmma import WARP_GROUP
 from workbench.ir.graph import Op, Value
 from workbench.ir.types import MemDescType, TensorDescType, bit_width
 from workbench.passes.control_flow import functions_run_by
 
 SPECIALIZE = "ttg.warp_specialize"
-WARP_GROUP = 4
 #: `setmaxnreg` takes a multiple of 8 from 24 to 256.
 FEWEST_REGISTERS, _MOST_REGISTERS, _REGISTER_STEP = 24, 256, 8
 
