@@ -41,6 +41,7 @@ def run(body, functions=""):
         ("add.s33 %r1, %r0, 1;", "'add.s33' is not a PTX instruction"),
         ("cp.async.bulk.tensor.3d.shared::cta.global.im2col [%r0], [%rd0, {%r0}];", "the modifier .im2col"),
         ("tcgen05.alloc.cta_group::2.sync.aligned.b32 [%r0], 32;", "the modifier .cta_group::2"),
+        ("mapa.shared::cluster.u32 %r1, %r0, 1;", "'mapa.shared::cluster.u32' is not a PTX instruction"),
         ("add.s32 %r1, %r0;", "takes 3 operand.s., not 2"),
         ("add.s32 %r1, %r9, 1;", "uses %r9, which is not a declared register"),
         ("add.s32 %r1 %r0, 1;", "expected ',' or ';', not '%r0'"),
@@ -66,10 +67,23 @@ def test_a_mistake_is_placed_and_named(body, cause):
     assert caught.value.line == BODY_LINE
 
 
-def test_clusters_are_refused_by_name():
-    text = START.replace("out)", "out) .reqnctapercluster 2, 1, 1") + "}"
-    with pytest.raises(wb.Error, match="clusters of 2 CTAs"):
-        wb.emulate(CudaKernel(text, SIGNATURE, "cuda:90", "k"))
+@pytest.mark.parametrize("cores", [1, 2])
+@pytest.mark.parametrize("order", ["release", "relaxed"])
+def test_the_barrier_of_a_cluster_orders_its_ctas(order, cores):
+    """Each CTA stores its rank, and then takes that of the next. Only a barrier that releases lets it."""
+    meet = f"barrier.cluster.arrive.{order}; barrier.cluster.wait;"
+    body = f"""mov.u32 %r2, %cluster_ctarank; mov.u32 %r3, %clusterid.x; mad.wide.u32 %rd1, %r3, 512, %rd1;
+    mad.wide.u32 %rd2, %r2, 128, %rd1; st.global.b32 [%rd2], %r2; {meet}
+    add.u32 %r2, %r2, 1; rem.u32 %r2, %r2, %cluster_nctarank; mad.wide.u32 %rd3, %r2, 128, %rd1;
+    ld.global.b32 %r1, [%rd3]; {meet} st.global.b32 [%rd2], %r1; }}"""
+    text, out = START.replace("out)", "out) .reqnctapercluster 2, 2") + body, np.full((3, 4, 32), 9, np.int32)
+    launch = wb.emulate(CudaKernel(text, SIGNATURE, "cuda:90", "k"))[3]
+    if order == "relaxed":
+        with pytest.raises(wb.Error, match="in a race with"):
+            launch(out, cores=cores)
+    else:
+        launch(out, cores=cores)
+        assert (out == np.array([1, 2, 3, 0])[:, None]).all()
 
 
 def test_a_tree_of_calls_is_refused():

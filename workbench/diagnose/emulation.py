@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -133,8 +134,11 @@ def _of_triton(history: History) -> Emulation:
     if not gpu or "ptx" not in history.stages:
         raise Error("this has no stage 'ptx': to run its IR, use wb.compile(module, 'cpu')", place)
     ptx = history.stages["ptx"]
-    code = PtxKernel(ptx.printed, ptx.file, gpu, _as_triton_launches(module, module.graph))
-    launcher, checked = kept(code.launcher, ptx.printed, ptx.file, gpu.name, code.signature), "Triton's PTX"
+    code = PtxKernel(
+        ptx.printed, ptx.file, gpu, _as_triton_launches(module, module.graph), cluster=_cluster_of(module)
+    )
+    launcher = kept(code.launcher, ptx.printed, ptx.file, gpu.name, code.signature, code.cluster)
+    checked = "Triton's PTX"
     try:
         launcher.before_launch = Promises(module).check
     except Error as error:
@@ -142,11 +146,24 @@ def _of_triton(history: History) -> Emulation:
     return Emulation(launcher, code.signature, gpu, checked)
 
 
+def _cluster_of(module: Snapshot) -> list[int]:
+    """Triton records its shape up to release 3.5. Since then it lies along x."""
+    shape, ctas = module.metadata.get("cluster_dims"), module.graph.num_ctas
+    is_recorded = (
+        isinstance(shape, list) and all(isinstance(side, int) for side in shape) and math.prod(shape) == ctas
+    )
+    return list(shape or ()) if is_recorded else [ctas]
+
+
 def _as_triton_launches(module: Snapshot, graph: Graph) -> Signature:
     """The arguments are those of the IR. The rest is decided later, and is in what Triton recorded."""
     function = entry_point(graph)
-    if graph.num_ctas != 1:
-        raise graph.root.error(f"has clusters of {graph.num_ctas} CTAs, and the CPU runs only those of one")
+    if graph.num_ctas != 1 and any(
+        isinstance(value.type, TensorDescType) for value in function.body.arguments
+    ):
+        raise function.error(
+            f"takes a descriptor for a cluster of {graph.num_ctas} CTAs, which the CPU cannot make"
+        )
     recorded = {name: module.metadata.get(name) for name in ("shared", "num_warps", "global_scratch_size")}
     for name, number in recorded.items():
         if not isinstance(number, int) or not (name == "num_warps") <= number < 2**31:

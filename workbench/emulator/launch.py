@@ -8,6 +8,7 @@ careful build to say. That is compiled when it is first needed, and runs from th
 from __future__ import annotations
 
 import math
+import operator
 import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
@@ -92,6 +93,8 @@ class Launcher:
             raise self.signature.error(f"the CPU has no option '{name}' (its options: {', '.join(_OPTIONS)})")
         signature, checks = self.signature, bool(self.plan.races if races is None else races)
         sizes = checked_grid(signature, grid)
+        if has_clusters := self.plan.cluster != (1, 1, 1):
+            sizes = checked_grid(signature, [*map(operator.mul, sizes, self.plan.cluster)])
         if math.prod(sizes) > _MOST_PROGRAMS:
             raise signature.error(f"the grid {sizes} has too many programs to count")
         if cores is not None and not (isinstance(cores, int) and 1 <= cores <= MOST_RESIDENT):
@@ -110,6 +113,9 @@ class Launcher:
                 raise signature.error(f"reachable[{number}] {error.cause}") from None
         watches = checks or self.plan.is_guarded
         known = [Reachable(name, arrays.describe(own) if own.size else _EMPTY) for name, own in owned.items()]
+        if has_clusters:
+            # Their barriers' counters order programs, and must be put back for a second run.
+            known[-1] = known[-1]._replace(watched=watches)
         known += [
             Reachable(name, array, watches and self._may_change(array, written)) for name, array in named
         ]

@@ -61,6 +61,8 @@ class Plan:
     constants: list[np.ndarray] = field(default_factory=list)
     #: What a PTX module's variables in global and constant memory hold.
     variables: bytes = b""
+    #: The CTAs of a cluster along each axis. A launch counts clusters, and the machine CTAs.
+    cluster: tuple[int, int, int] = (1, 1, 1)
     #: Whether a pointer carries its array's tag. If not, `tags` has those of the sites whose array is known.
     tags_pointers: bool = True
     tags: dict[int, int] = field(default_factory=dict)

@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench.emulator.core import FIRST_TAG, MAPS_TAG, SCRATCH_TAG, tagged
 from workbench.emulator.machine import tensor_maps
+from workbench.emulator.native import WORD
 from workbench.emulator.plan import Plan
 from workbench.hardware.tensor_maps import ELEMENT_NUMBERS, ELEMENTS, SWIZZLES
 from workbench.runtime.binding import Binding
@@ -35,12 +36,14 @@ def provide(
             with_maps.append((slice(at, at + len(parameter.registers)), parameter.tensor_map, array.itemsize))
     try:
         scratch = _zeros(signature.scratch_bytes * programs)
+        counters = WORD * (programs + 1) * (plan.cluster != (1, 1, 1))
+        variables = _zeros(len(plan.variables) + counters)
     except (OSError, OverflowError):
         raise signature.error(
             f"there is not enough memory for the global scratch of {programs:,} programs"
         ) from None
-    maps, variables = _zeros(TENSOR_MAP_BYTES * len(with_maps)), _zeros(len(plan.variables))
-    variables[:] = np.frombuffer(plan.variables, np.uint8)
+    maps = _zeros(TENSOR_MAP_BYTES * len(with_maps))
+    variables[: len(plan.variables)] = np.frombuffer(plan.variables, np.uint8)
     for number, (own, shape, itemsize) in reversed(list(enumerate(with_maps))):
         tensor_map = maps[number * TENSOR_MAP_BYTES :][:TENSOR_MAP_BYTES]
         _encode(tensor_map, shape, itemsize, words[own])

@@ -17,8 +17,8 @@ class Register:
     width: int
 
 
-#: The flag that `add.cc` sets.
-CARRY = Register(1)
+#: The flag that `add.cc` sets, and how many arrivals at its cluster's barrier came before a thread's last.
+CARRY, ARRIVALS = Register(1), Register(64)
 
 
 class Special(NamedTuple):

@@ -9,7 +9,16 @@ from typing import NamedTuple
 
 from workbench.emulator.plan import round_up
 from workbench.emulator.ptx import instructions  # noqa: F401 (it fills the table)
-from workbench.emulator.ptx.code import CARRY, Block, Register, Special, Step, Symbol, instruction_error
+from workbench.emulator.ptx.code import (
+    ARRIVALS,
+    CARRY,
+    Block,
+    Register,
+    Special,
+    Step,
+    Symbol,
+    instruction_error,
+)
 from workbench.emulator.ptx.forms import opcode_of
 from workbench.emulator.ptx.reader import MOST_VARIABLE_BYTES
 from workbench.emulator.ptx.specials import SPECIALS
@@ -113,7 +122,8 @@ class Inliner:
             at, size = int(opcode.name == "ld"), opcode.width // 8 * int(opcode.which(r"v\d", "v1")[1:])
             operands[at] = _bytes_at(operands[at], size)
         carries = opcode.has("cc") or opcode.name in ("addc", "subc", "madc")
-        self.blocks[-1].steps.append(Step(opcode, operands, guard, instruction, [CARRY] * carries))
+        implicit = [CARRY] * carries + [ARRIVALS] * opcode.name.startswith("barrier.cluster")
+        self.blocks[-1].steps.append(Step(opcode, operands, guard, instruction, implicit))
 
     def _transfer(self, instruction: Instruction, kind: str, guard: Operand | None) -> None:
         operands, scope = instruction.operands, instruction.scope
@@ -156,7 +166,7 @@ class Inliner:
         given = [self._resolve(each, instruction.scope) for each in (*results.members, *arguments.members)]
         if name in _BUILT_IN and name not in self._functions:
             passed = [Vector(each.bytes) if isinstance(each, Parameter) else each for each in given]
-            self._append(instruction, _BUILT_IN[name], passed)
+            self._append(instruction._replace(opcode=name), _BUILT_IN[name], passed)
             return
         if not (callee := self._functions.get(name)):
             raise Error(f"calls {name}, which the module does not define")

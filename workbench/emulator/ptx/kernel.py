@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import count
 from typing import NoReturn
@@ -31,7 +31,7 @@ from workbench.signature import TENSOR_MAP_BYTES, Signature
 
 #: Triton's kernels end with the addresses of their global scratch and of a profiler's, used or not.
 _MOST_UNUSED_PARAMETERS = 2
-_MOST_LOCAL_BYTES = 512 << 10
+_MOST_LOCAL_BYTES, _MOST_CTAS = 512 << 10, 16
 
 
 class _Thread(Coroutine):
@@ -53,16 +53,29 @@ class _Target(Emulated):
 
 
 class PtxKernel:
-    """Once it has been made, every instruction is known. `signature` says what the launch passes."""
+    """Once it has been made, every instruction is known. `signature` says what the launch passes.
+
+    `cluster` is the shape that the launch gives each cluster, unless the PTX requires one.
+    """
 
     def __init__(
-        self, text: str, file: str, gpu: Gpu, signature: Signature, sources: Mapping[int, Place] | None = None
+        self,
+        text: str,
+        file: str,
+        gpu: Gpu,
+        signature: Signature,
+        sources: Mapping[int, Place] | None = None,
+        cluster: Sequence[int] = (),
     ) -> None:
         functions = read_module(text, file, sources)
         self._gpu, self._entry = gpu, _entry_of(functions, file)
         _check_parameters(self._entry, signature)
         if not 0 < signature.threads <= gpu.threads_per_block or signature.warp_size != gpu.warp_size:
             raise Error(f"{gpu.name} has no block of {signature.threads:,} threads", self._entry.place)
+        x, y, z = (*(self._entry.directives.get("reqnctapercluster") or cluster), 1, 1, 1)[:3]
+        self.cluster = x, y, z
+        if min(self.cluster) < 1 or x * y * z > _MOST_CTAS:
+            raise Error(f"a cluster has 1 to {_MOST_CTAS} CTAs, not {x}x{y}x{z}", self._entry.place)
         maps = (Symbol("param", address) for address in count(0, TENSOR_MAP_BYTES))
         self._parameters = [
             next(maps) if each.size == TENSOR_MAP_BYTES else parameter_for(each)
@@ -81,7 +94,7 @@ class PtxKernel:
 
     def _build(self, care: Care) -> Build:
         plan = Plan(care=care, variables=bytes(self._code.initial), tags_pointers=False, may_overflow=True)
-        plan.sites_are_instructions = True
+        plan.sites_are_instructions, plan.cluster = True, self.cluster
         plan.local_bytes, program = self._code.sizes["local"], Program()
         _Target(self._gpu, plan).define_kernel(program, self.signature, self._emit)
         return Build(to_llvm(program.lines(), self._entry.name), self.signature, plan)
@@ -123,10 +136,6 @@ def _entry_of(functions: Mapping[str, Function], file: str) -> Function:
     entries = [function for function in functions.values() if function.is_entry]
     if len(entries) != 1:
         raise Error(f"the PTX must have one kernel (.entry), not {len(entries)}", Place(file))
-    if (ctas := math.prod(entries[0].directives.get("reqnctapercluster", []))) > 1:
-        raise Error(
-            f"the kernel has clusters of {ctas} CTAs, and the CPU runs only those of one", entries[0].place
-        )
     return entries[0]
 
 

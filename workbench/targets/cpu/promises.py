@@ -147,6 +147,8 @@ class Promises:
     def __init__(self, module: Module) -> None:
         self._module, found = module, Slice(module.graph)
         self._has_none = found.is_empty
+        if not (found.is_empty or found.stands_alone):
+            self._whole = self._compile(Cpu)
         self._slice = self._compile(_Sliced) if found.stands_alone and not found.is_empty else None
 
     def _compile(self, target: type[Cpu]) -> Launcher:

@@ -4,6 +4,7 @@ from workbench.emulator.ptx.instructions import (  # noqa: F401
     atomics,
     bits,
     calls,
+    clusters,
     comparisons,
     conversions,
     floats,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from workbench.emulator import exchanges
-from workbench.emulator.machine.state import NAMED_BARRIERS, Wait
+from workbench.emulator.machine.state import Wait
 from workbench.emulator.ptx.execution import Batch, Execution, Pending
 from workbench.emulator.ptx.forms import Effect, means
 from workbench.emulator.ptx.instructions import floats, integers
@@ -132,10 +132,3 @@ def synchronise_warp(x: Execution, members: Operand) -> None:
 def barrier(x: Execution, number: Operand, threads: Operand = 0) -> None:
     wait = Wait.BARRIER if x.op.which("sync|arrive") == "sync" else Wait.ARRIVAL
     x.thread.meet(wait, x.b.and_(x.read(number, 32), 255), x.b.and_(x.b.lshr(x.read(threads, 32), 5), 0xFFFF))
-
-
-@means("barrier.cluster", "", "arrive wait release relaxed acquire aligned", Effect.WAIT, results=0)
-def cluster_barrier(x: Execution) -> None:
-    """The cluster is this one CTA."""
-    if x.op.which("arrive|wait") == "wait":
-        x.thread.meet(Wait.BARRIER, NAMED_BARRIERS - 1, 0)
