@@ -53,6 +53,16 @@ def test_triton_3_8_has_no_barrier_between_a_wait_and_a_refill():
     assert (arguments[2] == 3 * 65).all()
 
 
+def test_a_skipped_check_leaves_the_others():
+    signature, a = {"a": "*fp16:16", "out": "*fp32:16"}, np.ones((64, 64), np.float16)
+    launch = emulated("value.unfenced_product", signature, "3.6")
+    launch[1](a, out := np.zeros((64, 64), np.float32), skip="proxy-fences")
+    assert (out == 64).all()
+    # Each program reads what the other writes, after the fence that both lack.
+    with pytest.raises(wb.Error, match="in global memory, in a race"):
+        launch[2](out.view(np.float16)[:32], out, skip="proxy-fences", cores=1)
+
+
 def test_triton_3_6_adds_no_proxy_fence():
     signature, a, out = (
         {"a": "*fp16:16", "out": "*fp32:16"},

@@ -65,7 +65,7 @@ class Launcher:
         printer = Printer(_print)
         error = self._run(job, printer)
         if error and job.checks and error.check in job.skipped:
-            # Races in global memory can be left unwatched, but the machine makes its other checks or none.
+            # The checks of promises are part of the code, and so are made with all the others or not at all.
             restore(job.before)
             error = self._run(job._replace(checks=False), printer)
         if error:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench import codegen
-from workbench.emulator import linking
+from workbench.emulator import linking, skipping
 from workbench.emulator.core import Core, Reachable, chip_bytes
 from workbench.emulator.machine import global_races, heap, pages, scheduler
 from workbench.emulator.machine.state import Launch, Thread
@@ -189,6 +189,7 @@ class Run:
         core.load(job.grid, job.words, job.arrays)
         core.set(
             entry=build.entry,
+            skipped=skipping.mask_of(job.skipped),
             launch=ctypes.addressof(self._shared),
             program_bits=min((math.prod(job.grid) - 1).bit_length(), global_races.MOST_PROGRAM_BITS),
             host=(self._host and ctypes.cast(self._host, ctypes.c_void_p).value) or 0,

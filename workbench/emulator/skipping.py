@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from workbench.emulator.machine.state import Fault
 
 #: Promises are what only the IR says: hints, assumptions, and that indices and steps are in range.
@@ -15,3 +17,8 @@ KIND_OF = {
     Fault.UNDEFINED: "undefined-values",
 }
 KINDS = (*KIND_OF.values(), PROMISES)
+
+
+def mask_of(kinds: Sequence[str]) -> int:
+    """For the machine's `skipped`."""
+    return sum(1 << fault for fault, kind in KIND_OF.items() if kind in kinds) if kinds else 0

@@ -306,6 +306,8 @@ class Machine(Record):
     grid: Words
     launch: Launch
     checks: int
+    #: A bit for each `Fault` that is let pass. That of `UNDEFINED` is not for false hints.
+    skipped: int
     regions: Array[Region]
     region_count: int
     constants: Words
@@ -410,7 +412,7 @@ class Machine(Record):
 def fail(thread: Thread, fault: int, site: int, address: int, size: int, use: int, detail: int) -> None:
     """The thread goes on, harmlessly, until it next waits or repeats a loop."""
     machine = thread.machine
-    if not machine.halted:
+    if not machine.halted and (fault == Fault.UNDEFINED or not machine.skipped >> fault & 1):
         machine.halted, machine.fault = 1, fault
         machine.fault_site, machine.fault_thread = site, thread.number
         machine.fault_address, machine.fault_size = address, size

@@ -28,7 +28,8 @@ class Lines(Record):
 def note_source(thread: Thread, site: int, taint: int, message: int) -> int:
     """Gives the byte for the twins of the value. After a false hint the usual build goes on."""
     machine, number, last = thread.machine, taint * SOURCES + 1, taint * SOURCES + SOURCES - 1
-    if not machine.checks or machine.halted:
+    is_skipped = taint == Taint.UNDEFINED and machine.skipped >> Fault.UNDEFINED & 1 != 0
+    if not machine.checks or machine.halted or is_skipped:
         return 0
     source = machine.sources[number]
     while number < last and source.is_used and (source.site != site or source.message != message):
