@@ -33,6 +33,7 @@ ON_USE = {
     ("workbench.display", "workbench.widgets"),
     ("workbench.diagnose.bisection", "workbench.widgets.report"),
     ("workbench.dumps.history", "workbench.diagnose.bisection"),
+    ("workbench.emulator.timeline", "workbench.widgets.report"),
     ("workbench.ir.module", "workbench.passes.driver"),
     ("workbench.ir.module", "workbench.widgets.graphs.def_use"),
     ("workbench.passes.registry", "workbench.dumps.triton_passes"),

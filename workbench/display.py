@@ -6,6 +6,10 @@ import sys
 from typing import Any
 
 
+def in_notebook() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
 class Shown:
     def show(self, **options: Any) -> Any:
         """The widget that views this object. docs/views.md lists the options."""
@@ -14,7 +18,7 @@ class Shown:
         return view(self, **options)
 
     def _ipython_display_(self) -> None:
-        if hasattr(sys.modules["IPython"].get_ipython(), "kernel"):
+        if in_notebook():
             self.show()._ipython_display_()
         else:
             print(repr(self))  # a terminal has nowhere to put a widget

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from workbench.display import in_notebook
+
 if TYPE_CHECKING:
     from workbench.passes.trace import Trace
 
@@ -34,6 +36,7 @@ class Error(Exception):
 
     `trace` holds the steps up to the failure when a pass or a compilation raised it. `launch` is the
     intercepted launch that failed, if one did, and `check` the kind of check that a launch could skip.
+    A race or a deadlock on the CPU has a `timeline` of its warps.
     """
 
     def __init__(self, cause: str, place: Place | None = None, notes: Iterable[Note] = ()) -> None:
@@ -44,6 +47,7 @@ class Error(Exception):
         self.trace: Trace | None = None
         self.launch: Any = None
         self.check: str | None = None
+        self.timeline: Any = None
 
     @property
     def file(self) -> str | None:
@@ -63,7 +67,11 @@ class Error(Exception):
         return "\n".join(lines)
 
     def _render_traceback_(self) -> list[str]:
-        """IPython shows this instead of our own stack, which says nothing about the input."""
+        """IPython shows this instead of our own stack, which says nothing about the input. A notebook
+        also gets the timeline, since the error cannot be asked for it once it has ended the cell.
+        """
+        if self.timeline and in_notebook():
+            self.timeline._ipython_display_()
         return f"workbench.Error: {self}".splitlines()
 
 

@@ -70,7 +70,8 @@ def emulate(source: str | os.PathLike[str] | History | Kernel | cuda.CudaKernel)
     if isinstance(source, History):
         return _of_triton(source)
     if isinstance(source, Kernel) and isinstance(source.executable, cuda.CudaKernel):
-        return _of_ours(source.executable, f"<PTX of {source.signature.name}>", _sources_of(source))
+        name = f"<PTX of {source.signature.name}>"
+        return _of_ours(source.executable, name, _sources_of(source), source.module.graph.path)
     if isinstance(source, cuda.CudaKernel):
         return _of_ours(source, f"<PTX of {source.signature.name}>")
     given = repr(source) if isinstance(source, Kernel) else type(source).__name__
@@ -86,11 +87,15 @@ def _saved(path: str) -> cuda.CudaKernel:
         raise
 
 
-def _of_ours(kernel: cuda.CudaKernel, file: str, sources: Mapping[int, Place] | None = None) -> Emulation:
+def _of_ours(
+    kernel: cuda.CudaKernel, file: str, sources: Mapping[int, Place] | None = None, path: str = ""
+) -> Emulation:
     # A blank line stands for the header, so that lines are counted as in `asm` and in the saved file.
     gpu = find_gpu(kernel.target)
     code = PtxKernel(f"\n{kernel.ptx}", file, gpu, kernel.signature, sources)
-    return Emulation(code.launcher(), code.signature, gpu, "workbench's PTX")
+    launcher = code.launcher()
+    launcher.plan.path = path
+    return Emulation(launcher, code.signature, gpu, "workbench's PTX")
 
 
 def _sources_of(kernel: Kernel) -> dict[int, Place]:

@@ -93,6 +93,7 @@ class Core:
         # The machine writes these before it reads them.
         uncleared = {
             "frames": threads * frame_bytes,
+            "events": warps * state.EVENTS_KEPT * size_of(state.Event),
             "in_flight": chip + 2 * WORD,
             "clocks": (clocks.FIRST_WARP_CLOCK + warps + 2 * mbarriers) * (actors + 1) * WORD,
             "copies": threads * capacity * size_of(state.Copy),

@@ -124,16 +124,16 @@ def spinning(core: Core, plan: Plan, resident: int, unstarted: int) -> Error:
             "every program that has not ended polls values that never change",
         )
     site = plan.sites[site_of(machine.spinning)]
-    return site.error(f"{cause}, in program {_program(machine, machine.program)}", [Note(note)])
+    return site.error(f"{cause}, in program {program_name(machine, machine.program)}", [Note(note)])
 
 
-def _program(machine: Machine, number: int) -> str:
+def program_name(machine: Machine, number: int) -> str:
     width, height, _ = map(int, as_array(machine.grid.address, 3, np.int64))
     return f"({number % width}, {number // width % height}, {number // (width * height)})"
 
 
 def _where(machine: Machine, thread: int) -> str:
-    return f"in program {_program(machine, machine.program)}, {_thread(machine, thread)}"
+    return f"in program {program_name(machine, machine.program)}, {_thread(machine, thread)}"
 
 
 def _source(machine: Machine, plan: Plan, taint: int) -> tuple[Site, str]:
@@ -147,7 +147,8 @@ def _undefined(machine: Machine, plan: Plan) -> Error:
         f"{'writes' if machine.fault_use else 'depends on'} it, in {_thread(machine, machine.fault_thread)}"
     )
     error = site.error(
-        f"{what}, and the value reaches '{sink.name}', in program {_program(machine, machine.program)}", notes
+        f"{what}, and the value reaches '{sink.name}', in program {program_name(machine, machine.program)}",
+        notes,
     )
     return error if machine.fault_detail >> state.SOURCE_BITS == Taint.UNDEFINED else _as_promise(error)
 
@@ -299,7 +300,7 @@ def _global_race(core: Core, plan: Plan) -> tuple[str, list[Note]]:
     who, remedy = f"warp {warp}", _BARRIER
     if global_races.is_foreign(machine, earlier, later):
         who, remedy = (
-            f"program {_program(machine, global_races.program_of(machine, earlier))}, {who}",
+            f"program {program_name(machine, global_races.program_of(machine, earlier))}, {who}",
             _RELEASE,
         )
         if earlier & later & global_races.ATOMIC:
@@ -324,13 +325,13 @@ def _waiting(machine: Machine, plan: Plan) -> Iterator[Note]:
     stuck: dict[tuple[int, str], list[int]] = {}
     for warp in map(machine.warps.__getitem__, range(machine.warp_count)):
         if warp.request:
-            stuck.setdefault((site_of(warp.request), _awaited(warp)), []).append(warp.number)
+            stuck.setdefault((site_of(warp.request), awaited_by(warp)), []).append(warp.number)
     for (site, awaited), warps in stuck.items():
         who = f"warp{'s' * (len(warps) > 1)} {', '.join(map(str, warps))}"
         yield from plan.sites[site].notes(f"holds {who}, waiting for {awaited}")
 
 
-def _awaited(warp: Warp) -> str:
+def awaited_by(warp: Warp) -> str:
     if warp.request & WAIT_MASK != Wait.MBARRIER:
         return "the other warps"
     mbarrier = warp.mbarrier

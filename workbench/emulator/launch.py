@@ -24,6 +24,7 @@ from workbench.emulator.plan import Care
 from workbench.emulator.provisions import provide
 from workbench.emulator.residents import MOST_RESIDENT
 from workbench.emulator.run import Build, Job, Printer, Progress, Run, restore
+from workbench.emulator.timeline import with_timeline
 from workbench.errors import Error, Note
 from workbench.runtime.binding import Array, bind, checked_grid
 from workbench.runtime.descriptor import array_of
@@ -153,8 +154,10 @@ class Launcher:
     def _outcome(self, run: Run) -> Error | None:
         plan, faulted = run.build.plan, run.first("fault")
         if faulted is None:
-            stuck = run.residents.stuck
-            return faults.spinning(stuck, plan, run.residents.live, run.unstarted()) if stuck else None
+            if not (stuck := run.residents.stuck):
+                return None
+            error = faults.spinning(stuck, plan, run.residents.live, run.unstarted())
+            return with_timeline(error, stuck.machine, plan, self.plan.path)
         error, fault = faults.explain(faulted, plan), Fault(faulted.machine.fault)
         is_promise = isinstance(error, faults.BrokenPromise)
         error.check = skipping.PROMISES if is_promise else skipping.KIND_OF.get(fault)
@@ -163,7 +166,7 @@ class Launcher:
         if fault == Fault.OUTSIDE_ARRAY and run.job.checks and plan.may_overflow:
             run.undo()
             self._blame(error, run.job, faulted)
-        return error
+        return with_timeline(error, faulted.machine, plan, self.plan.path)
 
     def _blame(self, error: Error, job: Job, faulted: Core) -> None:
         """Without atomics no program depends on another, so the one that failed can run alone."""

@@ -70,6 +70,8 @@ class Plan:
     idle_warps: dict[int, int] = field(default_factory=dict)
     #: For a kind of fault, what was guessed of the text that may be its cause.
     doubts: dict[Fault, Note] = field(default_factory=dict)
+    #: The file of the IR, beside which its Python may lie.
+    path: str = ""
     instructions: int = 0
     frame_bytes: int = 0
     local_bytes: int = 0

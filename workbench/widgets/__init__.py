@@ -22,6 +22,11 @@ def view(shown: object, **options: Any) -> View:
 
         return LayoutView(shown, **_checked(LayoutView, options))
 
+    if type(shown).__name__ == "Timeline":
+        from workbench.widgets.timeline_view import TimelineView
+
+        return TimelineView(shown, **_checked(TimelineView, options))  # type: ignore[arg-type]
+
     from workbench.widgets.stepper import Stepper
     from workbench.widgets.subject import subject_of
 

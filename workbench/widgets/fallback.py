@@ -127,6 +127,25 @@ def of_histogram(run: Json) -> Picture:
     return of_text("Histogram by ballots", "", [*rows, row("total", run["counts"][: len(bins)])])
 
 
+def of_timeline(scene: Json) -> Picture:
+    """The warps' columns, shrunk if they are too wide."""
+    washes = {"access": WASHES["-"], "waiting": "#ffe58a", "idle": "#fff", "gap": "#fff"}
+    shapes = []
+    for column in scene["columns"]:
+        shapes += [_text(column["x"], -6, column["name"]), _box(column["x"], 0, 1, scene["height"], "#ccc")]
+    for link in scene["links"]:
+        stroke = '"#b23c0b" stroke-dasharray="5 3"' if link["kind"] == "race" else '"#2456d6"'
+        shapes.append(f'<path d="{link["path"]}" fill="none" stroke={stroke}/>')
+    for box in scene["boxes"]:
+        shapes.append(
+            _box(box["x"], box["y"], box["width"], box["height"], washes.get(box["kind"], WASHES[">"]))
+        )
+        middle, top = box["x"] + box["width"] // 2, box["y"] + 28 - 7 * len(box["texts"])
+        shapes += [_text(middle, top + 14 * at, text) for at, text in enumerate(box["texts"])]
+    size = f'viewBox="0 -20 {scene["width"]} {scene["height"] + 20}"'
+    return of_graph(f'<svg {size}><g text-anchor="middle">{"".join(shapes)}</g></svg>')
+
+
 def of_layouts(title: str, words: str, layouts: Sequence[Json]) -> Picture:
     """Layouts side by side."""
     by_warp = "lane" in str(layouts[0]["inputs"])

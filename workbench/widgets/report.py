@@ -5,8 +5,9 @@ from __future__ import annotations
 import base64
 import gzip
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from html import escape
+from typing import Any
 
 from workbench.errors import Error
 from workbench.files import write_file
@@ -37,8 +38,14 @@ body {{ margin: 0; }}
 """
 
 
-def save_html(shown: object, path: str | os.PathLike[str]) -> None:
-    """Write the page for a module, a trace, a kernel or a comparison."""
+def save_html(shown: Any, path: str | os.PathLike[str]) -> None:
+    """Write the page for a module, a trace, a kernel, a comparison or a fault's timeline."""
+    if type(shown).__name__ == "Timeline":
+        from workbench.widgets import timeline_data
+
+        scene, inputs = to_json(timeline_data.scene(shown)), timeline_data.inputs(shown)
+        write_file(path, _page(shown.title, scene, ["warps"], "warps_page.js"), inputs)
+        return
     subject = subject_of(shown)
     write_file(path, page(subject), subject.inputs())
 
@@ -48,12 +55,17 @@ def page(subject: Subject) -> str:
     # Answers on one topic are alike, and gzip finds that only if they stand together.
     answers = sorted(_answers(subject), key=lambda found: found[0][0])
     data = to_json({"overview": overview, "answers": answers})
-    packed = gzip.compress(json_without_paths(data, subject.files()).encode(), mtime=0)
+    return _page(
+        overview["title"], json_without_paths(data, subject.files()), assets.STEPPER_STYLES, "page.js"
+    )
+
+
+def _page(title: str, data: str, styles: Iterable[str], script: str) -> str:
     return PAGE.format(
-        title=escape(overview["title"]),
-        styles=assets.styles(*assets.STEPPER_STYLES),
-        data=base64.b64encode(packed).decode(),
-        script=assets.script("page.js"),
+        title=escape(title),
+        styles=assets.styles(*styles),
+        data=base64.b64encode(gzip.compress(data.encode(), mtime=0)).decode(),
+        script=assets.script(script),
     )
 
 

@@ -7,6 +7,7 @@ import linecache
 import re
 import textwrap
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from workbench import catalog
@@ -45,9 +46,14 @@ def pass_excerpt(place: Place) -> Json:
 
 def kernel_sources(graph: Graph) -> list[Json]:
     """For each file that the locations name, the `@jit` functions that they point into."""
+    return sources_at(_places(graph), graph.path)
+
+
+def sources_at(places: Iterable[Place | None], ir_path: str) -> list[Json]:
+    """The same for any places, of IR that was read from `ir_path`."""
     found = []
-    for file, numbers in _named_lines(graph).items():
-        text = _python_text(file, graph)
+    for file, numbers in _named_lines(places).items():
+        text = _python_text(file, ir_path)
         if shown := _kernel_lines(text, numbers):
             lines = python_without_paths(text).split("\n")
             rows = [[number, lines[number - 1].rstrip()] for number in shown]
@@ -56,29 +62,37 @@ def kernel_sources(graph: Graph) -> list[Json]:
 
 
 def source_files(graph: Graph) -> list[Path]:
-    return [path for file in _named_lines(graph) if (path := _find(file, graph))]
+    return files_at(_places(graph), graph.path)
 
 
-def _named_lines(graph: Graph) -> dict[str, set[int]]:
+def files_at(places: Iterable[Place | None], ir_path: str) -> list[Path]:
+    return [path for file in _named_lines(places) if (path := _find(file, ir_path))]
+
+
+def _places(graph: Graph) -> list[Place | None]:
+    return [op.source for op in {op.location: op for op in graph.ops()}.values()]
+
+
+def _named_lines(places: Iterable[Place | None]) -> dict[str, set[int]]:
     named: dict[str, set[int]] = defaultdict(set)
-    for op in {op.location: op for op in graph.ops()}.values():
-        if (source := op.source) and source.file.endswith(".py"):
+    for source in places:
+        if source and source.file.endswith(".py"):
             named[source.file].add(source.line)
     return named
 
 
-def _python_text(file: str, graph: Graph) -> str:
+def _python_text(file: str, ir_path: str) -> str:
     if file in linecache.cache and "ipykernel" in file:
         return "".join(linecache.getlines(file))
-    if (path := _find(file, graph)) is None:
+    if (path := _find(file, ir_path)) is None:
         return ""
     linecache.checkcache(str(path))
     return "".join(linecache.getlines(str(path)))
 
 
-def _find(file: str, graph: Graph) -> Path | None:
+def _find(file: str, ir_path: str) -> Path | None:
     """The IR may be a stranger's, so only a regular file that ends in .py, links followed, is ever read."""
-    name, beside = file_name(file), Path(graph.path).parent
+    name, beside = file_name(file), Path(ir_path).parent
     is_example = beside == catalog.FOLDER / "ir"
     for path in [catalog.FOLDER / name] if is_example else [beside / file, Path(file), beside / name]:
         try:

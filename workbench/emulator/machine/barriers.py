@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from workbench.emulator.machine.clocks import clear, clock_number, merge, release
+from workbench.emulator.machine.events import record
 from workbench.emulator.machine.lanes import leader_of
 from workbench.emulator.machine.state import (
     BARRIER_BITS,
@@ -10,6 +11,7 @@ from workbench.emulator.machine.state import (
     NAMED_BARRIERS,
     OPERAND_SHIFT,
     WAIT_MASK,
+    Act,
     Barrier,
     Machine,
     Misuse,
@@ -48,6 +50,8 @@ def arrive(machine: Machine, warp: Warp) -> None:
     barrier = machine.barriers[number]
     barrier.arrived, barrier.expected = barrier.arrived + 1, expected
     if barrier.gathered:
+        act = Act.SIGNAL if wait == Wait.ARRIVAL else Act.BARRIER
+        record(leader_of(machine, warp), act, site_of(warp.request), number, barrier.openings)
         release(machine, warp, barrier.gathered)
     if wait == Wait.ARRIVAL:
         warp.request = Wait.NOTHING
@@ -71,7 +75,7 @@ def open_if_complete(machine: Machine, barrier: Barrier) -> None:
 def open_barrier(machine: Machine, barrier: Barrier) -> None:
     if not barrier.arrived:
         return
-    barrier.arrived, barrier.is_unserved = 0, True
+    barrier.arrived, barrier.is_unserved, barrier.openings = 0, True, barrier.openings + 1
     for number in range(machine.warp_count):
         warp = machine.warps[number]
         if warp.barrier.address == barrier.address:

@@ -16,12 +16,14 @@ from workbench.emulator.machine.clocks import (
     release,
 )
 from workbench.emulator.machine.copies import land_oldest
+from workbench.emulator.machine.events import record_once, record_start
 from workbench.emulator.machine.global_memory import note_poll
 from workbench.emulator.machine.races import restamp, stamp_of
 from workbench.emulator.machine.state import (
     ENGINES,
     MOST_FLIGHTS,
     MOST_MBARRIERS,
+    Act,
     Engine,
     Fault,
     Flight,
@@ -29,7 +31,6 @@ from workbench.emulator.machine.state import (
     Mbarrier,
     Thread,
     Use,
-    Warp,
     fail,
 )
 from workbench.emulator.native import WORD, Words, out_of_line, size_of
@@ -123,6 +124,7 @@ def new_flight(thread: Thread, mbarrier: Mbarrier, site: int) -> Flight:
     flight = machine.flights[machine.flight_count]
     machine.flight_count += 1
     flight.mbarrier, flight.site, flight.thread, flight.copies = mbarrier, site, thread, thread.issued
+    record_start(thread, site, actor_for(machine, mbarrier))
     return flight
 
 
@@ -136,6 +138,7 @@ def arrive(thread: Thread, address: int, site: int, count: int, expected_bytes: 
     if machine.halted:
         return 0
     phase = mbarrier.phase
+    record_once(thread, Act.ARRIVE, site, address, phase)
     release(machine, thread.warp, mbarrier.gathered)
     if engine != Engine.THREADS:
         publish(machine, actor_of(machine, thread.warp, engine), mbarrier.gathered)
@@ -153,18 +156,20 @@ def arrive_after_copies(thread: Thread, address: int, site: int, extra: int) -> 
         new_flight(thread, mbarrier, site).size = 0
 
 
-def has_passed(warp: Warp, machine: Machine, mbarrier: Mbarrier, parity: int) -> bool:
+def has_passed(thread: Thread, site: int, mbarrier: Mbarrier, parity: int) -> bool:
     """Whether the phase of this parity is over. If so, the warp is ordered after its arrivals."""
+    machine = thread.machine
     if mbarrier.phase & 1 == parity:
         hasten(machine, mbarrier)
     if mbarrier.phase & 1 == parity:
         return False
-    merge(machine, warp.clock, mbarrier.released)
+    merge(machine, thread.warp.clock, mbarrier.released)
+    record_once(thread, Act.PASS, site, mbarrier.shared, mbarrier.phase - 1)
     return True
 
 
 def test(thread: Thread, address: int, site: int, parity: int) -> bool:
-    passed = has_passed(thread.warp, thread.machine, find(thread, address, site), parity)
+    passed = has_passed(thread, site, find(thread, address, site), parity)
     if not passed:
         note_poll(thread, address, parity)
     return passed

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from workbench.emulator.machine.bytes import copy, differ
 from workbench.emulator.machine.clocks import actor_of
+from workbench.emulator.machine.events import record_start
 from workbench.emulator.machine.state import Cell, Engine, Fault, Machine, Taint, Thread, Use, fail
 from workbench.emulator.machine.taint import UNWRITTEN, fill, note_source
 from workbench.emulator.native import Words, lowest_bit, out_of_line
@@ -179,6 +180,9 @@ def track_cell(thread: Thread, address: int, size: int, stamp: int, use: int, en
 def track(thread: Thread, address: int, size: int, site: int, use: int, engine: int) -> None:
     """`size` is a power of two, and `address` a multiple of it or of a line."""
     machine, stamp, end = thread.machine, own_stamp(thread, site, engine), address + size
+    if engine and stamp != machine.last_started:
+        machine.last_started = stamp
+        record_start(thread, site, actor_of(machine, thread.warp, engine))
     while address < end:
         first = machine.cells[address // LINE]
         if size < first.size:

@@ -78,7 +78,8 @@ def reset(machine: Machine) -> None:
         warp = machine.warps[number]
         warp.request, warp.lanes, warp.barrier = Wait.NOTHING, all_lanes(machine), Barrier(0)
         warp.polled, warp.polled_before, warp.seen_at, warp.store_time = 0, 0, 0, 0
-        warp.fenced, warp.unacquired = Knowledge(0), Knowledge(0)
+        warp.first_turn = warp.turns
+        warp.fenced, warp.unacquired, warp.events = Knowledge(0), Knowledge(0), 0
     for number in range(machine.warp_count * machine.warp_size):
         thread = machine.threads[number]
         thread.place, thread.issued, thread.landed, thread.store_groups, thread.has_stored = 0, 0, 0, 0, 0
@@ -135,8 +136,9 @@ def blame(machine: Machine, wait: int) -> None:
 def may_go_on(machine: Machine, warp: Warp) -> bool:
     wait, operand = warp.request & WAIT_MASK, warp.request >> OPERAND_SHIFT
     if wait == Wait.MBARRIER:
-        warp.mbarrier = find(leader_of(machine, warp), operand >> 1, site_of(warp.request))
-        return not machine.halted and has_passed(warp, machine, warp.mbarrier, operand & 1)
+        leader, site = leader_of(machine, warp), site_of(warp.request)
+        warp.mbarrier = find(leader, operand >> 1, site)
+        return not machine.halted and has_passed(leader, site, warp.mbarrier, operand & 1)
     return wait == Wait.NOTHING or wait == Wait.AGAIN
 
 

@@ -17,6 +17,7 @@ UNTAGGED = (1 << TAG_SHIFT) - 1
 TENSOR_COLUMNS, TENSOR_COLUMN_BYTES = COLUMNS, LANES * CELL_BYTES
 MOST_MBARRIERS = 256
 MOST_FLIGHTS = 4096
+EVENTS_KEPT = 128
 #: A request holds what the thread waits for, above that the site, and above that an operand.
 WAIT_BITS, OPERAND_SHIFT = 4, 32
 WAIT_MASK = (1 << WAIT_BITS) - 1
@@ -128,6 +129,31 @@ SOURCE_BITS = 6
 SOURCES = 1 << SOURCE_BITS
 
 
+class Act(IntEnum):
+    """What an event is, with what its `subject` and `phase` then are."""
+
+    #: A named barrier, and how often it had opened. The warp waits there, or only signals it.
+    BARRIER = 0
+    SIGNAL = 1
+    #: An mbarrier's offset, and the phase that the warp arrives in, or has waited out.
+    ARRIVE = 2
+    PASS = 3
+    #: An engine or an mbarrier as an actor, and its time.
+    START = 4
+
+
+class Event(Record):
+    """See `events`. `time` and `turn` are its warp's, and `order` counts the events of all warps."""
+
+    act: int
+    site: int
+    subject: int
+    phase: int
+    time: int
+    order: int
+    turn: int
+
+
 class Region(Record):
     """An array's bytes. `steps` has a (stride, count) pair for each level of gaps, outermost first."""
 
@@ -220,6 +246,7 @@ class Barrier(Record):
     gathered: Words
     #: Whether it has opened, and no thread has yet acted for those that met there.
     is_unserved: int
+    openings: int
 
 
 class Mbarrier(Record):
@@ -296,6 +323,9 @@ class Warp(Record):
     seen_at: int
     seen: int
     seen_turn: int
+    #: Its count of turns when this program began, and how many events it has had since.
+    first_turn: int
+    events: int
 
 
 class Machine(Record):
@@ -363,6 +393,11 @@ class Machine(Record):
     moved: int
     stores: int
     workspace: int
+    # See `events`
+    events: Array[Event]
+    event_count: int
+    #: The stamp of the last access by an engine.
+    last_started: int
     # See `clocks`
     actors: int
     epoch: int

@@ -45,7 +45,7 @@ class Cpu(Emulated):
     def __init__(
         self, graph: Graph, races: bool = True, strict_division: bool = False, care: Care = Care.USUAL
     ) -> None:
-        super().__init__(_gpu_of(graph), Plan(bool(races), care))
+        super().__init__(_gpu_of(graph), Plan(bool(races), care, path=graph.path))
         tables = [rules_for(gpu) for gpu in (*_nvidia_gpus(graph), self.gpu)]
         self.rules = dict(ChainMap(accesses.RULES, *tables))
         self.loads_matrices, self.stores_matrices = not self.gpu.is_amd, self.gpu.has_stmatrix

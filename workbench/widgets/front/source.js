@@ -70,6 +70,13 @@ export function liveSource(model) {
   return source;
 }
 
+/** What an exported page holds. */
+export async function pageData() {
+  const packed = atob(document.getElementById("trace").textContent);
+  const bytes = Uint8Array.from(packed, (character) => character.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
 export function storedSource(answers) {
   const stored = new Map(answers.map(([question, ...outcome]) => [JSON.stringify(question), outcome]));
   async function ask(...question) {
