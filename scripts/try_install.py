@@ -74,7 +74,7 @@ def binder(environment: Environment) -> None:
     environment.install("--requirement", "binder/requirements.txt", folder=clone)
     environment.run("binder/postBuild", folder=clone)
     assert "notebooks/00_tour.ipynb" in environment.run("jupyter", "lab", "workspaces", "export")
-    for name in ("00_tour.ipynb", "11_your_kernel.ipynb"):
+    for name in ("00_tour.ipynb", "21_your_kernel.ipynb"):
         environment.run("jupyter", "execute", name, folder=clone / "notebooks")
 
 

@@ -9,7 +9,7 @@ from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-NEEDS_TRITON = "11_your_kernel"
+NEEDS_TRITON = "21_your_kernel"
 MOST_BYTES = 700 * 10**6
 # The kernel's own peak, and the process that generates its code. On Linux `ru_maxrss` will not do: it starts
 # at the peak of the process that launched the kernel.

@@ -85,6 +85,12 @@ def shortest_path(paths, needed):
 
 
 SLIPS = [
+    ("racing", {0, 8, 16}, "two reads"),
+    ("racing", {8}, "two writes"),
+    ("mend", "ttg.local_load", "after both reads"),
+    ("mend", "scf.yield", "before the first copy"),
+    ("mend", "tt.store", "an op in the loop"),
+    ("find_races", lambda warps: {0}, "Two reads do not race"),
     ("peak", forgets_return, "must `return`"),
     ("subtract", None, "what print gives"),
     ("drop_zeros", value_for_number, "changed nothing.*constant_of"),

@@ -12,7 +12,7 @@ from tests import needs
 from workbench.course.exercise import RIGHT
 
 EACH = pytest.mark.parametrize("path", running.NOTEBOOKS, ids=lambda path: path.stem)
-LESSONS = running.NOTEBOOKS[1:10]
+LESSONS = running.NOTEBOOKS[1:-2]
 
 #: What each notebook's text tells the reader to expect, as patterns for its outputs, in their order.
 CLAIMS = {
@@ -100,7 +100,16 @@ CLAIMS = {
         r"cannot be erased(.*\n)+ +In\[\d+\]:4: .* `op.erase\(\)`",
         r"divided \[-2 -1 -1 -1 -1 +0 +0 +0 +0 .*\nshifted \[-2 -2 -2 -2 -1 -1 -1 -1 +0 ",
     ],
-    "10_which_pass": [
+    "10_races": [
+        r"read-after-write: .*\nwrite-after-read: .*\nwrite-after-write: ",
+        r"'ttg.async_copy_global_to_local' starts a copy .* race with 'ttg.local_load'",
+        r"warp 0: .*barrier \S+ reads \S+ copies",
+        r"unchecked: \[1. 2. 3.\] \[1. 2. 3.\]",
+        r"program \(0, 0, 0\), warp 0: writes.*\n +warp 0: reads",
+        r"lacks 1 of 2 arrival",
+        r"A deadlock in(.*\n)+.*waiting \(ttng.wait_barrier\)",
+    ],
+    "20_which_pass": [
         r"ttg.local_alloc.*tritongpu-pipeline",
         r"ttg.convert_layout.*tritongpu-remove-layout-conversions",
         r"tritongpu-accelerate-matmul +7",
@@ -109,7 +118,7 @@ CLAIMS = {
         r"wrong result is tritongpu-pipeline\n",
         r"\+.*async_wait.*num = 3",
     ],
-    "11_your_kernel": [
+    "21_your_kernel": [
         r"close to NumPy: True",
         r"64 lanes, close to NumPy: True",
         r"'tt.store' writes element 800 of the argument out .* in a race with 'tt.store'",
