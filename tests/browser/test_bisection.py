@@ -7,3 +7,5 @@ def test_a_bisection_opens_at_its_culprit(show):
         "history_of(COPY, harmless=COPY, guilty=COPY.replace('2.0', '3.0')).bisect(1, *arrays())"
     )
     expect(view.locator(".reason")).to_contain_text("guilty breaks scale. scale.py:4: out[0] is 3.0, not 2.0")
+    expect(view.locator(".stop:has(.outcome)")).to_contain_text(["right", "harmlessright", "guiltydiffers"])
+    expect(view.locator(".stop.failed")).to_have_text(["✕ guiltydiffers"])

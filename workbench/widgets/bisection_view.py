@@ -35,10 +35,13 @@ class BisectionSubject(TextSubject):
         found = super().passes
         for outcome in self.bisection.outcomes:
             entry = found[outcome.stop.number]
+            entry["outcome"] = {"kind": outcome.kind, "colour": _colour(outcome)}
             if outcome is self.shown:
                 entry["summary"] = f"{self.bisection.verdict} {_sentence(outcome) if outcome.detail else ''}"
             else:
                 entry["summary"] += f" On the CPU, the result {_verb(outcome)}."
+        for stop in self.bisection.span[1:]:
+            found[stop.number]["suspect"] = True
         return found
 
     def position_of(self, at: str | int | None, step: int | None) -> list[Any]:
@@ -90,7 +93,7 @@ def table(bisection: Bisection) -> str:
 
 
 def _row(outcome: Outcome, is_evidence: bool) -> str:
-    colour = _COLOURS.get(outcome.kind, "#dddddd")
+    colour = _colour(outcome)
     badge = f'<span style="background: {colour}; color: #14181f; padding: 0 6px">{outcome.kind}</span>'
     name = escape(outcome.stop.name)
     detail = escape(without_paths(_brief(outcome)))
@@ -99,6 +102,10 @@ def _row(outcome: Outcome, is_evidence: bool) -> str:
         f'<td style="{_CELL}; white-space: nowrap; max-width: none">{cell}</td>' for cell in cells
     )
     return f'<tr>{fixed}<td style="{_CELL}; max-width: none">{detail}</td></tr>'
+
+
+def _colour(outcome: Outcome) -> str:
+    return _COLOURS.get(outcome.kind, "#dddddd")
 
 
 def _brief(outcome: Outcome) -> str:

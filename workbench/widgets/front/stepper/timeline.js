@@ -1,4 +1,5 @@
 // The passes in order, with runs of those that changed nothing folded away.
+// In a bisection, each that was tried has its outcome, and the suspects are marked.
 
 import { count, h, replace } from "../dom.js";
 import { isLoud } from "./session.js";
@@ -20,7 +21,7 @@ export class Timeline {
     const { passes, pass: current, overview } = this.session;
     const items = [];
     passes.forEach((pass, at) => {
-      if (at === 0 || at === current || isLoud(pass) || this.#opened.has(at)) items.push(at);
+      if (at === 0 || at === current || isLoud(pass) || pass.outcome || this.#opened.has(at)) items.push(at);
       else if (Array.isArray(items.at(-1))) items.at(-1).push(at);
       else items.push([at]);
     });
@@ -44,14 +45,15 @@ export class Timeline {
   #stop(at) {
     const pass = this.session.passes[at];
     return h(
-      `button.stop.${pass.error ? "failed" : at && !pass.changed ? "quiet" : ""}`,
+      `button.stop.${pass.error || pass.suspect ? "failed" : at && !pass.changed ? "quiet" : ""}`,
       {
         "aria-current": at === this.session.pass,
         title: pass.title ?? pass.name,
         onclick: () => this.session.go(at),
       },
-      pass.error && "✕ ",
+      (pass.error || pass.suspect) && "✕ ",
       pass.name,
+      pass.outcome && h("span.outcome", { style: `background: ${pass.outcome.colour}` }, pass.outcome.kind),
       pass.steps > 0 && h("span.steps", { title: count(pass.steps, "step") }, String(pass.steps)),
     );
   }
