@@ -82,13 +82,18 @@ class Lab:
                 stderr=output,
             )
         deadline = time.monotonic() + PATIENCE_MS / 1000
-        while "is running at" not in log.read_text():
+        while not (url := self._announced_url()):
             if self._server.poll() is not None or time.monotonic() > deadline:
                 self._server.kill()
                 raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
             time.sleep(0.1)
-        self.url = json.loads(next((self._state / "runtime").glob("jpserver-*.json")).read_text())["url"]
+        self.url = url
         return self
+
+    def _announced_url(self):
+        """The server's file is empty for a moment after it appears."""
+        text = "".join(file.read_text() for file in (self._state / "runtime").glob("jpserver-*.json"))
+        return json.loads(text)["url"] if text.rstrip().endswith("}") else None
 
     def __exit__(self, *_):
         self._server.terminate()
