@@ -64,6 +64,15 @@ def test_a_long_past_is_folded(racy, count, gap):
     assert labels(timeline)["warp 1"] == [gap, "barrier", "barrier", "reads"]
 
 
+@pytest.mark.parametrize("expected", [["writes", "waits"], ["waits", "writes"]])
+def test_an_access_is_on_its_own_side_of_a_wait(expected):
+    steps = {"writes": STORE, "waits": f"\nttng.wait_barrier %bar, %n : {MBARRIER}"}
+    start = f"%bar = ttg.local_alloc : () -> {MBARRIER}\nttng.init_barrier %bar, 1 : {MBARRIER}\ngpu.barrier"
+    end = f"\ngpu.barrier\nttng.inval_barrier %bar : {MBARRIER}"
+    kernel = kernel_of(f"{start}{''.join(map(steps.get, expected))}{LOAD}{end}", skip=["insert-barriers"])
+    assert labels(fault(kernel, cells(), 1).timeline)["warp 0"][-3:-1] == expected
+
+
 def test_barriers_lie_between_an_asynchronous_read_and_the_copy_that_overwrites_it():
     timeline = try_on_cpu(edit(wb.example("matmul_sm90"), "pendings = 1", "pendings = 3")).error.timeline
     marks = list(timeline.columns[0].marks.values())
