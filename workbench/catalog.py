@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from workbench.ir.module import Module
 
 FOLDER = Path(__file__).with_name("examples")
+LAUNCHES = FOLDER / "launches"
 RELEASE = "3.5"
 
 

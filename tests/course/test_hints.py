@@ -7,7 +7,7 @@ import pytest
 
 import workbench as wb
 from support import notebooks as running
-from workbench.course import Lesson, edit, try_on_cpu
+from workbench.course import Lesson, edit, saved_launches, try_on_cpu
 from workbench.course.exercise import RIGHT, UNANSWERED, WRONG
 from workbench.passes.control_flow import constant_of
 
@@ -198,6 +198,7 @@ def test_a_lesson_remembers_the_last_verdicts():
 @pytest.mark.parametrize(
     ("mistake", "cause"),
     [
+        (lambda: saved_launches("center"), "choose from centre, read_back"),
         (lambda: Lesson("sas"), "no lesson 'sas'"),
         (lambda: Lesson("ssa").check("uses", 4), "no exercise 'uses'"),
         (lambda: edit(wb.example("add"), "mulf", "divf"), "does not contain 'mulf'"),

@@ -5,7 +5,6 @@ import re
 
 import nbformat
 import pytest
-from nbclient.exceptions import CellExecutionError
 
 from support import notebooks as running
 from tests import needs
@@ -110,19 +109,20 @@ CLAIMS = {
         r"A deadlock in(.*\n)+.*waiting \(ttng.wait_barrier\)",
     ],
     "20_which_pass": [
+        r"should be 0: \[1\. 1\. 1\.\]",
+        r"'tritongpu-fuse-nested-loops' breaks window_sums.\nwindow_sums.py:13.* dst\[0, 0\] is 1.0, not 0.0",
+        r"\+.*arith.subi %last, %first(.*\n)+\+.*arith.cmpi eq",
         r"ttg.local_alloc.*tritongpu-pipeline",
         r"ttg.convert_layout.*tritongpu-remove-layout-conversions",
         r"tritongpu-accelerate-matmul +7",
-        r"4 added",
-        r"ttg.shared = 24,576(.*\n)+.*convert_layout.* 16384 +0 ",
-        r"wrong result is tritongpu-pipeline\n",
-        r"\+.*async_wait.*num = 3",
     ],
     "21_your_kernel": [
-        r"close to NumPy: True",
-        r"64 lanes, close to NumPy: True",
-        r"'tt.store' writes element 800 of the argument out .* in a race with 'tt.store'",
-        r"multiple of 16: 2 x 16 bytes.*\nany size: 8 x 4 bytes",
+        r"0 +centre +\(4, 1, 1\) .* ok\n1 +centre .* ok",
+        r"close to NumPy: True\nchecked: Triton's PTX",
+        r"read_back.py:10:\d+: 'ld.global\S+ reads element 64 of the argument x .* in a race with 'st.global",
+        r"warp 0: writes .*\n +warp 1: reads",
+        r"No pass is to blame: read_back itself has a race",
+        r"800 columns: 2 x 16 bytes.*\n801 columns: 8 x 4 bytes",
     ],
 }
 #: Words that a lesson's outputs use, and that its text therefore has to explain first.
@@ -135,11 +135,7 @@ def test_it_runs_and_shows_what_it_says(path, tmp_path):
     notebook = running.with_solutions(path)
     assert running.execute(notebook, tmp_path, triton) < running.MOST_BYTES
 
-    shown, start = "".join(map(running.text_of, notebook.cells)), 0
-    for claim in CLAIMS[path.stem]:
-        found = re.compile(claim).search(shown, start)
-        assert found, f"{claim} is not in:\n{shown[start:]}"
-        start = found.end()
+    check_claims(notebook, path)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     for word in INTRODUCES.get(path.stem, ()):
         first = next(cell for cell in notebook.cells if word in cell.source + running.text_of(cell))
@@ -177,12 +173,21 @@ def test_a_lesson_asks_then_predicts_breaks_and_exercises(path):
     assert sum(map(running.is_exercise, notebook.cells)) >= 3
 
 
-def test_without_triton_the_last_notebook_says_what_to_install(tmp_path):
+def test_without_triton_the_last_notebook_shows_the_same_from_saved_launches(tmp_path):
     notebook = nbformat.read(running.NOTEBOOKS[-1], 4)
     if importlib.util.find_spec("triton"):
         notebook.cells.insert(0, nbformat.v4.new_code_cell("import sys; sys.modules['triton'] = None"))
-    with pytest.raises(CellExecutionError, match=r"workbench.Error: .*pip install 'triton"):
-        running.execute(notebook, tmp_path)
+    assert running.execute(notebook, tmp_path) < running.MOST_BYTES
+    assert "pip install 'triton" in "".join(map(running.text_of, notebook.cells))
+    check_claims(notebook, running.NOTEBOOKS[-1])
+
+
+def check_claims(notebook, path):
+    shown, start = "".join(map(running.text_of, notebook.cells)), 0
+    for claim in CLAIMS[path.stem]:
+        found = re.compile(claim).search(shown, start)
+        assert found, f"{claim} is not in:\n{shown[start:]}"
+        start = found.end()
 
 
 def prose_of(notebook):

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from workbench.brackets import split_outside_brackets
-from workbench.catalog import CATALOG, example_path
+from workbench.catalog import CATALOG, LAUNCHES, example_path
 from workbench.errors import Error
 from workbench.ir.module import Module, parse
 from workbench.targets.kernel import compile as compile_kernel
 
 if TYPE_CHECKING:
     import pandas
+
+    from workbench.diagnose.launch import Launches
 
 
 def show_source(example: str) -> None:
@@ -52,6 +54,17 @@ def edit(module: Module, old: str, new: str) -> Module:
     edited = parse(text.replace(old, new), release=module.release, file=module.graph.file)
     edited.graph.path = module.graph.path  # so that its views find the same source
     return edited
+
+
+def saved_launches(program: str) -> Launches:
+    """What `wb.intercept` kept of a program in the notebooks, for a reader who has no Triton."""
+    from workbench.diagnose.launch import Launches, load_launch
+
+    files = sorted(LAUNCHES.glob("*.launch"))
+    if not (own := [file for file in files if file.name.partition(".")[0] == program]):
+        known = ", ".join(dict.fromkeys(file.name.partition(".")[0] for file in files))
+        raise Error(f"no launch of {program!r} is saved; choose from {known}")
+    return Launches(map(load_launch, own))
 
 
 class Trial(NamedTuple):
