@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from workbench.catalog import example_path as example_path
     from workbench.catalog import examples as examples
     from workbench.diagnose.emulation import emulate as emulate
+    from workbench.diagnose.interception import intercept as intercept
+    from workbench.diagnose.launch import load_launch as load_launch
+    from workbench.diagnose.reduction import reduce as reduce
     from workbench.dumps.capture import capture as capture
     from workbench.dumps.loading import load_dump as load_dump
     from workbench.ir.module import Module as Module
@@ -51,6 +54,9 @@ _HOMES = {
     "capture": "dumps.capture",
     "emulate": "diagnose.emulation",
     "load_dump": "dumps.loading",
+    "intercept": "diagnose.interception",
+    "load_launch": "diagnose.launch",
+    "reduce": "diagnose.reduction",
     "load": "ir.module",
     "parse": "ir.module",
     "Histogram": "widgets.histogram_view",
