@@ -17,11 +17,11 @@ class Report(NamedTuple):
     complaints: list[str]
 
 
-def assemble(ptx: str, cubin: Path | None = None) -> Report:
-    """With the assembler that Triton 3.9 takes for the PTX's GPU. It raises `AssertionError` on wrong PTX."""
+def assemble(ptx: str, cubin: Path | None = None, release: str = "3.9") -> Report:
+    """With the assembler that this release takes for the PTX's GPU. It raises `AssertionError` on wrong PTX."""
     (gpu,) = re.findall(r"^\.target (\w+)", ptx, re.MULTILINE)
-    name = "ptxas" if re.match("sm_8", gpu) else "ptxas-blackwell"
-    program = wheel("3.9") / "triton" / "backends" / "nvidia" / "bin" / name
+    name = "ptxas" if re.match("sm_8" if release == "3.9" else "sm_[89]", gpu) else "ptxas-blackwell"
+    program = wheel(release) / "triton" / "backends" / "nvidia" / "bin" / name
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "kernel.ptx")
         source.write_text(ptx, "utf-8")

@@ -121,7 +121,7 @@ def _of_triton(history: History) -> Emulation:
     if not gpu or "ptx" not in history.stages:
         raise Error("this has no stage 'ptx': to run its IR, use wb.compile(module, 'cpu')", place)
     ptx = history.stages["ptx"]
-    code = PtxKernel(ptx.printed, ptx.file, gpu, _as_triton_launches(module, module.graph))
+    code = PtxKernel(ptx.printed, ptx.file, gpu, as_triton_launches(module, module.graph))
     launcher, checked = kept(code.launcher, ptx.printed, ptx.file, gpu.name, code.signature), "Triton's PTX"
     try:
         launcher.before_launch = Promises(module).check
@@ -130,7 +130,7 @@ def _of_triton(history: History) -> Emulation:
     return Emulation(launcher, code.signature, gpu, checked)
 
 
-def _as_triton_launches(module: Snapshot, graph: Graph) -> Signature:
+def as_triton_launches(module: Snapshot, graph: Graph) -> Signature:
     """The arguments are those of the IR. The rest is decided later, and is in what Triton recorded."""
     function = entry_point(graph)
     if graph.num_ctas != 1:

@@ -164,10 +164,12 @@ def copy_of(
 
 def zeros(size: int, misalignment: int) -> np.ndarray:
     try:
-        block = np.zeros(size + ALIGNMENT, np.uint8)
+        block = np.zeros(size + 2 * ALIGNMENT, np.uint8)
     except MemoryError:
         raise Error(f"there is not enough memory for a copy of {size:,} bytes of arguments") from None
-    return block[(misalignment - block.ctypes.data) % ALIGNMENT :][:size]
+    # The profiler takes the last array among the bases for a storage, and that for aligned.
+    storage = np.frombuffer(block.data[-block.ctypes.data % ALIGNMENT :], np.uint8)
+    return storage[misalignment % ALIGNMENT :][:size]
 
 
 def pieces(buffer: np.ndarray) -> Iterator[np.ndarray]:

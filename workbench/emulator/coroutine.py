@@ -102,6 +102,7 @@ class Coroutine(Builder, ABC):
         self.resume(self._places[-1])
         self._effects_at_wait = len(self.function.effects)
         self._posted *= what < Wait.WARP
+        self.plan.may_spin |= what == Wait.AGAIN
 
     def meet(self, what: Wait, number: Reg | int, warps: Reg | int) -> None:
         """At one of the machine's barriers."""

@@ -28,7 +28,7 @@ from workbench.errors import Error, Note
 from workbench.runtime.binding import Array, bind, checked_grid
 from workbench.runtime.descriptor import array_of
 
-_OPTIONS = ("races", "cores", "reachable", "keep", "skip", "undo", "progress")
+_OPTIONS = ("races", "cores", "reachable", "keep", "skip", "undo", "progress", "profile")
 #: A launch on arrays of up to this many bytes is kept unasked, so that it can be watched.
 _MOST_KEPT_BYTES = 2 << 20
 _MOST_PROGRAMS = 2**62
@@ -53,7 +53,7 @@ class Launcher:
         raise Error("only a kernel for an NVIDIA GPU can be saved: compile it for a target such as cuda:90")
 
     def launch(self, grid: Any, arguments: Sequence[Any], keep: bool | None = None, **options: Any) -> None:
-        job, self.last = self._job(grid, arguments, **options), None
+        job, self.last = self.job(grid, arguments, **options), None
         if job.checks and self.before_launch and skipping.PROMISES not in job.skipped:
             self.before_launch(grid, arguments, **options)
         if keep or keep is None:
@@ -72,11 +72,11 @@ class Launcher:
 
     def rehearse(self, grid: Any, arguments: Sequence[Any], **options: Any) -> Error | None:
         """The fault that a launch would raise. It prints nothing, and with checks on it changes no array."""
-        job = self._job(grid, arguments, **options)
+        job = self.job(grid, arguments, **options)
         error = self._run(job._replace(is_undone=True), Printer(lambda lines: None))
         return None if error and error.check in job.skipped else error
 
-    def _job(
+    def job(
         self,
         grid: Any,
         arguments: Sequence[Any],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -26,6 +26,8 @@ class Care(Enum):
     USUAL = 0
     UNDEFINED = 1
     OVERFLOW = 2
+    #: It follows none, and has the profiler's meters.
+    COUNTING = 3
 
 
 class Site(NamedTuple):
@@ -44,6 +46,28 @@ class Site(NamedTuple):
     def notes(self, what: str) -> list[Note]:
         origin = [Note("which is here in the kernel's source", self.source)] if self.source else []
         return [Note(f"'{self.name}' {what}", self.place), *origin]
+
+
+class MeterSetting(NamedTuple):
+    """A meter at `offset` in the machine's notes. The later fields are those of `counters.Meter`."""
+
+    site: Site
+    group: Hashable
+    offset: int
+    kind: int
+    size: int
+    phase: int
+    banks: int
+    joins_pairs: bool
+
+
+class Mark(NamedTuple):
+    """A site adds `times` the amount of a meter to one of the profile's counters."""
+
+    site: Site
+    meter: int
+    counter: str
+    times: int
 
 
 @dataclass
@@ -69,6 +93,8 @@ class Plan:
     idle_warps: dict[int, int] = field(default_factory=dict)
     #: For a kind of fault, what was guessed of the text that may be its cause.
     doubts: dict[Fault, Note] = field(default_factory=dict)
+    meters: list[MeterSetting] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
     instructions: int = 0
     frame_bytes: int = 0
     local_bytes: int = 0
@@ -80,6 +106,8 @@ class Plan:
     has_mbarriers: bool = False
     has_atomics: bool = False
     may_overflow: bool = False
+    #: Whether it has a loop in which it may wait for another program.
+    may_spin: bool = False
     #: Whether it tests what its wide accesses take for granted.
     is_guarded: bool = False
     #: Whether it has pointers that come from no argument.
@@ -87,7 +115,7 @@ class Plan:
 
     @property
     def is_careful(self) -> bool:
-        return self.care != Care.USUAL
+        return self.care in (Care.UNDEFINED, Care.OVERFLOW)
 
     @cached_property
     def site_table(self) -> np.ndarray:

@@ -14,6 +14,8 @@ from workbench.hardware.matrices import MatrixInstruction
 
 #: The most bytes that one lane moves in one access, on every GPU.
 WIDEST_ACCESS = 16
+#: NVIDIA's caches move sectors, four to a line.
+SECTOR_BYTES, LINE_BYTES = 32, 128
 _KIB = 1024
 #: NVIDIA's multiprocessors or AMD's compute units, by product.
 _MULTIPROCESSORS = {

@@ -38,6 +38,8 @@ class CudaKernel:
 
     def __init__(self, ptx: str, signature: Signature, target: str, symbol: str) -> None:
         self.ptx, self.signature, self.target, self.symbol = ptx, signature, target, symbol
+        #: If it is set before the first launch, the driver loads this instead of assembling the PTX.
+        self.cubin = b""
         self._functions: dict[int, Any] = {}
         self._takes_maps = any(each.tensor_map for each in signature.parameters)
 
@@ -130,7 +132,7 @@ class CudaKernel:
             ]
             try:
                 module = driver.call(
-                    "cuModuleLoadDataEx", self.ptx.encode() + b"\0", len(names), names, [log, len(log)]
+                    "cuModuleLoadDataEx", self.cubin or self.ptx.encode() + b"\0", len(names), names, [log, len(log)]
                 )
             except Error as error:
                 details = log.partition(b"\0")[0].decode(errors="replace")

@@ -42,6 +42,8 @@ def start_program(machine: Machine) -> bool:
     width, height, program = machine.grid[0], machine.grid[1], take_next(machine.launch)
     if program >= machine.launch.end:
         return False
+    if machine.launch.chosen:
+        program = machine.launch.chosen[program]
     machine.program, machine.running, machine.moved = program, 1, 1
     machine.program_ids[0], machine.program_ids[1] = program % width, program // width % height
     machine.program_ids[2] = program // (width * height)

@@ -200,6 +200,16 @@ class Launch(Record):
     end: int
     lock: int
     pages: Words
+    #: If only some programs are to run: their numbers, of which the counter is then a position.
+    chosen: Words
+
+
+class Storage(Record):
+    """Memory whose sectors are counted from `start`. Each has a byte for being read, and one for written."""
+
+    start: int
+    end: int
+    touched: Bytes
 
 
 class Copy(Record):

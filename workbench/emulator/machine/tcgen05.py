@@ -24,6 +24,8 @@ _UNKNOWN = -1
 _SPARSE, _SATURATES, _NEGATE_A, _NEGATE_B, _TRANSPOSE_A, _TRANSPOSE_B, _POWERS_OF_TWO = (
     1 << bit for bit in (2, 3, 13, 14, 15, 16, 23)
 )
+#: Where an instruction descriptor has its rows, in sixteens, and its columns, in eights.
+ROWS_SHIFT, COLUMNS_SHIFT = 24, 17
 
 
 class Kind(IntEnum):
@@ -184,7 +186,7 @@ def accumulate(thread: Thread, given: Instruction, rows: int, columns: int, dept
 def multiply(thread: Thread, given: Instruction) -> None:
     bits, kind, is_packed = given.descriptor, given.kind, given.kind == Kind.MXF4
     a_format, b_format = format_of(kind, bits >> 7 & 7), format_of(kind, bits >> 10 & 7)
-    rows, columns = (bits >> 24 & 31) * 16, (bits >> 17 & 63) * 8
+    rows, columns = (bits >> ROWS_SHIFT & 31) * 16, (bits >> COLUMNS_SHIFT & 63) * 8
     a_first, b_first = bits >> 29 & 3 if given.blocks else 0, bits >> 4 & 3 if given.blocks else 0
     is_shaped = (
         rows == LANES or (rows == LANES // 2 and not given.blocks)

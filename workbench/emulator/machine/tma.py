@@ -83,6 +83,13 @@ def row_address(transfer: Transfer, fields: Ints, row: int) -> int:
     return address
 
 
+def rows_in(transfer: Transfer, fields: Ints) -> int:
+    rows = 1
+    for dim in range(1, transfer.rank):
+        rows *= LISTED_ROWS if transfer.lists_rows else fields[BOX + dim]
+    return rows
+
+
 def load_row(thread: Thread, site: int, into: int, address: int, size: int) -> None:
     region, address = search_arrays(thread, address, size, site, Use.READ), address & UNTAGGED
     if region:
@@ -187,9 +194,7 @@ def copy_box(thread: Thread, transfer: Transfer) -> None:
     if fields[RANK] + 1 != transfer.rank:
         misuse(thread, transfer.site, Misuse.OTHER_RANK, transfer.rank, fields[RANK] + 1)
         return
-    rows = 1
-    for dim in range(1, transfer.rank):
-        rows *= LISTED_ROWS if transfer.lists_rows else fields[BOX + dim]
+    rows = rows_in(transfer, fields)
     size = rows * row_bytes(fields)
     if begin(thread, transfer, size, _BOX_ALIGNMENT):
         move_box(thread, transfer, fields, rows)

@@ -8,6 +8,9 @@ from functools import reduce
 from itertools import accumulate
 from operator import or_
 
+from workbench.emulator.coroutine import Coroutine
+from workbench.emulator.plan import Care
+from workbench.emulator.ptx.metering import run_metered
 from workbench.emulator.machine.state import Wait
 from workbench.emulator.ptx.code import Block, Register, Step, instruction_error, registers_in
 from workbench.emulator.ptx.execution import Execution, Value
@@ -167,8 +170,11 @@ class Emission:
 
     def _fill(self, block: Block) -> None:
         x, flow = self.x, self.flow
-        for step in block.steps:
-            x.run(step)
+        if isinstance(self.b, Coroutine) and self.b.plan.care == Care.COUNTING:
+            run_metered(x, block, block is flow.tree.order[0])
+        else:
+            for step in block.steps:
+                x.run(step)
         x.settle(wholly=True)
         for following in block.successors:
             for register in flow.live[following]:

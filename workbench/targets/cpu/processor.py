@@ -33,6 +33,7 @@ from workbench.passes.memory.triton_progress import (
 from workbench.passes.plans.widths import Axes, axes_of, axes_without_promises
 from workbench.signature import Signature
 from workbench.targets.cpu import accesses, value_checks
+from workbench.targets.cpu.metering import Metered, MeteredThread
 from workbench.targets.cpu.thread import LoweredThread, lowered_thread
 from workbench.targets.cuda import partitions
 from workbench.targets.cuda.rules import rules_for
@@ -136,8 +137,16 @@ class Cpu(Emulated):
         return Build(to_llvm(lines, graph.file), signature, self.plan)
 
 
+class _CountingCpu(Cpu, Metered):
+    thread_type = MeteredThread
+
+    def apply(self, cx: Lowering, op: Op, rule: Rule) -> None:
+        self.meter_op(cx.b, op)
+        super().apply(cx, op, rule)
+
+
 def _rebuild(graph: Graph, signature: Signature, fuses: bool, options: dict[str, Any], care: Care) -> Build:
-    target = Cpu(graph, care=care, **options)
+    target = (_CountingCpu if care == Care.COUNTING else Cpu)(graph, care=care, **options)
     target.fuses = fuses
     return target.build(graph, signature)
 

@@ -138,14 +138,18 @@ def convert_address(x: Execution, d: Operand, a: Operand) -> None:
     x.write(d, x.b.add(address, _WINDOWS.get(space, 0) << TAG_SHIFT if x.op.name == "cvta" else 0))
 
 
+def bytes_to_copy(x: Execution, count: int, rest: Sequence[Operand]) -> Reg:
+    b, given = x.b, rest[0] if len(rest) > x.op.has("L2::cache_hint") else count
+    is_predicate = getattr(given, "width", 0) == 1
+    return b.select(x.read(given, 1), b.i32(0), b.i32(count)) if is_predicate else x.read(given, 32)
+
+
 @means("cp.async", "", f"{SHARED} global {CACHING}", Effect.LOAD, results=0)
 def copy_async(x: Execution, d: Operand, a: Operand, size: Operand, *rest: Operand) -> None:
     """It may read fewer bytes than it writes, and the rest are zeros."""
     b, target, count, address = x.thread, emulated(x.target), x.constant(size, (4, 8, 16)), x.address(a)
     x.accesses.append((b.site, address, Effect.LOAD))
-    given = rest[0] if len(rest) > x.op.has("L2::cache_hint") else count
-    is_predicate = getattr(given, "width", 0) == 1
-    length = b.select(x.read(given, 1), b.i32(0), b.i32(count)) if is_predicate else x.read(given, 32)
+    length = bytes_to_copy(x, count, rest)
     step, zero = (1, b.const(0, "i8")) if length.may & count - 1 else (count, b.i32(0))
     zeros, values = [zero] * max(1, step // 4), []
     for at in range(0, count, step):

@@ -98,7 +98,7 @@ def elect(x: Execution, d: Operand, members: Operand) -> None:
     x.write(predicate, lowest.equals(Number(x.b, x.thread.lane)))
 
 
-def _matrix_rows(x: Execution) -> tuple[exchanges.MatrixRows, int]:
+def matrix_rows(x: Execution) -> tuple[exchanges.MatrixRows, int]:
     shape = x.op.which("m8n8|m16n8|m16n16")
     rows, count = exchanges.MATRIX_ROWS.get((shape, x.op.has("trans"))), int(x.op.which(r"x\d")[1:])
     if not rows or (shape == "m8n8") != (x.op.type == "b16") or rows.rows * count > 32:
@@ -108,14 +108,14 @@ def _matrix_rows(x: Execution) -> tuple[exchanges.MatrixRows, int]:
 
 @means("ldmatrix", "b16|b8", _MATRICES, Effect.SHARED)
 def load_matrices(x: Execution, d: Operand, a: Operand) -> None:
-    rows, count = _matrix_rows(x)
+    rows, count = matrix_rows(x)
     registers = x.members(d, count * rows.rows // 8)
     x.batch(Exchanges).start(registers, exchanges.load_matrices(x.thread, x.address(a, 32), count, rows))
 
 
 @means("stmatrix", "b16|b8", _MATRICES, Effect.SHARED, results=0)
 def store_matrices(x: Execution, d: Operand, a: Operand) -> None:
-    rows, count = _matrix_rows(x)
+    rows, count = matrix_rows(x)
     address, words = x.address(d, 32), [x.read(each, 32) for each in x.members(a, count)]
     if rows.rows != 8:
         raise Error("has a shape that only ldmatrix has")
