@@ -19,7 +19,7 @@ from workbench.emulator.native import WORD, Words, as_array, fields_of
 from workbench.emulator.plan import Care, Plan
 from workbench.emulator.run import Build, Job, Printer, Run
 from workbench.emulator.sampling import sample_of
-from workbench.hardware.gpus import SECTOR_BYTES
+from workbench.hardware.gpus import LINE_BYTES, SECTOR_BYTES
 from workbench.runtime.descriptor import array_of
 
 #: The columns of `Counted.readings`, which are a meter's first fields.
@@ -49,26 +49,21 @@ class _Storages:
 
     def __init__(self, job: Job, given: Iterable[Any]) -> None:
         starts = {arrays.describe(each).address: _storage_start(each) for each in given}
-        spans: dict[int, tuple[int, int]] = {}
+        spans: dict[int, int] = {}
         for each in job.arrays:
             first, _, _, extent = arrays.footprint(each.array)
-            first_sector = first - (first - starts.get(each.array.address, 0)) % SECTOR_BYTES
-            spans[first_sector] = max(spans.get(first_sector, (0, 0)), (first + extent, extent))
-        self._touched = [np.zeros((end - start) // SECTOR_BYTES + 1, np.uint16) for start, (end, _) in spans.items()]
-        self._sectors = [-(-(end - start) // SECTOR_BYTES) for start, (end, _) in spans.items()]
-        rows = [
-            (start, end, touched.ctypes.data)
-            for (start, (end, _)), touched in zip(spans.items(), self._touched, strict=True)
-            if end
-        ]
+            own = first - (first - starts.get(each.array.address, 0)) % LINE_BYTES
+            spans[own] = max(spans.get(own, 0), first + extent)
+        # An array's first line may begin inside the array before it, which must then be found first.
+        ordered = sorted((start, end) for start, end in spans.items() if end > start)
+        self._touched = [np.zeros((-((start - end) // SECTOR_BYTES), 2), np.uint8) for start, end in ordered]
+        rows = [(*span, own.ctypes.data) for span, own in zip(ordered, self._touched, strict=True)]
         self.records = np.array([*rows, (0, 0, 0)], np.int64)
 
     def footprint(self, scale: float) -> int:
         """A sample's is scaled, but never past the size of an array."""
         return SECTOR_BYTES * sum(
-            min(sectors, round(scale * np.count_nonzero(touched.view(np.uint8)[is_write::2])))
-            for touched, sectors in zip(self._touched, self._sectors, strict=True)
-            for is_write in (0, 1)
+            min(len(way), round(scale * np.count_nonzero(way))) for own in self._touched for way in own.T
         )
 
 

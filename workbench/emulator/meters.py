@@ -15,6 +15,8 @@ from workbench.passes.lowering.code import Reg
 #: What a mark can count. A multiply-add is weighted by its factors' bits, as a tensor core's time is.
 RUNS, INSTRUCTIONS, BARRIERS, SHUFFLES = "runs", "instructions", "barriers", "shuffles"
 MATRIX_INSTRUCTIONS, MULTIPLY_ADD_BITS = "matrix_instructions", "multiply_add_bits"
+#: The wavefronts in which a tensor core reads its factors.
+OPERAND_WAVEFRONTS = "operand_wavefronts"
 
 
 def new_meter(b: Coroutine, kind: Kind, size: int = 0, group: Hashable = 0) -> int:

@@ -76,38 +76,34 @@ def touch(storage: Storage, address: int, is_write: int) -> None:
         storage.touched[2 * ((address - storage.start) // SECTOR_BYTES) + is_write] = 1
 
 
-def first_within(addresses: Words, lanes: int, start: int, size: int) -> int:
-    """The first of these lanes whose address lies in so many bytes from `start`, or -1."""
+def any_within(addresses: Words, lanes: int, start: int, size: int) -> bool:
     while lanes:
         if start <= addresses[lowest_bit(lanes)] < start + size:
-            return lowest_bit(lanes)
+            return True
         lanes &= lanes - 1
-    return -1
+    return False
 
 
-def count_sectors(meter: Meter) -> None:
+def sectors_of(meter: Meter) -> int:
     """An address above all before it need only be held against the highest, and that is the usual order."""
-    addresses, targets = Words(meter.address + _ADDRESSES), Words(meter.address + _TARGETS)
-    lanes, distinct, count, top = meter.active, 0, 0, lowest_bit(meter.active)
+    addresses = Words(meter.address + _ADDRESSES)
+    lanes, distinct, count, top, sectors = meter.active, 0, 0, lowest_bit(meter.active), 0
     storage = storage_of(meter.storages, addresses[top])
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         address = addresses[lane]
         earlier = 1 << top if address > addresses[top] else distinct
-        if first_within(addresses, earlier, address, 1) < 0:
+        if not any_within(addresses, earlier, address, 1):
             if not storage.start <= address < storage.end:
                 storage = storage_of(meter.storages, address)
             sector = address - ((address - storage.start) & SECTOR_BYTES - 1)
-            fellow = first_within(addresses, earlier, sector, SECTOR_BYTES)
-            if fellow < 0:
-                meter.sectors += 1
+            if not any_within(addresses, earlier, sector, SECTOR_BYTES):
+                sectors += 1
                 touch(storage, address, meter.kind == Kind.GLOBAL_STORE or meter.kind == Kind.GLOBAL_ATOMIC)
-            elif meter.kind == Kind.ASYNC_COPY and meter.size == WIDEST_ACCESS:
-                # Such a copy passes the cache by, and fetches a sector once for each line that it fills.
-                meter.sectors += targets[lane] // LINE_BYTES != targets[fellow] // LINE_BYTES
             distinct, count, top = distinct | 1 << lane, count + 1, lane if address > addresses[top] else top
     meter.ideal_sectors += (count * meter.size + SECTOR_BYTES - 1) // SECTOR_BYTES
+    return sectors
 
 
 def go_in_pairs(addresses: Words, lanes: int, step: int) -> bool:
@@ -141,11 +137,24 @@ def ways_of(meter: Meter, addresses: Words, lanes: int) -> int:
     return ways
 
 
-def count_wavefronts(meter: Meter) -> None:
-    is_copy, phase = meter.kind == Kind.ASYNC_COPY, meter.phase
-    addresses = Words(meter.address + (_TARGETS if is_copy else _ADDRESSES))
-    # A copy that reads nothing still writes zeros.
-    lanes = meter.lanes if is_copy else meter.active
+def rounds_of_copy(meter: Meter, targets: Words, sources: Words, lanes: int) -> int:
+    """The cache has banks too. Each round takes the lanes, in order, that find both of theirs free."""
+    rounds, groups = 0, meter.banks * BANK_BYTES // meter.size
+    while lanes:
+        rest, read, written, rounds = lanes, 0, 0, rounds + 1
+        while rest:
+            lane = lowest_bit(rest)
+            rest &= rest - 1
+            source = (meter.active >> lane & 1) << (sources[lane] // meter.size & groups - 1)
+            target = 1 << (targets[lane] // meter.size & groups - 1)
+            if not read & source and not written & target:
+                read, written, lanes = read | source, written | target, lanes ^ 1 << lane
+    return rounds
+
+
+def count_wavefronts(meter: Meter, addresses: Words, sources: Words, lanes: int) -> None:
+    """Only a copy through the cache has `sources`."""
+    phase = meter.phase
     if meter.joins_pairs and (go_in_pairs(addresses, lanes, 1) or go_in_pairs(addresses, lanes, 2)):
         phase |= phase << lowest_bit(phase + 1)
     while lanes:
@@ -153,19 +162,64 @@ def count_wavefronts(meter: Meter) -> None:
         while steps:
             together |= 1 << (lowest_bit(lanes) ^ lowest_bit(steps))
             steps &= steps - 1
-        meter.wavefronts += ways_of(meter, addresses, lanes & together)
+        if sources:
+            meter.wavefronts += rounds_of_copy(meter, addresses, sources, lanes & together)
+        else:
+            meter.wavefronts += ways_of(meter, addresses, lanes & together)
         meter.ideal_wavefronts += 1
         lanes &= together ^ -1
+
+
+def count_bypass(meter: Meter, sources: Words, targets: Words) -> None:
+    """A copy of 16 bytes passes the cache by, and each line that it reads goes straight to shared memory.
+
+    That takes a sector for each that the line fills there, and a wavefront for each XOR by which its pieces
+    move within a line. Of the lanes that have one target, only the first counts.
+    """
+    lanes, distinct, count = meter.active, 0, 0
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        others, is_new, is_new_sector, is_new_move = distinct, 1, 1, 1
+        while others:
+            other = lowest_bit(others)
+            others &= others - 1
+            apart, moved = sources[lane] ^ sources[other], targets[lane] ^ targets[other]
+            is_new &= moved != 0
+            is_new_sector &= apart >= LINE_BYTES or moved >= SECTOR_BYTES
+            is_new_move &= apart >= LINE_BYTES or (apart ^ moved) & LINE_BYTES - 1 != 0
+        meter.sectors += is_new & is_new_sector
+        meter.wavefronts += is_new & is_new_move
+        distinct, count = distinct | is_new << lane, count + is_new
+    meter.ideal_wavefronts += (count * WIDEST_ACCESS + LINE_BYTES - 1) // LINE_BYTES
+
+
+def count_copy(meter: Meter, sources: Words, targets: Words) -> None:
+    """A lane that reads nothing still writes zeros."""
+    sectors, lanes = sectors_of(meter) if meter.active else 0, meter.active
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        sources[lane] -= storage_of(meter.storages, sources[lane]).start % LINE_BYTES
+    if meter.size == WIDEST_ACCESS:
+        count_bypass(meter, sources, targets)
+        count_wavefronts(meter, targets, Words(0), meter.lanes ^ meter.active)
+    else:
+        meter.sectors += sectors
+        count_wavefronts(meter, targets, sources, meter.lanes)
 
 
 @out_of_line
 def close(meter: Meter) -> None:
     """The request in hand is whole."""
+    addresses = Words(meter.address + _ADDRESSES)
     meter.requests += meter.active != 0
-    if meter.active and Kind.GLOBAL_LOAD <= meter.kind <= Kind.ASYNC_COPY:
-        count_sectors(meter)
-    if meter.kind >= Kind.ASYNC_COPY:
-        count_wavefronts(meter)
+    if meter.kind == Kind.ASYNC_COPY:
+        count_copy(meter, addresses, Words(meter.address + _TARGETS))
+    elif meter.kind >= Kind.SHARED_LOAD:
+        count_wavefronts(meter, addresses, Words(0), meter.active)
+    elif meter.kind >= Kind.GLOBAL_LOAD and meter.active:
+        meter.sectors += sectors_of(meter)
     meter.lanes, meter.active = 0, 0
 
 

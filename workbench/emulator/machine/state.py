@@ -205,7 +205,7 @@ class Launch(Record):
 
 
 class Storage(Record):
-    """Memory whose sectors are counted from `start`. Each has a byte for being read, and one for written."""
+    """Memory whose lines are counted from `start`. Each sector has a byte for being read, and one for written."""
 
     start: int
     end: int

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from contextlib import ExitStack
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import accumulate
 from operator import or_
 
@@ -15,6 +15,7 @@ from workbench.emulator.machine.state import Wait
 from workbench.emulator.ptx.code import Block, Register, Step, instruction_error, registers_in
 from workbench.emulator.ptx.execution import Execution, Value
 from workbench.emulator.ptx.forms import Effect
+from workbench.emulator.ptx.shared_loads import needed_registers
 from workbench.emulator.ptx.syntax import Not
 from workbench.errors import Error
 from workbench.passes.dataflow import propagate
@@ -42,6 +43,7 @@ class Flow:
             self.children[self.tree.parent[block]].append(block)
         self.live: dict[Block, dict[Register, None]] = {block: {} for block in blocks}
         self.passed: dict[Block, list[Register]] = defaultdict(list)
+        self._results = results
         self._place_parameters(results)
         self.effects = {block: _effects_of(block) for block in self.tree.order}
         #: What may have been done on some way through the end of each block.
@@ -75,6 +77,10 @@ class Flow:
             ):
                 if register in self.live[block]:
                     self.passed[block].append(register)
+
+    @cached_property
+    def needed(self) -> set[Register]:
+        return needed_registers(self.tree.order, self._results)
 
     def polls_between(self, top: Block, end: Block) -> bool:
         return self._polls_before[self.tree.rank[end] + 1] > self._polls_before[self.tree.rank[top]]
@@ -171,7 +177,8 @@ class Emission:
     def _fill(self, block: Block) -> None:
         x, flow = self.x, self.flow
         if isinstance(self.b, Coroutine) and self.b.plan.care == Care.COUNTING:
-            run_metered(x, block, block is flow.tree.order[0])
+            is_last = block is flow.exit or block.successors == [flow.exit]
+            run_metered(x, block, block is flow.tree.order[0], is_last, flow.needed)
         else:
             for step in block.steps:
                 x.run(step)

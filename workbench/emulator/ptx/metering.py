@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from collections import defaultdict
 import re
 from functools import cached_property
 
@@ -10,11 +10,15 @@ from workbench.emulator import meters
 from workbench.emulator.machine.counters import Kind
 from workbench.emulator.machine.state import GROUP_WARPS, Wait
 from workbench.emulator.machine.tcgen05 import COLUMNS_SHIFT, ROWS_SHIFT
-from workbench.emulator.ptx.code import Block, Step, instruction_error
+from workbench.emulator.ptx.code import Block, Register, Step, instruction_error
 from workbench.emulator.ptx.execution import Execution
 from workbench.emulator.ptx.forms import Effect, width_of
 from workbench.emulator.ptx.instructions.memory import bytes_to_copy, places
 from workbench.emulator.ptx.instructions.warps import matrix_rows
+from workbench.emulator.ptx import shared_loads
+from workbench.emulator.ptx.syntax import Vector
+from workbench.hardware.gpus import LINE_BYTES
+from workbench.passes.lowering.code import Reg
 from workbench.errors import Error
 from workbench.hardware import WIDEST_ACCESS
 
@@ -36,21 +40,26 @@ _BULK_COPIES = ("cp.async.bulk", "cp.async.bulk.tensor", "cp.reduce.async.bulk.t
 _DEPTH_BITS = 256
 
 
-def run_metered(x: Execution, block: Block, is_entry: bool) -> None:
+def run_metered(x: Execution, block: Block, is_entry: bool, is_last: bool, needed: set[Register]) -> None:
     """Emit the steps of a block, each with its meter. Of inline assembly, arithmetic is not counted."""
     if block.steps and not is_entry:
         # Lanes that have parted meet here, as a GPU's do, and none goes round a loop alone.
         x.instruction = block.steps[0].instruction
         x.thread.wait(Wait.LANES)
-    metered = _MeteredBlock(x)
+    metered = _MeteredBlock(x, block, is_last, needed)
     for step in block.steps:
         metered.run(step)
 
 
 class _MeteredBlock:
-    def __init__(self, x: Execution) -> None:
+    def __init__(self, x: Execution, block: Block, is_last: bool, needed: set[Register]) -> None:
         self.x, self.b, self._group = x, x.thread, len(x.thread.plan.meters)
         self._is_inline = x.thread.plan.tags_pointers
+        self._neighbours = shared_loads.neighbours(block, needed)
+        self._sunk = shared_loads.sunk(block) if is_last and not self._is_inline else {}
+        #: The joined loads that have their meters, and by a store's step those that wait for its guard.
+        self._joined: set[tuple[Step, int]] = set()
+        self._waiting = defaultdict[Step, list[tuple[Step, Reg, int]]](list)
 
     @cached_property
     def _passes(self) -> int:
@@ -66,7 +75,13 @@ class _MeteredBlock:
             return
         try:
             mask = x.mask = self.b.all_of(x.read(step.guard, 1)) if step.guard else None
-            if name in _ACCESSES:
+            for load, at, size in self._waiting.pop(step, ()):
+                x.instruction = load.instruction
+                meters.access(self.b, Kind.SHARED_LOAD, at, size, mask, self._group)
+                x.instruction = step.instruction
+            if shared_loads.is_plain(step):
+                self._load_as_assembled(step)
+            elif name in _ACCESSES:
                 self._access(step)
             elif name in ("ldmatrix", "stmatrix"):
                 self._matrices(step)
@@ -83,9 +98,22 @@ class _MeteredBlock:
         elif name in _BULK_COPIES:
             meters.bulk_copy(self.b, 0, 0, mask)
 
+    def _load_as_assembled(self, step: Step) -> None:
+        if not (others := self._neighbours.get(step)):
+            return
+        base = self.x.read(shared_loads.base_and_offset(step)[0], 32)
+        offset, size = shared_loads.joined(step, others, base.may & -base.may or WIDEST_ACCESS)
+        if (others[0], offset) in self._joined:
+            return
+        self._joined.add((others[0], offset))
+        if step in self._sunk:
+            self._waiting[self._sunk[step]].append((step, self.b.add(base, offset), size))
+        else:
+            meters.access(self.b, Kind.SHARED_LOAD, self.b.add(base, offset), size, None, self._group)
+
     def _access(self, step: Step) -> None:
         op, (position, kinds) = step.opcode, _ACCESSES[step.opcode.name]
-        size = op.width // 8 * int(op.which("v[248]", "v1")[1:])
+        size = shared_loads.bytes_of(step)
         for space, address, mask in () if op.has("const") else places(self.x, step.operands[position], Effect.NONE):
             if space in kinds:
                 meters.access(self.b, kinds[space], address, size, mask, self._group)
@@ -111,6 +139,10 @@ class _MeteredBlock:
             area = ((fields.shift_down(ROWS_SHIFT) & 31) * (fields.shift_down(COLUMNS_SHIFT) & 63) * (16 * 8)).reg
             meters.mark(b, meters.tally(b, x.mask, area), meters.MULTIPLY_ADD_BITS, _DEPTH_BITS)
         elif _EVENTS[op.name] == meters.MATRIX_INSTRUCTIONS:
-            volume = math.prod(map(int, re.findall(r"\d+", op.which(r"m\d+n\d+k\d+"))))
+            m, n, k = map(int, re.findall(r"\d+", op.which(r"m\d+n\d+k\d+")))
             bits = 8 if op.has("kind::f8f6f4", "kind::mxf8f6f4") else width_of(op.types[1])
-            meters.mark(b, meter, meters.MULTIPLY_ADD_BITS, volume * bits // (1 if op.name == "mma" else GROUP_WARPS))
+            warps = 1 if op.name == "mma" else GROUP_WARPS
+            meters.mark(b, meter, meters.MULTIPLY_ADD_BITS, m * n * k * bits // warps)
+            if op.name != "mma":
+                lines = n if isinstance(step.operands[1], Vector) else m + n
+                meters.mark(b, meter, meters.OPERAND_WAVEFRONTS, -(-lines * k * bits // (8 * LINE_BYTES * warps)))
