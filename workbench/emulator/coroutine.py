@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any
 
 from workbench.emulator.idle_warps import Uses, idle_warps
-from workbench.emulator.machine import chip_memory, taint
+from workbench.emulator.machine import chip_memory, operands, taint
 from workbench.emulator.machine.state import (
     BARRIER_BITS,
     OPERAND_SHIFT,
@@ -27,6 +27,7 @@ from workbench.emulator.suspending import Frame, add_dispatch
 from workbench.emulator.thread_values import ThreadValues
 from workbench.emulator.translate import symbol
 from workbench.emulator.twins import TAINT_OF, Twins
+from workbench.errors import Error
 from workbench.passes.lowering.builder import Builder
 from workbench.passes.lowering.code import WIDTHS, Jump, Program, Reg
 from workbench.passes.lowering.context import Context
@@ -198,6 +199,11 @@ class Coroutine(Builder, ABC):
             with self.when(is_wrong), self.aside():
                 self.ask(chip_memory.complain, self.site, append(self.plan.messages, message), number, True)
 
+    def check_descriptors_reach(self) -> None:
+        """The CPU has more shared memory than any GPU, but a matrix descriptor has only a GPU's bits."""
+        if (size := self.signature.shared_bytes) > operands.REACH:
+            raise Error(f"has descriptors, which cannot reach all {size:,} bytes of shared memory")
+
     # Taints
 
     def twinned(self, pointer: Reg) -> Reg:
@@ -233,8 +239,9 @@ class Coroutine(Builder, ABC):
         return [made[pair] for pair in pairs]
 
     def with_taint(self, value: Reg, added: Reg) -> Reg:
+        byte = self.resize(added, "i8")
         copy = self.in_place(f"llvm.freeze %s : {value.type}", value.type, value)
-        self._sources[copy] = self.resize(added, "i8")
+        self._sources[copy] = byte
         return copy
 
     def check_branch(self, condition: Reg) -> None:

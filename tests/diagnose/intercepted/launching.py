@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import weakref
 import zipfile
 
@@ -66,6 +67,14 @@ def test_a_later_launch_that_fails_is_kept_as_it_was(launches):
     assert "BLOCK=128" in repr(launches) and launches._repr_html_().count("<tr>") == 3
 
 
+def test_a_fault_leaves_the_tensors_as_they_were(launches):
+    out = cuda([9]).int()
+    all_write_one_place[(1,)](out)
+    with pytest.raises(wb.Error, match="in a race"):
+        all_write_one_place[(4,)](out.fill_(7))
+    assert out == 7 and [launch.arguments["out"][0] for launch in launches] == [9, 7]
+
+
 def test_no_tensor_of_the_program_is_held(launches):
     x = cuda([1.0] * 256)
     scale[(2,)](x, x, 2.0, 256)
@@ -73,6 +82,14 @@ def test_no_tensor_of_the_program_is_held(launches):
     del x
     gc.collect()
     assert storage() is None
+
+
+def test_a_kernel_that_the_cpu_cannot_run_fails_and_has_a_history(launches):
+    with pytest.raises(wb.Error, match="clusters of 2 CTAs") as raised:
+        scale[(1,)](cuda([1.0] * 256), cuda([1.0] * 256), 2.0, 256, BLOCK=256, num_ctas=2)
+    assert [*launches] == [raised.value.launch] and "reqnctapercluster" in str(
+        launches[0].history.stages["ptx"]
+    )
 
 
 def test_a_launcher_that_outlives_its_interception_says_so():
@@ -119,6 +136,20 @@ def test_one_kind_of_check_is_off_for_one_kernel():
             all_write_one_place[(4,)](out)
 
 
+def test_a_broken_promise_is_a_fault_that_can_be_skipped():
+    @triton.jit
+    def assuming(x, n):
+        tl.assume(n > 2)
+        tl.store(x, n)
+
+    with wb.intercept(), pytest.raises(wb.Error, match="skip the check 'promises'") as raised:
+        assuming[(1,)](x := cuda([0]), 2)
+    assert raised.value.line == kernels.line_of(assuming, "tl.assume")
+    with wb.intercept(skip={"assuming": "promises"}):
+        assuming[(1,)](x, 2)
+    assert x == 2
+
+
 def test_a_table_of_pointers_is_followed_also_after_saving(launches, tmp_path):
     rows, out = [torch.randn(40, device="cuda")[8:] for _ in range(3)], torch.zeros(3, 32, device="cuda")
     gather_rows[(3,)](cuda([row.data_ptr() for row in rows]), out)
@@ -137,9 +168,12 @@ def test_a_saved_launch_names_no_folder_and_runs_without_triton(launches, tmp_pa
     launches[0].save(tmp_path / "tile")
     with zipfile.ZipFile(tmp_path / "tile") as archive:
         text = b"".join(map(archive.read, archive.namelist())).decode("latin-1")
+    spelt = "".join(
+        chr(int(number)) for number in re.findall(r"(?<=[ ,{])\d{2,3}\b", re.sub("//.*", "", text))
+    )
     for folder in map(os.path.dirname, (__file__, triton.__file__, triton.knobs.cache.dir)):
-        assert folder not in text and ", ".join(map(str, folder.encode())) not in text
-    assert "kernels.py" in text
+        assert folder not in text and folder not in spelt
+    assert "kernels.py" in text and "kernels.py" in spelt
     there = in_child("tests.diagnose.saved:run_and_describe", str(tmp_path / "tile"))
     assert there == [out.tolist(), [record.name for record in launches[0].history.passes], []]
 

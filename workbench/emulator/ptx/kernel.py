@@ -61,6 +61,8 @@ class PtxKernel:
         functions = read_module(text, file, sources)
         self._gpu, self._entry = gpu, _entry_of(functions, file)
         _check_parameters(self._entry, signature)
+        if not 0 < signature.threads <= gpu.threads_per_block or signature.warp_size != gpu.warp_size:
+            raise Error(f"{gpu.name} has no block of {signature.threads:,} threads", self._entry.place)
         maps = (Symbol("param", address) for address in count(0, TENSOR_MAP_BYTES))
         self._parameters = [
             next(maps) if each.size == TENSOR_MAP_BYTES else parameter_for(each)
@@ -79,6 +81,7 @@ class PtxKernel:
 
     def _build(self, care: Care) -> Build:
         plan = Plan(care=care, variables=bytes(self._code.initial), tags_pointers=False, may_overflow=True)
+        plan.sites_are_instructions = True
         plan.local_bytes, program = self._code.sizes["local"], Program()
         _Target(self._gpu, plan).define_kernel(program, self.signature, self._emit)
         return Build(to_llvm(program.lines(), self._entry.name), self.signature, plan)
