@@ -27,14 +27,17 @@ PATTERNS = {
     "no_lane": 0 * _LANE - 1,
 }
 _VALUES = {2: ("b16", "%h"), 4: ("b32", "%a"), 8: ("v2.b32", "{%a, %b}"), 16: ("v4.b32", "{%a, %b, %c, %d}")}
-_FOUR, _WAIT = _VALUES[16][1], "cp.async.wait_all;"
+_FOUR = _VALUES[16][1]
+#: A copy has a pattern for its source and one for its target, in which no two lanes are alike.
+_APART = {name: PATTERNS[name] for name in ("consecutive", "two_apart", "shifted", "turned", "scattered")}
+_SOURCES = {name: PATTERNS[name] for name in (*_APART, "halves_alike", "eight_apart")}
+_SOURCES["rows"], _APART["columns"] = _LANE % 16 * 4 + _LANE // 16 * 160, _LANE % 16 * 8 + _LANE // 16
+_APART["swizzled"] = _LANE % 16 * 32 + _LANE % 2 * 16 + _LANE // 16
+COPIES = {f"{a}_to_{b}": (source, target) for a, source in _SOURCES.items() for b, target in _APART.items()}
 
 
-def _copies(size: int, cache: str, guard: str = "@%on", read: str = "") -> tuple[int, str]:
-    """The pattern is first that of the source, and then that of the destination."""
-    start = f"{guard} cp.async.{cache}.shared.global"
-    copies = f"{start} [%own_shared], [%from], {size}{read};", f"{start} [%shared], [%own], {size}{read};"
-    return size, f" {_WAIT} bar.sync 0; ".join(copies) + _WAIT
+def _copy(size: int, cache: str) -> tuple[int, str]:
+    return size, f"cp.async.{cache}.shared.global [%shared], [%from], {size}; cp.async.wait_all;"
 
 
 #: By name: the bytes of an element, and the instructions.
@@ -47,14 +50,14 @@ PROBES = {
         )
         for size, (type_, value) in _VALUES.items()
     },
-    "copy_4": _copies(4, "ca"),
-    "copy_8": _copies(8, "ca"),
-    "copy_16": _copies(16, "cg"),
-    "copy_or_zeros": _copies(16, "cg", "", ", %length"),
+    "copy_4": _copy(4, "ca"),
+    "copy_8": _copy(8, "ca"),
+    "copy_16": _copy(16, "cg"),
     "matrices": (
         16,
         f"stmatrix.sync.aligned.m8n8.x4.shared.b16 [%shared], {_FOUR}; bar.sync 0;"
-        "ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%a, %b}, [%shared]; @%on st.global.v2.b32 [%to], {%a, %b};",
+        "ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%a, %b}, [%shared];"
+        "@%on st.global.v2.b32 [%to], {%a, %b};",
     ),
     "atomic": (4, "@%on atom.shared.add.u32 %a, [%shared], %b; @%on st.global.b32 [%to], %a;"),
 }
@@ -63,14 +66,14 @@ _KERNEL = """.version 8.4
 .address_size 64
 .extern .shared .align 128 .b8 memory[];
 .visible .entry probe(.param .u64 table, .param .u64 x, .param .u64 out) .reqntid 32 {{
-  .reg .pred %on; .reg .b16 %h; .reg .b32 %a, %b, %c, %d, %lane, %element, %shared, %own_shared, %length;
-  .reg .b64 %table, %x, %from, %own, %to;
+  .reg .pred %on; .reg .b16 %h; .reg .b32 %a, %b, %c, %d, %lane, %element, %shared, %target;
+  .reg .b64 %table, %x, %from, %to;
   ld.param.u64 %table, [table]; ld.param.u64 %x, [x]; ld.param.u64 %to, [out]; mov.u32 %lane, %tid.x;
   mad.wide.u32 %table, %lane, 4, %table; ld.global.b32 %element, [%table];
-  setp.ge.s32 %on, %element, 0; selp.b32 %length, {size}, 0, %on; max.s32 %element, %element, 0;
+  setp.ge.s32 %on, %element, 0; max.s32 %element, %element, 0;
   mad.wide.u32 %from, %element, {size}, %x; mad.wide.u32 %to, %element, {size}, %to;
-  mad.wide.u32 %own, %lane, {size}, %x; mov.u32 %shared, memory;
-  mad.lo.u32 %own_shared, %lane, {size}, %shared; mad.lo.u32 %shared, %element, {size}, %shared;
+  ld.global.b32 %target, [%table+128]; max.s32 %target, %target, 0;
+  mov.u32 %shared, memory; mad.lo.u32 %shared, %target, {size}, %shared;
   mov.b32 %a, %element; mov.b32 %b, %element; mov.b32 %c, %element; mov.b32 %d, %element; mov.b16 %h, 0;
   {body}
   ret;
@@ -80,10 +83,21 @@ _KERNEL = """.version 8.4
 
 def probe(name: str) -> CudaKernel:
     size, body = PROBES[name]
-    arrays = tuple(Parameter(each, "pointer", "i32", ("i64",), 16, each == "out") for each in ("table", "x", "out"))
+    arrays = tuple(
+        Parameter(each, "pointer", "i32", ("i64",), 16, each == "out") for each in ("table", "x", "out")
+    )
     text = _KERNEL.format(size=size, body=body).replace("; ", ";\n  ")
     return CudaKernel(text, Signature("probe", arrays, 1, 32, _BYTES), "cuda:90", "probe")
 
 
-def arguments(pattern: str) -> list[np.ndarray]:
-    return [PATTERNS[pattern].astype(np.int32), *np.zeros((2, _BYTES // 4), np.int32)]
+def launches(name: str) -> dict[str, list[np.ndarray]]:
+    """The arguments of a probe, by pattern."""
+    pairs = COPIES if name.startswith("copy") else {key: (each, each) for key, each in PATTERNS.items()}
+    return {
+        key: [
+            np.concatenate(pair).astype(np.int32),
+            np.zeros(_BYTES // 4, np.int32),
+            np.zeros(_BYTES // 4, np.int32),
+        ]
+        for key, pair in pairs.items()
+    }

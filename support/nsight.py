@@ -23,6 +23,7 @@ from support.kernels import CASES, Case
 from support.kernels.ptx import cache_folders
 from support.kernels.slow import SLOW
 from support.ptxas import assemble
+from workbench.diagnose.profiling.assembler import tritons_options
 from workbench.runtime.cuda import CudaKernel
 from workbench.signature import Parameter
 
@@ -33,7 +34,10 @@ METRICS = {
     "global_store_sectors": "l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum",
     "shared_wavefronts": "memory_l1_wavefronts_shared",
     "registers": "launch__registers_per_thread",
-    **{f"by_{name}": f"launch__occupancy_limit_{name}" for name in ("registers", "shared_mem", "warps", "blocks")},
+    **{
+        f"by_{name}": f"launch__occupancy_limit_{name}"
+        for name in ("registers", "shared_mem", "warps", "blocks")
+    },
 }
 #: The kernels that are counted, by name.
 COUNTED = CASES | {slow.case.name: slow.case for slow in SLOW.values()}
@@ -42,7 +46,7 @@ _SCRATCH = tuple(Parameter(name, "scalar", "i64", ("i64",)) for name in ("scratc
 
 def _assembled(kernel: CudaKernel, release: str) -> CudaKernel:
     with tempfile.TemporaryDirectory() as folder:
-        assemble(kernel.ptx, cubin := Path(folder, "kernel.cubin"), release)
+        assemble(kernel.ptx, cubin := Path(folder, "kernel.cubin"), release, *tritons_options(release, {}))
         kernel.cubin = cubin.read_bytes()
     return kernel
 
@@ -52,7 +56,9 @@ def pack(file: str, *releases: str) -> None:
     from workbench.diagnose.emulation import as_triton_launches
     from workbench.dumps.loading import load_dump
 
-    packed = {f"probe/{name}": (_assembled(access_probes.probe(name), "3.6"), 0) for name in access_probes.PROBES}
+    packed = {
+        f"probe/{name}": (_assembled(access_probes.probe(name), "3.6"), 0) for name in access_probes.PROBES
+    }
     for release in releases:
         cases = [*COUNTED.values(), *(slow.mended for slow in SLOW.values())]
         for name, folder in cache_folders(release, "sm90", cases).items():
@@ -78,8 +84,8 @@ def _launcher(kernel: CudaKernel, scratch: int, case: Case, size: int | None = N
 def _launches(file: str) -> Iterator[tuple[str, Callable[[], None]]]:
     for key, (kernel, scratch) in sorted(pickle.loads(Path(file).read_bytes()).items()):
         group, name = key.split("/")
-        for pattern in access_probes.PATTERNS if group == "probe" else ():
-            given = [*map(to_gpu, access_probes.arguments(pattern))]
+        for pattern, arguments in access_probes.launches(name).items() if group == "probe" else ():
+            given = [*map(to_gpu, arguments)]
             yield f"{key}/{pattern}", lambda kernel=kernel, given=given: kernel[(1,)](*given)  # type: ignore[misc]
         if group != "probe" and name in COUNTED:
             yield key, _launcher(kernel, scratch, COUNTED[name])

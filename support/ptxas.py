@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from support.wheels import wheel
+from workbench.diagnose.profiling.assembler import ptxas_in
 
 
 class Report(NamedTuple):
@@ -17,15 +18,22 @@ class Report(NamedTuple):
     complaints: list[str]
 
 
-def assemble(ptx: str, cubin: Path | None = None, release: str = "3.9") -> Report:
-    """With the assembler that this release takes for the PTX's GPU. It raises `AssertionError` on wrong PTX."""
+def assemble(ptx: str, cubin: Path | None = None, release: str = "3.9", *options: str) -> Report:
+    """With the assembler that this release takes for the PTX's GPU. Wrong PTX raises `AssertionError`."""
     (gpu,) = re.findall(r"^\.target (\w+)", ptx, re.MULTILINE)
-    name = "ptxas" if re.match("sm_8" if release == "3.9" else "sm_[89]", gpu) else "ptxas-blackwell"
-    program = wheel(release) / "triton" / "backends" / "nvidia" / "bin" / name
+    program = ptxas_in(wheel(release), release, int(gpu.strip("sm_af")))
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "kernel.ptx")
         source.write_text(ptx, "utf-8")
-        command = [program, "-v", f"--gpu-name={gpu}", source, "-o", cubin or source.with_suffix(".cubin")]
+        command = [
+            program,
+            *options,
+            "-v",
+            f"--gpu-name={gpu}",
+            source,
+            "-o",
+            cubin or source.with_suffix(".cubin"),
+        ]
         ran = subprocess.run(command, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     return Report(

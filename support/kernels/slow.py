@@ -91,9 +91,7 @@ def _product(case: Case, rng: Generator, n: int) -> Launch:
 SLOW: dict[str, Slow] = {}
 
 
-def _slow(
-    name: str, function: str, types: str, known: dict[str, Any], finding: str, **edits: Any
-) -> None:
+def _slow(name: str, function: str, types: str, known: dict[str, Any], finding: str, **edits: Any) -> None:
     """Each edit is a pair of values for a constant or an option, or else an argument's new type."""
     maker = _product if function == "product" else _stream if "BLOCK" in known | edits else _tiles
     small, large = _SIDES if function == "product" else _ELEMENTS
@@ -104,7 +102,9 @@ def _slow(
         options = {key: chosen.pop(key) for key in ("num_warps", "num_stages") if key in chosen}
         retyped = {key: edit for key, edit in edits.items() if side and isinstance(edit, str)}
         own = f"slow_{name}{'_mended' * side}"
-        return replace(plain, name=own, signature=plain.signature | retyped, constants=known | chosen, **options)
+        return replace(
+            plain, name=own, signature=plain.signature | retyped, constants=known | chosen, **options
+        )
 
     kind, _, edit = finding.partition(": ")
     SLOW[name] = Slow(version(0), version(1), kind, edit, large)
@@ -120,8 +120,12 @@ _slow("odd_stride", "copy_rows", f"{_HALVES} stride=i32", _BLOCK, "narrow: `stri
 _slow("odd_ring", "copy_ring", f"{_HALVES} n=i32", _BLOCK, "narrow: `n`", n="i32:16")
 _slow("masked_index", "copy_masked_index", _BYTES, _BLOCK, "narrow: tl.max_contiguous", MENDED=_MENDED)
 _slow("pages", "copy_pages", f"{_BYTES} starts=*i32:16", _BLOCK, "narrow: tl.multiple_of", MENDED=_MENDED)
-_slow("column", "column_sums", f"{_FLOATS} columns=i32:16", {"ROWS": 256}, "uncoalesced: tile", ACROSS=(1, 32))
-_slow("turned", "rows_to_columns", f"{_FLOATS} rows=i32:16", {"COLUMNS": 256}, "uncoalesced: tile", DOWN=(1, 32))
+_slow(
+    "column", "column_sums", f"{_FLOATS} columns=i32:16", {"ROWS": 256}, "uncoalesced: tile", ACROSS=(1, 32)
+)
+_slow(
+    "turned", "rows_to_columns", f"{_FLOATS} rows=i32:16", {"COLUMNS": 256}, "uncoalesced: tile", DOWN=(1, 32)
+)
 _slow("field", "first_field", _FLOATS, {"BLOCK": 1024}, "uncoalesced: own array", FIELDS=(8, 1))
 _slow("fields", "repeat_four_times", _FLOATS, {"BLOCK": 512}, "uncoalesced: tile", MENDED=_MENDED)
 _slow("while", "product", _MATRICES, _TILE, "unpipelined: range", LOOP=("while", "for"))
@@ -138,7 +142,14 @@ _slow(
     "occupancy: num_stages=3",
     num_stages=(16, 3),
 )
-_slow("small_block", "iterate", f"{_FLOATS} steps=i32", {"BLOCK": 64}, "replicated: num_warps=2", num_warps=(8, 2))
+_slow(
+    "small_block",
+    "iterate",
+    f"{_FLOATS} steps=i32",
+    {"BLOCK": 64},
+    "replicated: num_warps=2",
+    num_warps=(8, 2),
+)
 _slow(
     "unswizzled",
     "turn_tiles",

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from unittest import mock
 
-from workbench.cli import intercepting
+from workbench.cli import intercepting, profiling
 from workbench.diagnose.interception import MOST_KEPT_BYTES, intercept
 from workbench.diagnose.launch import Launch
 from workbench.errors import Error, Place
@@ -26,6 +26,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "--skip", action="append", default=[], metavar="KERNEL:CHECK", help=intercepting.SKIP_HELP
     )
     parser.add_argument("--bisect", action="store_true", help="name the pass that breaks each kernel")
+    parser.add_argument("--profile", action="store_true", help="count each kernel's costs, and explain them")
+    parser.add_argument("-o", "--output", metavar="PAGE", help="with --profile, also write an HTML page")
     parser.add_argument("--save", metavar="FILE", help="write the launch that fails, for wb.load_launch")
     parser.add_argument("script")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="for the script")
@@ -36,9 +38,13 @@ def run(options: argparse.Namespace) -> int:
         raise Error("there is no such script", Place(options.script))
     if options.save:
         refuse_to_overwrite(options.save, [options.script])
+    profiling.check_options(options)
     skip = intercepting.skips(options.skip)
     with intercept(
-        options.target, configs=options.configs, skip=skip, keep=MOST_KEPT_BYTES * options.bisect
+        options.target,
+        configs=options.configs,
+        skip=skip,
+        keep=MOST_KEPT_BYTES * (options.bisect or options.profile),
     ) as launches:
         status = _run_script(options.script, options.arguments)
     # A fault counts even if the program caught it and went on.
@@ -52,6 +58,8 @@ def run(options: argparse.Namespace) -> int:
         kernels = f"{len(launches):,} kernel{'s' * (len(launches) != 1)}"
         print(f"workbench: no fault in {count:,} launch{'es' * (count != 1)} of {kernels}", file=sys.stderr)
     blamed = [_bisect(launch) for launch in failed[:1] or launches] if options.bisect else []
+    if options.profile:
+        profiling.report(launches, options)
     return 1 if failed or any(blamed) else status
 
 

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from workbench import codegen
 from workbench.arguments import as_path
+from workbench.diagnose.profiling.code import Code
 from workbench.dumps.history import History
 from workbench.dumps.loading import load_dump
 from workbench.dumps.snapshot import Snapshot
 from workbench.emulator.faults import BrokenPromise
 from workbench.emulator.kept_builds import kept
+from workbench.emulator.launch import Launcher
 from workbench.emulator.ptx.kernel import PtxKernel
 from workbench.errors import Error, Note, Place
 from workbench.hardware import Gpu, find_gpu, known_gpu
 from workbench.ir.graph import Graph
+from workbench.ir.module import Module
 from workbench.ir.types import TensorDescType
 from workbench.passes.lowering.entry import entry_point, signature_of
 from workbench.passes.lowering.target import Executable
@@ -25,6 +28,9 @@ from workbench.runtime import cuda
 from workbench.signature import Signature
 from workbench.targets.cpu.promises import Promises
 from workbench.targets.kernel import Kernel, compile
+
+if TYPE_CHECKING:
+    from workbench.diagnose.profiling.profile import Profile
 
 _SOURCES = (
     "a kernel's folder in Triton's cache, a capture, a kernel compiled for cuda, or a file that it saved"
@@ -35,20 +41,29 @@ _LOWERED = "Triton's TTGIR, as workbench lowers it"
 class Emulation:
     """Launch it as `kernel[grid](*arguments)`. `checked` says whose code that runs."""
 
-    def __init__(self, executable: Executable, signature: Signature, gpu: Gpu, checked: str) -> None:
-        self.executable, self.signature, self.target, self.checked = executable, signature, gpu.name, checked
+    def __init__(self, executable: Executable, signature: Signature, code: Code, checked: str = "") -> None:
+        self.executable, self.signature, self.code = executable, signature, code
+        self.target, self.checked = code.gpu.name, checked or code.description
 
-    def __getitem__(self, grid: Any) -> Callable[..., None]:
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
         return lambda *arguments, **options: self.launch(grid, arguments, **options)
 
     def launch(self, grid: Any, arguments: Sequence[Any], **options: Any) -> Any:
         try:
+            if options.pop("profile", False):
+                return self.profile(self.code, grid, arguments, **options)
             return self.executable.launch(grid, arguments, **options)
         except Error as error:
             if not error.cause.startswith("cannot launch"):
                 checked = _LOWERED if isinstance(error, BrokenPromise) else self.checked
                 error.notes.append(Note(f"the code that ran is {checked}"))
             raise
+
+    def profile(self, code: Code, grid: Any, arguments: Sequence[Any], **options: Any) -> Profile:
+        from workbench.diagnose.profiling.profile import Profile
+
+        assert isinstance(self.executable, Launcher)
+        return Profile(self.executable, code, grid, arguments, **options)
 
     def __call__(self, *arguments: Any, **options: Any) -> None:
         raise self.signature.error("it needs a grid, as in kernel[4, 2](x, out, n)")
@@ -70,7 +85,7 @@ def emulate(source: str | os.PathLike[str] | History | Kernel | cuda.CudaKernel)
     if isinstance(source, History):
         return _of_triton(source)
     if isinstance(source, Kernel) and isinstance(source.executable, cuda.CudaKernel):
-        return _of_ours(source.executable, f"<PTX of {source.signature.name}>", _sources_of(source))
+        return _of_ours(source.executable, f"<PTX of {source.signature.name}>", source)
     if isinstance(source, cuda.CudaKernel):
         return _of_ours(source, f"<PTX of {source.signature.name}>")
     given = repr(source) if isinstance(source, Kernel) else type(source).__name__
@@ -86,11 +101,31 @@ def _saved(path: str) -> cuda.CudaKernel:
         raise
 
 
-def _of_ours(kernel: cuda.CudaKernel, file: str, sources: Mapping[int, Place] | None = None) -> Emulation:
+def _of_ours(kernel: cuda.CudaKernel, file: str, compiled: Kernel | None = None) -> Emulation:
     # A blank line stands for the header, so that lines are counted as in `asm` and in the saved file.
     gpu = find_gpu(kernel.target)
-    code = PtxKernel(f"\n{kernel.ptx}", file, gpu, kernel.signature, sources)
-    return Emulation(code.launcher(), code.signature, gpu, "workbench's PTX")
+    code = PtxKernel(
+        f"\n{kernel.ptx}", file, gpu, kernel.signature, _sources_of(compiled) if compiled else None
+    )
+    known = Code("workbench's PTX", gpu, compiled.module if compiled else None, lambda: kernel.ptx)
+    return Emulation(code.launcher(), code.signature, known)
+
+
+def emulation_of(kernel: Kernel) -> Emulation:
+    """For a profile of what `wb.compile` gave. The CPU's registers are those of its IR on its GPU."""
+    if kernel.target.startswith("cuda"):
+        return emulate(kernel)
+    if not isinstance(kernel.executable, Launcher):
+        raise kernel.signature.error(
+            f"code for {kernel.target} cannot be run: profile wb.compile(module, 'cpu')"
+        )
+    return Emulation(
+        kernel.executable, kernel.signature, _lowered("workbench's lowering", kernel.gpu, kernel.module)
+    )
+
+
+def _lowered(description: str, gpu: Gpu, module: Module) -> Code:
+    return Code(description, gpu, module, lambda: compile(module, gpu.name).asm)
 
 
 def _sources_of(kernel: Kernel) -> dict[int, Place]:
@@ -129,7 +164,7 @@ def _of_triton(history: History) -> Emulation:
             module.passes_run,
         )
         launcher = kept(lambda: compile(module, "cpu").executable, *facts)
-        return Emulation(launcher, launcher.signature, gpu, _LOWERED)
+        return Emulation(launcher, launcher.signature, _lowered(_LOWERED, gpu, module))
     if not gpu or "ptx" not in history.stages:
         raise Error("this has no stage 'ptx': to run its IR, use wb.compile(module, 'cpu')", place)
     ptx = history.stages["ptx"]
@@ -139,7 +174,9 @@ def _of_triton(history: History) -> Emulation:
         launcher.before_launch = Promises(module).check
     except Error as error:
         checked += f", but not its IR's hints, assumptions and indices, since {error.cause}"
-    return Emulation(launcher, code.signature, gpu, checked)
+    return Emulation(
+        launcher, code.signature, Code("Triton's PTX", gpu, module, ptx.__str__, history), checked
+    )
 
 
 def as_triton_launches(module: Snapshot, graph: Graph) -> Signature:

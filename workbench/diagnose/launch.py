@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     import pandas
 
     from workbench.diagnose.bisection import Bisection
+    from workbench.diagnose.profiling.profile import Profile
+    from workbench.diagnose.profiling.request import Request
 
 _COLUMNS = ("kernel", "grid", "constants", "warps", "shared bytes", "launches", "outcome")
 
@@ -36,6 +38,8 @@ class Launch:
     skip: Sequence[str] = ()
     #: The line of the program that launched it.
     place: Place | None = None
+    #: How the program asked for it, if there was room for its arguments.
+    request: Request | None = None
     error: Error | None = field(default=None, init=False)
     #: How many launches it stands for: itself, and the later ones of its kernel that found no fault.
     count: int = field(default=1, init=False)
@@ -74,6 +78,27 @@ class Launch:
         return self.history.bisect(
             self.grid, *arguments, reachable=arguments.reachable, skip=skip, timeout=timeout
         )
+
+    def profile(self, sample: bool | int = True) -> Profile:
+        """Count what it costs, on copies of its arguments. `sample=False` runs all of a large grid."""
+        arguments, kernel = self.arguments, self.compilation.kernel
+        code = kernel.code._replace(passes=lambda: self.history, names=arguments.names)
+        try:
+            return kernel.profile(code, self.grid, arguments, reachable=arguments.reachable, sample=sample)
+        except Error as error:
+            raise self.blamed_for(error) from None
+
+    def sweep(self, configs: Sequence[Any] | None = None) -> pandas.DataFrame:
+        """What each config takes and wastes. Give `triton.Config`s or dicts; by default, the autotuner's."""
+        from workbench.diagnose.profiling.sweep import sweep
+
+        memory = self.kept()
+        if not self.request:
+            cause = (
+                f"{self.name} cannot be compiled with other configs: it was not launched here as kernel[grid]"
+            )
+            raise Error(cause, self.place)
+        return sweep(self.request, memory, configs, self.kernel.target, self.name, self.place)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `wb.load_launch` opens, with or without Triton."""

@@ -20,14 +20,30 @@ from typing import Any
 
 import triton
 from triton._C.libtriton import ir
-from triton.backends.compiler import GPUTarget
+from triton.backends.compiler import GPUTarget, Language
 from triton.compiler import ASTSource, code_generator, make_backend
 
 Job = dict[str, Any]
 STANDARD_ERROR = 2  # in a notebook, `sys.stderr` is another file
 
 
+class TtirFile:
+    """Stands where a kernel's source would."""
+
+    language = Language.TRITON
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+
+    def make_ir(self, options: Any, functions: Any, modules: Any, context: Any) -> Any:
+        module = ir.parse_mlir_module(self.file, context)
+        module.context = context
+        return module
+
+
 def load_kernel(job: Job) -> Any:
+    if job["file"].endswith(".ttir"):
+        return TtirFile(job["file"])
     spec = importlib.util.spec_from_file_location("workbench_kernel", job["file"])
     assert spec and spec.loader
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
@@ -76,7 +92,7 @@ def use_bare_file_names() -> None:
 
 def stages(kernel: Any, job: Job) -> Iterator[tuple[str, Any, dict[str, Any]]]:
     """Compile one stage at a time, past Triton's cache, which would skip the passes that we came to see."""
-    source = kernel if isinstance(kernel, ASTSource) else describe(kernel, job)
+    source = kernel if isinstance(kernel, ASTSource | TtirFile) else describe(kernel, job)
     target = gpu_target(job["target"])
     backend = make_backend(target)
     options = backend.parse_options(job["options"])

@@ -101,7 +101,9 @@ class _CountingRun(Run):
         plan, total = self.build.plan, np.zeros((len(self._places), len(READINGS)), np.uint64)
         if faulted := self.first("fault"):
             if faulted.machine.fault == Fault.UNDECIDED:
-                cause = "an index is negative or overflows where a wide access takes for granted that it does not"
+                cause = (
+                    "an index is negative or overflows where a wide access takes for granted that it does not"
+                )
                 raise plan.sites[faulted.machine.fault_site].error(f"cannot be profiled: {cause}")
             raise faults.explain(faulted, plan)
         if stuck := self.residents.stuck:
@@ -129,7 +131,8 @@ def count(
     def run(chosen: Sequence[int] | None) -> np.ndarray:
         if chosen is not None and not chosen:
             return np.zeros((len(build.plan.meters), len(READINGS)), np.int64)
-        with _CountingRun(build, job, storages, chosen) as running:
+        running = _CountingRun(build, job, storages, chosen)
+        with running:
             return running.readings()
 
     # A program that waits for another would wait for ever if that were left out.
@@ -150,7 +153,11 @@ def count(
 
 def _work(plan: Plan, readings: np.ndarray) -> int:
     """It is reckoned from counts, and not timed, so that a launch is always sampled alike."""
-    worth = {meters.INSTRUCTIONS: 1, meters.RUNS: _OP_WORK, meters.MULTIPLY_ADD_BITS: 1 / _MULTIPLY_ADD_BITS_PER_WORK}
+    worth = {
+        meters.INSTRUCTIONS: 1,
+        meters.RUNS: _OP_WORK,
+        meters.MULTIPLY_ADD_BITS: 1 / _MULTIPLY_ADD_BITS_PER_WORK,
+    }
     requests, amounts = (readings[:, READINGS.index(name)].tolist() for name in ("requests", "amount"))
     accesses = sum(own for own, meter in zip(requests, plan.meters, strict=True) if meter.kind != Kind.TALLY)
     marked = sum(worth.get(mark.counter, 0) * mark.times * amounts[mark.meter] for mark in plan.marks)

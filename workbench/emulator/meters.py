@@ -27,7 +27,9 @@ def new_meter(b: Coroutine, kind: Kind, size: int = 0, group: Hashable = 0) -> i
     phase = sum(1 << combine(steps, choice) for choice in range(1 << len(steps)))
     joins_pairs = is_load and size > BANK_BYTES and not gpu.is_amd
     offset, site = b.reserve_notes(METER_BYTES), b.plan.sites[b.site]
-    return append(b.plan.meters, MeterSetting(site, group, offset, kind, size, phase, banks.count, joins_pairs))
+    return append(
+        b.plan.meters, MeterSetting(site, group, offset, kind, size, phase, banks.count, joins_pairs)
+    )
 
 
 def access(b: Coroutine, kind: Kind, address: Reg, size: int, mask: Reg | None, group: Hashable) -> None:

@@ -137,7 +137,7 @@ class Run:
         stack = _STACK_BYTES + (_STACK_BYTES_PER_INSTRUCTION * self.build.plan.instructions >> 20 << 20)
         try:
             try:
-                for _ in range(self.residents.add(min(self.job.cores or _usable_cores(), self.unstarted()))):
+                for _ in range(self.residents.add(min(self.job.cores or usable_cores(), self.unstarted()))):
                     self._tasks.append(Task(self._work))
                     self._tasks[-1].start(stack)
                 self._supervise()
@@ -253,5 +253,5 @@ def restore(contents: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
             array[...] = content
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

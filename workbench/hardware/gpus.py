@@ -24,6 +24,12 @@ _MULTIPROCESSORS = {
     **{"B300": 148, "RTX 5090": 170, "DGX Spark": 48},
     **{"MI100": 120, "MI210": 104, "MI300X": 304, "MI355X": 256, "RX 7900 XTX": 96, "RX 9060 XT": 32},
 }
+#: The tensor cores' peak on dense f16, in TFLOP/s, by product.
+_TENSOR_TFLOPS = {
+    **{"V100 SXM2": 125, "T4": 65, "A100 SXM 80 GB": 312, "RTX 3090": 142, "RTX 4090": 330, "RTX 5090": 419},
+    **{"H100 SXM": 989, "B200": 2250, "MI100": 185, "MI210": 181, "MI300X": 1307, "MI355X": 2500},
+    "RX 7900 XTX": 123,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +84,11 @@ class Gpu:
     @property
     def multiprocessors(self) -> int | None:
         return _MULTIPROCESSORS.get(self.product)
+
+    @property
+    def tensor_flops(self) -> float:
+        """0 if we lack the figure."""
+        return _TENSOR_TFLOPS.get(self.product, 0) * 1e12
 
     @property
     def has_ldmatrix(self) -> bool:

@@ -15,6 +15,7 @@ from workbench.ir.syntax import Printer, Syntax, print_graph, read, source, upst
 from workbench.reading import read_file
 
 if TYPE_CHECKING:
+    from workbench.diagnose.profiling.findings import Findings
     from workbench.layouts.layout import Layout
     from workbench.passes.registry import PassLike
     from workbench.passes.trace import Trace
@@ -100,6 +101,12 @@ class Module(Shown):
         from workbench.passes.driver import run_passes
 
         return run_passes(self, passes)
+
+    def findings(self) -> Findings:
+        """What would make it slow, as far as that can be told without a run."""
+        from workbench.diagnose.profiling.findings import findings_of
+
+        return findings_of(self)
 
     @property
     def _syntax(self) -> Syntax:

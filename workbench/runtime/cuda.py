@@ -132,7 +132,11 @@ class CudaKernel:
             ]
             try:
                 module = driver.call(
-                    "cuModuleLoadDataEx", self.cubin or self.ptx.encode() + b"\0", len(names), names, [log, len(log)]
+                    "cuModuleLoadDataEx",
+                    self.cubin or self.ptx.encode() + b"\0",
+                    len(names),
+                    names,
+                    [log, len(log)],
                 )
             except Error as error:
                 details = log.partition(b"\0")[0].decode(errors="replace")

@@ -45,7 +45,7 @@ class Kernel(Shown):
 
         #: How it was lowered: every pass, with its steps.
         self.trace = trace
-        self.target, self.fuses = target.name, target.fuses
+        self.target, self.gpu, self.fuses = target.name, target.gpu, target.fuses
         #: The module that `lower-to-llvm` was given.
         self.module = trace.passes[-1].before
         graph = self.module.graph
@@ -69,7 +69,11 @@ class Kernel(Shown):
         return origins.assembly_lines(self._machine.assembly(llvm), emitted)
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        def launch(*arguments: Any, **options: Any) -> Any:
+        def launch(*arguments: Any, profile: bool = False, **options: Any) -> Any:
+            if profile:
+                from workbench.diagnose.emulation import emulation_of
+
+                return emulation_of(self).launch(grid, arguments, profile=True, **options)
             self.launches += 1
             return self.executable.launch(grid, arguments, **options)
 

@@ -1,4 +1,4 @@
-"""Kernels that are slow on purpose. `MENDED`, where there is one, makes the edit that the profiler advises."""
+"""Kernels made slow on purpose. `MENDED`, where there is one, makes the edit that the profiler advises."""
 
 import triton
 import triton.language as tl

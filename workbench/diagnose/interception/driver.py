@@ -13,14 +13,12 @@ from triton.backends import backends
 from workbench.diagnose.interception.device import Device, capability, threads_per_multiprocessor
 from workbench.diagnose.interception.launcher import launcher_for
 from workbench.diagnose.interception.session import Session
+from workbench.diagnose.profiling.assembler import needs_in
 from workbench.dumps.child import gpu_target
 from workbench.errors import Error
 from workbench.hardware import Gpu
 
-#: In a cubin, the attributes that count a kernel's registers and the bytes of its stack.
-_NVIDIA_REGISTERS = re.compile(rb"\x04\x2f\x08\x00..\x00\x00(..)\x00\x00", re.DOTALL)
-_NVIDIA_STACK = re.compile(rb"\x04\x12\x08\x00..\x00\x00(...)\x00", re.DOTALL)
-#: AMD's are in MessagePack, where a number takes one byte, or a mark and then one, two or four.
+#: AMD's code object has MessagePack, where a number takes one byte, or a mark and then one, two or four.
 _NUMBER = rb"(?:([\x00-\x7f])|\xcc(.)|\xcd(..)|\xce(....))"
 _AMD_REGISTERS = re.compile(rb"\.vgpr_count" + _NUMBER, re.DOTALL)
 _AMD_STACK = re.compile(rb"\.private_segment_fixed_size" + _NUMBER, re.DOTALL)
@@ -47,18 +45,14 @@ class Utils:
     def load_binary(self, name: str, binary: bytes, shared: int, device: int) -> tuple[Any, ...]:
         """With no module, Triton asks again at each launch, so a kernel that outlives us can use a GPU."""
         if binary not in self._resources:
-            patterns = (
-                (_AMD_REGISTERS, _AMD_STACK) if self._gpu.is_amd else (_NVIDIA_REGISTERS, _NVIDIA_STACK)
-            )
-            registers, stack = (self._largest(pattern, binary) for pattern in patterns)
+            amd = (self._largest(pattern, binary) for pattern in (_AMD_REGISTERS, _AMD_STACK))
+            registers, stack = amd if self._gpu.is_amd else needs_in(binary, None)
             self._resources = {binary: (registers, stack // 4), **dict([*self._resources.items()][:255])}
         return None, 0, *self._resources[binary], self._gpu.threads_per_block
 
     def _largest(self, pattern: re.Pattern[bytes], binary: bytes) -> int:
         numbers = (found[found.lastindex or 0] for found in pattern.finditer(binary))
-        return max(
-            (int.from_bytes(each, "big" if self._gpu.is_amd else "little") for each in numbers), default=0
-        )
+        return max((int.from_bytes(each, "big") for each in numbers), default=0)
 
     def set_printf_fifo_size(self, size: int) -> None:
         """The CPU loses no line, however many a kernel prints."""

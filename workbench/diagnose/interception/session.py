@@ -12,6 +12,7 @@ from workbench.arguments import as_list, expect
 from workbench.diagnose import checks, memory
 from workbench.diagnose.compilation import Compilation
 from workbench.diagnose.launch import Launch, Launches
+from workbench.diagnose.profiling.request import request_in_hand
 from workbench.errors import Error, Place
 from workbench.hardware import Gpu
 from workbench.runtime.binding import Array
@@ -87,7 +88,15 @@ class Session:
         size = memory.Spans(memory.arrays_among((*call.values, *call.reachable))).size
         if always or (size <= self._room and size + self._held() <= self._room):
             kept = memory.copy_of(call.names, call.values, call.reachable, call.compilation.follows_pointers)
-        return Launch(call.compilation, call.grid, call.constants, kept, call.skip, _caller())
+        return Launch(
+            call.compilation,
+            call.grid,
+            call.constants,
+            kept,
+            call.skip,
+            _caller(),
+            kept and request_in_hand(),
+        )
 
     def _held(self) -> int:
         return sum(len(buffer) for each in self.launches if each.memory for buffer in each.memory.buffers)

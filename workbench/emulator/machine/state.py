@@ -206,7 +206,7 @@ class Launch(Record):
 
 
 class Storage(Record):
-    """Memory whose lines are counted from `start`. Each sector has a byte for being read, and one for written."""
+    """Memory whose lines are counted from `start`. Each sector has a byte for reads, and one for writes."""
 
     start: int
     end: int

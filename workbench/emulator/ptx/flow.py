@@ -9,12 +9,12 @@ from itertools import accumulate
 from operator import or_
 
 from workbench.emulator.coroutine import Coroutine
-from workbench.emulator.plan import Care
-from workbench.emulator.ptx.metering import run_metered
 from workbench.emulator.machine.state import Wait
+from workbench.emulator.plan import Care
 from workbench.emulator.ptx.code import Block, Register, Step, instruction_error, registers_in
 from workbench.emulator.ptx.execution import Execution, Value
 from workbench.emulator.ptx.forms import Effect
+from workbench.emulator.ptx.metering import run_metered
 from workbench.emulator.ptx.shared_loads import needed_registers
 from workbench.emulator.ptx.syntax import Not
 from workbench.errors import Error

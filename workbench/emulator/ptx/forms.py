@@ -70,6 +70,11 @@ class Opcode(NamedTuple):
         return width_of(self.types[-1])
 
     @property
+    def access_bytes(self) -> int:
+        """Of a load, a store or an atomic."""
+        return self.width // 8 * int(self.which("v[248]", "v1")[1:])
+
+    @property
     def is_signed(self) -> bool:
         return self.types[-1][0] == "s"
 

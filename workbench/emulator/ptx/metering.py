@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 import re
+from collections import defaultdict
 from functools import cached_property
 
 from workbench.emulator import meters
 from workbench.emulator.machine.counters import Kind
 from workbench.emulator.machine.state import GROUP_WARPS, Wait
 from workbench.emulator.machine.tcgen05 import COLUMNS_SHIFT, ROWS_SHIFT
+from workbench.emulator.ptx import shared_loads
 from workbench.emulator.ptx.code import Block, Register, Step, instruction_error
 from workbench.emulator.ptx.execution import Execution
 from workbench.emulator.ptx.forms import Effect, width_of
 from workbench.emulator.ptx.instructions.memory import bytes_to_copy, places
 from workbench.emulator.ptx.instructions.warps import matrix_rows
-from workbench.emulator.ptx import shared_loads
 from workbench.emulator.ptx.syntax import Vector
-from workbench.hardware.gpus import LINE_BYTES
-from workbench.passes.lowering.code import Reg
 from workbench.errors import Error
 from workbench.hardware import WIDEST_ACCESS
+from workbench.hardware.gpus import LINE_BYTES
+from workbench.passes.lowering.code import Reg
 
 _ATOMICS = {"global": Kind.GLOBAL_ATOMIC, "shared": Kind.SHARED_ATOMIC}
 #: The position of the address among the operands, and the kind of access in each space.
@@ -113,8 +113,10 @@ class _MeteredBlock:
 
     def _access(self, step: Step) -> None:
         op, (position, kinds) = step.opcode, _ACCESSES[step.opcode.name]
-        size = shared_loads.bytes_of(step)
-        for space, address, mask in () if op.has("const") else places(self.x, step.operands[position], Effect.NONE):
+        size = op.access_bytes
+        for space, address, mask in (
+            () if op.has("const") else places(self.x, step.operands[position], Effect.NONE)
+        ):
             if space in kinds:
                 meters.access(self.b, kinds[space], address, size, mask, self._group)
 
@@ -136,7 +138,9 @@ class _MeteredBlock:
         meters.mark(b, meter, _EVENTS[op.name])
         if op.name == "tcgen05.mma":
             fields = x.integer(step.operands[3], 32)
-            area = ((fields.shift_down(ROWS_SHIFT) & 31) * (fields.shift_down(COLUMNS_SHIFT) & 63) * (16 * 8)).reg
+            area = (
+                (fields.shift_down(ROWS_SHIFT) & 31) * (fields.shift_down(COLUMNS_SHIFT) & 63) * (16 * 8)
+            ).reg
             meters.mark(b, meters.tally(b, x.mask, area), meters.MULTIPLY_ADD_BITS, _DEPTH_BITS)
         elif _EVENTS[op.name] == meters.MATRIX_INSTRUCTIONS:
             m, n, k = map(int, re.findall(r"\d+", op.which(r"m\d+n\d+k\d+")))
@@ -145,4 +149,6 @@ class _MeteredBlock:
             meters.mark(b, meter, meters.MULTIPLY_ADD_BITS, m * n * k * bits // warps)
             if op.name != "mma":
                 lines = n if isinstance(step.operands[1], Vector) else m + n
-                meters.mark(b, meter, meters.OPERAND_WAVEFRONTS, -(-lines * k * bits // (8 * LINE_BYTES * warps)))
+                meters.mark(
+                    b, meter, meters.OPERAND_WAVEFRONTS, -(-lines * k * bits // (8 * LINE_BYTES * warps))
+                )

@@ -24,10 +24,6 @@ def is_plain(step: Step) -> bool:
     return is_load and not step.guard and not op.has("volatile", "relaxed", "acquire")
 
 
-def bytes_of(step: Step) -> int:
-    return step.opcode.width // 8 * int(step.opcode.which("v[248]", "v1")[1:])
-
-
 def _is_quiet(step: Step) -> bool:
     return not step.opcode.form.effect or is_plain(step)
 
@@ -69,8 +65,8 @@ def neighbours(block: Block, needed: set[Register]) -> dict[Step, list[Step]]:
 
 def joined(step: Step, others: Sequence[Step], alignment: int) -> tuple[int, int]:
     """The offset and the bytes of the load of which it becomes part. The base has at least this alignment."""
-    offset, size = base_and_offset(step)[1], bytes_of(step)
-    spans = [(base_and_offset(each)[1], bytes_of(each)) for each in others]
+    offset, size = base_and_offset(step)[1], step.opcode.access_bytes
+    spans = [(base_and_offset(each)[1], each.opcode.access_bytes) for each in others]
     alignment = max(alignment, *(own for at, own in spans if not at % own), 1)
     words = {word for at, own in spans if own >= BANK_BYTES for word in range(at, at + own, BANK_BYTES)}
     for width in (WIDEST_ACCESS, WIDEST_ACCESS // 2):
@@ -82,7 +78,9 @@ def joined(step: Step, others: Sequence[Step], alignment: int) -> tuple[int, int
 
 def sunk(block: Block) -> dict[Step, Step]:
     """Of a kernel's last block: the loads that only guarded stores follow, each with the first of those."""
-    ending = [*takewhile(lambda step: _is_quiet(step) or step.opcode.name == "st", reversed(block.steps))][::-1]
+    ending = [*takewhile(lambda step: _is_quiet(step) or step.opcode.name == "st", reversed(block.steps))][
+        ::-1
+    ]
     stores = [step for step in ending if not _is_quiet(step)]
     if len({step.guard for step in stores}) != 1 or not stores[0].guard:
         return {}

@@ -60,13 +60,13 @@ def _ops_to_guard(graph: Graph, proven: AxisInfos, likely: AxisInfos) -> Iterato
         op = value.defining_op
         return filter(differs, (*sources[value], *(op.operands if op and not op.regions else ())))
 
-    starts = (value for op in ops if _is_widened(op, proven, likely) for value in _addressing(op))
+    starts = (value for op in ops if _is_widened(op, proven, likely) for value in addressing(op))
     for value in reachable(filter(differs, starts), inputs):
         if (op := value.defining_op) and _takes_for_granted(op, proven, likely):
             yield op
 
 
-def _addressing(op: Op) -> tuple[Value, Value | None, Value | None] | tuple[()]:
+def addressing(op: Op) -> tuple[Value, Value | None, Value | None] | tuple[()]:
     """The pointer, the mask and the offsets of an op that accesses global memory."""
     pointers = [each for each in (*reads(op), *writes(op)) if isinstance(element_of(each.type), PointerType)]
     if not pointers or row_of(op).atomic:  # An atomic takes one element at a time.
@@ -77,7 +77,7 @@ def _addressing(op: Op) -> tuple[Value, Value | None, Value | None] | tuple[()]:
 
 
 def _is_widened(op: Op, proven: AxisInfos, likely: AxisInfos) -> bool:
-    if not (operands := _addressing(op)):
+    if not (operands := addressing(op)):
         return False
     pointer, mask, offsets = operands
     return any(

@@ -86,7 +86,9 @@ class Metered(Emulated):
     ) -> Totals:
         if instruction.name != "multiply-add":
             count = sum(len(lefts[row]) for row, _ in totals)
-            bits = math.prod(map(instruction.size, "mnk")) * bit_width(named(instruction.types[0].lstrip("u")))
+            bits = math.prod(map(instruction.size, "mnk")) * bit_width(
+                named(instruction.types[0].lstrip("u"))
+            )
             _event(b, matrix_instructions=count, multiply_add_bits=count * bits)
         return super().multiply_tiles(b, instruction, lefts, rights, totals)
 

@@ -1,0 +1,1 @@
+"""The profiler: what a launch costs, and why."""
