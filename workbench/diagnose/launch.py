@@ -92,7 +92,7 @@ class Launch:
         """What each config takes and wastes. Give `triton.Config`s or dicts; by default, the autotuner's."""
         from workbench.diagnose.profiling.sweep import sweep
 
-        memory = self.kept()
+        memory = self.kept
         if not self.request:
             cause = (
                 f"{self.name} cannot be compiled with other configs: it was not launched here as kernel[grid]"

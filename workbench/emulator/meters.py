@@ -32,6 +32,11 @@ def new_meter(b: Coroutine, kind: Kind, size: int = 0, group: Hashable = 0) -> i
     )
 
 
+def kind_of_sum(amount: Reg) -> Kind:
+    """NVIDIA adds 1 in shared memory by counting the lanes at each address, which then need no turns."""
+    return Kind.SHARED_STORE if amount.const == 1 else Kind.SHARED_ATOMIC
+
+
 def access(b: Coroutine, kind: Kind, address: Reg, size: int, mask: Reg | None, group: Hashable) -> None:
     b.ask(counters.access, b.plan.meters[new_meter(b, kind, size, group)].offset, address, mask)
 

@@ -114,6 +114,13 @@ class _MeteredBlock:
     def _access(self, step: Step) -> None:
         op, (position, kinds) = step.opcode, _ACCESSES[step.opcode.name]
         size = op.access_bytes
+        if (
+            kinds is _ATOMICS
+            and op.has("add")
+            and op.type in ("u32", "s32")
+            and op.form.effect == Effect.SHARED
+        ):
+            kinds = {"shared": meters.kind_of_sum(self.x.read(step.operands[position + 1], 32))}
         for space, address, mask in (
             () if op.has("const") else places(self.x, step.operands[position], Effect.NONE)
         ):

@@ -147,6 +147,12 @@ class Metered(Emulated):
         _access(b, Kind.SHARED_ATOMIC, address, size)
         return super().shared_pointer(b, address, size, write=write)
 
+    def add_shared(self, b: Builder, address: Reg, amount: Reg, mask: Reg | None = None) -> None:
+        kind = Kind.SHARED_ATOMIC if self.gpu.is_amd else meters.kind_of_sum(amount)
+        _access(b, kind, address, size_of([amount]), mask)
+        with _thread(b).muted():
+            super().add_shared(b, address, amount, mask)
+
     def update_shared(
         self, b: Builder, address: Reg, type_: str, mask: Reg | None, change: Callable[[Reg], Reg]
     ) -> Reg:
