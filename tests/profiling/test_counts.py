@@ -63,7 +63,9 @@ def test_our_lowering_counts_as_its_ptx_does(name, target):
     on_cpu = profile_of(lowered(name, target), CASES[name])
     as_ptx = profile_of(lowered(name, target, f"cuda:{target[2:]}"), CASES[name])
     assert (on_cpu.code, as_ptx.code) == ("workbench's lowering", "workbench's PTX")
-    for counter in (*EXACT, "shared_wavefronts", "shuffles", "matrix_instructions", "tma_bytes"):
+    # In a kernel with TMA, LLVM hoists the shuffle that gives a warp its number out of the loop.
+    shuffles = ["shuffles"] * (not on_cpu.totals.tma_bytes)
+    for counter in (*EXACT, "shared_wavefronts", *shuffles, "matrix_instructions", "tma_bytes"):
         assert on_cpu.totals[counter] == as_ptx.totals[counter], counter
     assert on_cpu.least_time == as_ptx.least_time
     assert on_cpu.totals.shared_wavefronts
@@ -121,9 +123,15 @@ def test_a_sample_stands_for_a_causal_mask():
     assert sampled.totals == pytest.approx(full.totals, rel=0.02)
 
 
+def test_a_large_grid_is_sampled_unasked_though_its_first_programs_are_cheap(monkeypatch):
+    monkeypatch.setattr("workbench.emulator.counting._MOST_WORK", 500_000)
+    profile = tritons_profile(CASES["attention_causal"], size=1024)
+    assert 8 <= profile.counted <= 32
+
+
 def test_a_grid_that_is_not_sampled_after_all_runs_each_program_once():
     profile = tritons_profile(CASES["histogram"], size=100_000)
-    assert profile.counted == profile.programs == 98
+    assert profile.counted == profile.programs == 33
 
 
 def test_programs_that_may_wait_for_each_other_are_all_run():

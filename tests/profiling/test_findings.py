@@ -27,7 +27,8 @@ def test_a_slow_kernel(name, with_triton):
     slow = SLOW[name]
     profile, theirs = tritons_profile(slow.case, "3.6", ALL), COUNTS[f"3.6/{slow.case.name}"]
     assert_counts(profile, f"3.6/{slow.case.name}", {"many_stages": -6.6}.get(name))
-    assert profile.resources.registers == theirs["registers"]
+    # Nsight Compute reports no fewer than 16.
+    assert max(16, profile.resources.registers) == theirs["registers"]
     if profile.resources.limited_by == "shared memory":
         assert profile.resources.programs_per_multiprocessor == theirs["by_shared_mem"]
     first = profile.findings[0]

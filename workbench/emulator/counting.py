@@ -27,7 +27,7 @@ READINGS = ("requests", "sectors", "ideal_sectors", "wavefronts", "ideal_wavefro
 _SETTINGS = ("kind", "size", "phase", "banks", "joins_pairs")
 #: A launch is sampled if it would take more warp instructions than this, which is about a second's work.
 _MOST_WORK = 6_000_000
-_FEWEST_SAMPLED = 8
+_PILOTS, _FEWEST_SAMPLED = 4, 8
 #: What an access, an op of lowered IR, and a program's start are worth in those instructions.
 _ACCESS_WORK, _OP_WORK, _PROGRAM_WORK = 12, 8, 100
 _MULTIPLY_ADD_BITS_PER_WORK = 1 << 14
@@ -122,8 +122,9 @@ def count(
     """`sample` is True to sample a large grid, False to run every program, or about how many to run."""
     if not isinstance(sample, int) or (sample is not False and sample < 1):
         raise launcher.signature.error(f"sample must be True, False or a number of programs, not {sample!r}")
-    if options.pop("races", False):
-        raise launcher.signature.error("a profiled launch does not look for races: launch it again for that")
+    for name, what in ("races", "look for races"), ("keep", "keep its arguments"):
+        if options.pop(name, False):
+            raise launcher.signature.error(f"a profiled launch does not {what}: launch it again for that")
     job, build = launcher.job(grid, arguments, races=False, **options), launcher.rebuild(Care.COUNTING)
     given = [each for each in map(array_of, arguments) if hasattr(each, "__dlpack__")]
     total, storages = math.prod(job.grid), _Storages(job, given)
@@ -139,9 +140,10 @@ def count(
     if sample is False or build.plan.may_spin or total <= (2 * _FEWEST_SAMPLED if sample is True else sample):
         return Counted(build.plan, job.grid, total, run(None if total else []), storages.footprint(1))
     if sample is True:
-        # These two tell what a program costs. No program may run twice, since it may update an array.
-        pilots = {number: run([number]) for number in (0, total // 2)}
-        sample = max(_FEWEST_SAMPLED, _MOST_WORK // max(_work(build.plan, each) for each in pilots.values()))
+        # These tell what a program costs. No program may run twice, since it may update an array.
+        pilots = {number: run([number]) for number in sample_of(job.grid, _PILOTS)}
+        work = _work(build.plan, np.mean([*pilots.values()], 0))
+        sample = max(_FEWEST_SAMPLED, _MOST_WORK // work)
     else:
         pilots = {}
     chosen = range(total) if pilots and total <= 2 * sample else sample_of(job.grid, sample)

@@ -6,9 +6,6 @@ from typing import NamedTuple
 
 from workbench.hardware.gpus import Gpu
 
-#: NVIDIA's compiler gives a thread no more, whatever is free.
-MOST_REGISTERS = 255
-
 
 class Multiprocessor(NamedTuple):
     #: Each scheduler, or SIMD, has its own share of the warps and of the registers.
@@ -28,9 +25,11 @@ def _nvidia(warps: int, programs: int) -> Multiprocessor:
 
 
 _MULTIPROCESSORS = {
+    **dict.fromkeys(("cuda:70", "cuda:72"), Multiprocessor(4, 64, 32, 512, 8, 0, 256)),
+    "cuda:75": Multiprocessor(4, 32, 16, 512, 8, 0, 256),
     **dict.fromkeys(("cuda:80", "cuda:90", "cuda:100", "cuda:103"), _nvidia(64, 32)),
     **dict.fromkeys(("cuda:86", "cuda:87"), _nvidia(48, 16)),
-    **dict.fromkeys(("cuda:89", "cuda:110", "cuda:120", "cuda:121"), _nvidia(48, 24)),
+    **dict.fromkeys(("cuda:89", "cuda:101", "cuda:110", "cuda:120", "cuda:121"), _nvidia(48, 24)),
     **dict.fromkeys(("hip:gfx90a", "hip:gfx942", "hip:gfx950"), Multiprocessor(4, 32, 32, 512, 8)),
     "hip:gfx1100": Multiprocessor(2, 32, 32, 1536, 24),
 }

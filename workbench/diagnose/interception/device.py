@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from workbench.hardware import Gpu
+from workbench.hardware.occupancy import multiprocessor_of
 
 
 class Device(int):
@@ -12,9 +13,9 @@ class Device(int):
 
 
 def threads_per_multiprocessor(gpu: Gpu) -> int:
-    if gpu.is_amd or gpu.capability in (70, 72, 80, 90, 100, 103):
-        return 2048
-    return 1024 if gpu.capability == 75 else 1536
+    """ROCm gives the same for RDNA as for CDNA, since it counts two compute units as one."""
+    unit = None if gpu.is_amd else multiprocessor_of(gpu)
+    return unit.warps * gpu.warp_size if unit else 2048
 
 
 def capability(gpu: Gpu) -> tuple[int, int]:

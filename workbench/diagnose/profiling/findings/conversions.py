@@ -43,9 +43,7 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         if not module.layout(op.operands[0]).convert_to(module.layout(op.result)).needs_shared_memory:
             continue
         giver, taker = _giver(op, evidence), _taker(op, evidence)
-        edit = (
-            "keep both in one layout" if evidence.is_gluon else "give both tensors the same shape and order"
-        )
+        edit = "keep both in one layout" + ", by giving them one shape and order" * (not evidence.is_gluon)
         yield Finding(
             "conversion",
             place_of(op),
