@@ -33,7 +33,7 @@ ON_USE = {
     ("workbench.display", "workbench.widgets"),
     ("workbench.diagnose.bisection", "workbench.widgets.report"),
     ("workbench.dumps.history", "workbench.diagnose.bisection"),
-    ("workbench.diagnose.profiling.findings", "workbench.widgets.profile_view"),
+    ("workbench.diagnose.profiling.findings.__init__", "workbench.widgets.profile_view"),
     ("workbench.diagnose.profiling.profile", "workbench.widgets.profile_view"),
     ("workbench.ir.module", "workbench.diagnose.profiling.findings"),
     ("workbench.targets.kernel", "workbench.diagnose.emulation"),

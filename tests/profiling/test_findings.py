@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 
 import workbench as wb
@@ -87,3 +88,15 @@ def test_a_cubin_is_read_only_if_it_is_of_this_ptx(tmp_path):
     assert 0 < 4 * resources.spills <= report.spilled
     ptx.write_text(ptx.read_text() + "\n")
     assert profile_of(wb.emulate(ptx.parent), case, sample=2).resources.source != "Triton's cubin"
+
+
+def test_a_saved_kernel_has_counts_but_no_ir_to_explain(tmp_path):
+    wb.compile(wb.example("add"), "cuda:90").save(file := tmp_path / "add.ptx")
+    x = np.ones(64, np.float32)
+    profile = wb.emulate(file)[(1,)](x, x, x.copy(), 64, profile=True)
+    assert profile.totals.global_store_sectors == 8 and not profile.findings
+    assert "no line" in profile._repr_html_() and profile.table().line.isna().all()
+
+
+def test_auto_encodings_are_resolved_first():
+    assert wb.load(needs.CASES / "reports" / "auto_layout_through_reshape.mlir").findings() == []

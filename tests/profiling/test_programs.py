@@ -23,8 +23,8 @@ def square(a, c, N: tl.constexpr, B: tl.constexpr, LAST: tl.constexpr):
     tl.store(c + rows * 16 + tl.arange(0, 16), total)
 
 with wb.intercept() as launches:
-    a, c = torch.ones(256, 256, dtype=torch.bfloat16, device="cuda"), torch.zeros(256, 16, device="cuda")
-    square[lambda meta: (256 // meta["B"],)](a, c, 256)
+    a, c = torch.ones(512, 512, dtype=torch.bfloat16, device="cuda"), torch.zeros(512, 16, device="cuda")
+    square[lambda meta: (512 // meta["B"],)](a, c, 512)
 (launch,), refusals = launches, []
 for configs in [], [3]:
     try:
@@ -33,7 +33,7 @@ for configs in [], [3]:
         refusals.append(error.cause)
 tables = launch.sweep(), launch.sweep([{"num_warps": 1}, {"B": 24}, {"ptx_options": "--no-such"}])
 rows = [row for table in tables for row in json.loads(table.to_json(orient="records"))]
-print(json.dumps([launch.profile().resources._asdict(), rows, refusals, bool((c == 1024).all())]))
+print(json.dumps([launch.profile().resources._asdict(), rows, refusals, bool((c == 2048).all())]))
 """
 
 

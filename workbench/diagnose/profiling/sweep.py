@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import multiprocessing
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from workbench.diagnose.memory import Memory
@@ -70,7 +71,8 @@ def _session(target: str) -> Iterator[Any]:
 
     from workbench.diagnose.interception import intercept
 
-    with intercept(target):
+    # Triton prints all of the PTX that ptxas refuses.
+    with redirect_stdout(io.StringIO()), intercept(target):
         yield triton.runtime.driver.active.session
 
 

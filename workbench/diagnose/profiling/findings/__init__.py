@@ -24,11 +24,8 @@ class Findings(list[Finding]):
 
 def findings_from(evidence: Evidence) -> Findings:
     """Of those that one edit would mend, the worst stands for all."""
-    found = [
-        finding
-        for kind in (accesses, loops, conversions, banks, replication, pressure)
-        for finding in kind.findings(evidence)
-    ]
+    of_ir = (accesses, loops, conversions, banks, replication) if evidence.ops else ()
+    found = [finding for kind in (*of_ir, pressure) for finding in kind.findings(evidence)]
     distinct: dict[tuple[str, str], Finding] = {}
     for finding in sorted(found, key=lambda finding: -finding.weight):
         distinct.setdefault(("" if finding.kind == "narrow" else finding.cause, finding.edit), finding)
@@ -41,6 +38,9 @@ def findings_from(evidence: Evidence) -> Findings:
 
 def findings_of(module: Module) -> Findings:
     """All that needs no run."""
+    types = (value.type.text for op in module.graph.ops() for value in op.results)
+    if any("#gluon.auto_encoding" in text for text in types):
+        module = module.run("resolve-auto-encodings").module
     gpu = known_gpu(module.graph.target) or gpu_for(None, module.graph.warp_size)
     return findings_from(Evidence(Code("IR", gpu, module)))
 

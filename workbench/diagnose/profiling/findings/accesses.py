@@ -210,6 +210,9 @@ class _Inquiry:
         dim = info.contiguity.index(max(info.contiguity))
         if not self.layout or max(info.contiguity) == 1 or not (is_narrow or self.evidence.run):
             return None
+        # A compiler stores from a dot's layout where that is half as wide as can be, to save a conversion.
+        if not (self.evidence.is_gluon or is_scattered) and 2 * self.width * self.size >= WIDEST_ACCESS:
+            return None
         runs = f"its layout gives a thread runs of {self.layout.run(dim)} along dimension {dim}"
         cause = f"{runs}, where the addresses are consecutive in runs of {info.contiguity[dim]}"
         edit = f"give it a layout with {self.wanted} elements a thread, then lanes, along dimension {dim}"

@@ -55,7 +55,7 @@ def _waited_for(graph: Graph) -> list[Op]:
 
 def findings(evidence: Evidence) -> Iterator[Finding]:
     """Gluon has no pipeliner."""
-    if not evidence.ops or evidence.is_gluon:
+    if evidence.is_gluon:
         return
     costs = evidence.run.costs if evidence.run else None
     loads = [load for load in _waited_for(evidence.graph) if not costs or costs.runs(load) > 0]

@@ -47,7 +47,7 @@ def _repeats(op: Op) -> float:
 
 
 def findings(evidence: Evidence) -> Iterator[Finding]:
-    ops = _arithmetic(evidence.graph) if evidence.ops else []
+    ops = _arithmetic(evidence.graph)
     repeats = sum(map(_repeats, ops))
     if not repeats or repeats < _LEAST_SHARE * sum(map(per_thread, ops)):
         return
