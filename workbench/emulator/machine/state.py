@@ -227,6 +227,16 @@ class Launch(Record):
     end: int
     lock: int
     pages: Words
+    #: If only some programs are to run: their numbers, of which the counter is then a position.
+    chosen: Words
+
+
+class Storage(Record):
+    """Memory whose lines are counted from `start`. Each sector has a byte for reads, and one for writes."""
+
+    start: int
+    end: int
+    touched: Bytes
 
 
 class Copy(Record):
