@@ -21,7 +21,11 @@ from workbench.passes.layout.anchors import (
     Program,
     coalesced,
     dot_layouts,
+    tensor_memory_layout,
+    warp_group_layouts,
 )
+from workbench.passes.layout.costs import alternatives
+from workbench.passes.layout.fit_tensor_memory import ends_of
 from workbench.passes.layout.links import FLOW, Link, links_of, takes_any_layout, tensors
 from workbench.passes.step import Step
 
@@ -71,6 +75,8 @@ class Propagation:
         self.of_value: dict[Value, Request] = {}
         self.of_memory_op: dict[Op, Request] = {}
         self.dots: dict[Op, DotLayouts] = {}
+        #: The layout that each access to tensor memory must have.
+        self.fixed: dict[Op, Encoding] = {}
         self._best: dict[Op, Coalesced] = {}
         self._links: dict[Value, list[Link]] = defaultdict(list)
         self._memory_ops: dict[Value, list[Op]] = defaultdict(list)
@@ -80,6 +86,7 @@ class Propagation:
             if moved := moved_by(op):
                 assert isinstance(moved.type, TensorType)
                 self._best[op] = coalesced(op, moved.type, infos, self.program)
+                yield from self._weigh(op)
                 for value in self._tied_to(op):
                     self._memory_ops[value].append(op)
             elif self.cheap.isdisjoint(op.results):
@@ -88,14 +95,27 @@ class Propagation:
                         self._links[link.source].append(link)
                         self._links[link.target].append(link)
 
-        dots = [op for op in self.ops if op.name == "tt.dot"]
-        chained = _chained(self.ops) if len(dots) > 1 else set()
+        dots = [op for op in self.ops if op.name in ("tt.dot", "ttng.warp_group_dot")]
+        chained = {dot for pair in fed_by_dots(self.ops).items() for dot in pair} if len(dots) > 1 else set()
         for dot in dots:
-            layouts = self.dots[dot] = dot_layouts(dot, self.program, dot in chained)
+            layouts = self.dots[dot] = (
+                dot_layouts(dot, self.program, dot in chained)
+                if dot.name == "tt.dot"
+                else warp_group_layouts(dot, self.program)
+            )
             self.of_value[dot.result] = Request(layouts.result, dot, _size(dot.result))
             yield Step("matrix", layouts.why, [dot], dot.results, str(layouts.result))
         for dot in sorted(dots, key=lambda dot: -_size(dot.result)):
             self._flood([dot.operands[2], dot.result], self.of_value[dot.result])
+
+        for op in self.ops:
+            if op.name in ("ttng.tmem_load", "ttng.tmem_store"):
+                moved = ends_of(op)[1]
+                assert isinstance(moved.type, TensorType)
+                rows = self.fixed[op] = tensor_memory_layout(moved.type, self.program)
+                self._flood([moved], Request(rows, op, _size(moved)))
+                why = "A thread reaches one lane of tensor memory, and so has a row of the sums."
+                yield Step("tensor-memory", why, [op], [moved], str(rows))
 
         for op, best in sorted(self._best.items(), key=lambda item: (-item[1].size, -item[1].vector)):
             if op in self.of_memory_op:
@@ -106,6 +126,18 @@ class Propagation:
                 request = self.of_memory_op[op] = Request(best.encoding, op, best.size)
                 self._flood(self._tied_to(op), request)
                 yield Step("coalesce", best.why, [op], op.results, str(best.encoding), vector=best.vector)
+
+    def _weigh(self, op: Op) -> Iterator[Step]:
+        priced = alternatives(op, self._best[op], self.program)
+        for rank, each in enumerate(priced):
+            why = f"A warp takes {each.loading} cycles to load it, and {each.storing} to store it turned."
+            outcome = "lost" if rank else "chosen"
+            yield Step(
+                "weigh", why, [op], op.results, outcome, encoding=str(each.encoding), cycles=each.cycles
+            )
+        if priced:
+            why = f"Of {len(priced)} layouts, it takes the fewest cycles from global to shared memory."
+            self._best[op] = self._best[op]._replace(encoding=priced[0].encoding, why=why)
 
     def _tied_to(self, op: Op) -> list[Value]:
         values = tensors([*op.results, *op.operands]) if row_of(op).through_pointers else [moved_by(op)]
@@ -143,14 +175,14 @@ def _crosses(link: Link, value: Value) -> bool:
     return link.op.name not in ("tt.broadcast", "tt.gather") and not makes_pointers
 
 
-def _chained(ops: Sequence[Op]) -> set[Op]:
-    """The dots that take operand A from another dot, and those that give it."""
+def fed_by_dots(ops: Sequence[Op]) -> dict[Op, Op]:
+    """Each dot that takes operand A from another dot, and the one that gives it."""
     origin: dict[Value, Op] = {}
-    chained: set[Op] = set()
+    chained: dict[Op, Op] = {}
     for op in ops:
         if op.name == "tt.dot":
             if op.operands[0] in origin:
-                chained |= {op, origin[op.operands[0]]}
+                chained[op] = origin[op.operands[0]]
             origin[op.result] = op
         elif sources := [origin[value] for value in op.operands if value in origin]:
             origin.update(dict.fromkeys(op.results, sources[0]))

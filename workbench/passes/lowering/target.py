@@ -363,7 +363,11 @@ class Target(ABC):
         """Stop the kernel, because it was lowered for indices other than those it has (see `guards`)."""
         self.fail(b, message)
 
-    def passes_that_would_mend(self, graph: Graph) -> set[str]:
+    def adapt_to(self, graph: Graph) -> None:
+        """Called before its own `passes` run, as the pipeliner may have added ops that bear on those."""
+        return
+
+    def passes_to_leave_out(self, graph: Graph) -> set[str]:
         """Those that a target which checks kernels leaves out, so as to run what Triton's compiler would."""
         return set()
 

@@ -54,7 +54,7 @@ class Cpu(Emulated):
         self.is_short_of_registers = not self.gpu.is_amd
         self._graph, self._as_triton = graph, has_tritons_barriers(graph)
 
-    def passes_that_would_mend(self, graph: Graph) -> set[str]:
+    def passes_to_leave_out(self, graph: Graph) -> set[str]:
         self.plan.doubts = faults.doubts_about(graph)
         left_out = set() if awaits_tritons_fences(graph) else {"insert-proxy-fences"}
         if self._as_triton:
