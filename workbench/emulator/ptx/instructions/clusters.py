@@ -19,7 +19,7 @@ from workbench.passes.lowering.target import Ordering
 def _counter(x: Execution) -> Reg:
     """The launch provides one for each cluster, after the module's variables."""
     b = x.thread
-    b.plan.has_atomics = b.plan.may_spin = True
+    b.plan.has_atomics = True
     first = b.add(b.start_of(VARIABLES_TAG), round_up(len(b.plan.variables), WORD))
     return b.add(first, b.mul(cluster_number(b), WORD))
 
