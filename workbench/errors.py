@@ -48,6 +48,7 @@ class Error(Exception):
         self.launch: Any = None
         self.check: str | None = None
         self.timeline: Any = None
+        self._shown_for = 0
 
     @property
     def file(self) -> str | None:
@@ -70,7 +71,9 @@ class Error(Exception):
         """IPython shows this instead of our own stack, which says nothing about the input. A notebook
         also gets the timeline, since the error cannot be asked for it once it has ended the cell.
         """
-        if self.timeline and in_notebook():
+        # IPython asks twice for each time that it is raised: for the output, and for its history.
+        if self.timeline and in_notebook() and self._shown_for != id(self.__traceback__):
+            self._shown_for = id(self.__traceback__)
             self.timeline._ipython_display_()
         return f"workbench.Error: {self}".splitlines()
 
