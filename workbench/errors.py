@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from workbench.display import in_notebook
+
 if TYPE_CHECKING:
     from workbench.passes.trace import Trace
 
@@ -34,6 +36,7 @@ class Error(Exception):
 
     `trace` holds the steps up to the failure when a pass or a compilation raised it. `launch` is the
     intercepted launch that failed, if one did, and `check` the kind of check that a launch could skip.
+    A race or a deadlock on the CPU has a `timeline` of its warps.
     """
 
     def __init__(self, cause: str, place: Place | None = None, notes: Iterable[Note] = ()) -> None:
@@ -44,6 +47,8 @@ class Error(Exception):
         self.trace: Trace | None = None
         self.launch: Any = None
         self.check: str | None = None
+        self.timeline: Any = None
+        self._shown_for = 0
 
     @property
     def file(self) -> str | None:
@@ -63,7 +68,13 @@ class Error(Exception):
         return "\n".join(lines)
 
     def _render_traceback_(self) -> list[str]:
-        """IPython shows this instead of our own stack, which says nothing about the input."""
+        """IPython shows this instead of our own stack, which says nothing about the input. A notebook
+        also gets the timeline, since the error cannot be asked for it once it has ended the cell.
+        """
+        # IPython asks twice for each time that it is raised: for the output, and for its history.
+        if self.timeline and in_notebook() and self._shown_for != id(self.__traceback__):
+            self._shown_for = id(self.__traceback__)
+            self.timeline._ipython_display_()
         return f"workbench.Error: {self}".splitlines()
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench import codegen
-from workbench.emulator import linking
+from workbench.emulator import linking, skipping
 from workbench.emulator.core import Core, Reachable, chip_bytes
 from workbench.emulator.machine import global_races, heap, pages, scheduler
 from workbench.emulator.machine.state import Launch, Thread
@@ -137,7 +137,7 @@ class Run:
         stack = _STACK_BYTES + (_STACK_BYTES_PER_INSTRUCTION * self.build.plan.instructions >> 20 << 20)
         try:
             try:
-                for _ in range(self.residents.add(min(self.job.cores or _usable_cores(), self.unstarted()))):
+                for _ in range(self.residents.add(min(self.job.cores or usable_cores(), self.unstarted()))):
                     self._tasks.append(Task(self._work))
                     self._tasks[-1].start(stack)
                 self._supervise()
@@ -189,6 +189,7 @@ class Run:
         core.load(job.grid, job.words, job.arrays)
         core.set(
             entry=build.entry,
+            skipped=skipping.mask_of(job.skipped),
             launch=ctypes.addressof(self._shared),
             program_bits=min((math.prod(job.grid) - 1).bit_length(), global_races.MOST_PROGRAM_BITS),
             host=(self._host and ctypes.cast(self._host, ctypes.c_void_p).value) or 0,
@@ -253,5 +254,5 @@ def restore(contents: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
             array[...] = content
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -43,7 +43,7 @@ class Kernel(Shown):
 
         #: How it was lowered: every pass, with its steps.
         self.trace = trace
-        self.target, self.fuses = target.name, target.fuses
+        self.target, self.gpu, self.fuses = target.name, target.gpu, target.fuses
         #: The module that `lower-to-llvm` was given.
         self.module = trace.passes[-1].before
         graph = self.module.graph
@@ -67,7 +67,11 @@ class Kernel(Shown):
         return origins.assembly_lines(self._machine.assembly(llvm), emitted)
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        def launch(*arguments: Any, **options: Any) -> Any:
+        def launch(*arguments: Any, profile: bool = False, **options: Any) -> Any:
+            if profile:
+                from workbench.diagnose.emulation import emulation_of
+
+                return emulation_of(self).launch(grid, arguments, profile=True, **options)
             self.launches += 1
             return self.executable.launch(grid, arguments, **options)
 
@@ -155,7 +159,7 @@ def compile_for(
     if "lower-to-llvm" in left_out:
         raise Error("lower-to-llvm cannot be skipped: it makes the code")
     middle = MiddleEnd(module.graph, machine, num_warps, num_stages)
-    mending = machine.passes_that_would_mend(module.graph)
+    mending = machine.passes_to_leave_out(module.graph)
     left_out |= set() if middle.is_ours else mending
     trace = Trace(module, [])
 

@@ -42,6 +42,8 @@ def start_program(machine: Machine) -> bool:
     width, height, program = machine.grid[0], machine.grid[1], take_next(machine.launch)
     if program >= machine.launch.end:
         return False
+    if machine.launch.chosen:
+        program = machine.launch.chosen[program]
     machine.program, machine.running, machine.moved = program, 1, 1
     machine.program_ids[0], machine.program_ids[1] = program % width, program // width % height
     machine.program_ids[2] = program // (width * height)
@@ -78,7 +80,8 @@ def reset(machine: Machine) -> None:
         warp = machine.warps[number]
         warp.request, warp.lanes, warp.barrier = Wait.NOTHING, all_lanes(machine), Barrier(0)
         warp.polled, warp.polled_before, warp.seen_at, warp.store_time = 0, 0, 0, 0
-        warp.fenced, warp.unacquired = Knowledge(0), Knowledge(0)
+        warp.first_turn = warp.turns
+        warp.fenced, warp.unacquired, warp.events = Knowledge(0), Knowledge(0), 0
     for number in range(machine.warp_count * machine.warp_size):
         thread = machine.threads[number]
         thread.place, thread.issued, thread.landed, thread.store_groups, thread.has_stored = 0, 0, 0, 0, 0
@@ -135,8 +138,9 @@ def blame(machine: Machine, wait: int) -> None:
 def may_go_on(machine: Machine, warp: Warp) -> bool:
     wait, operand = warp.request & WAIT_MASK, warp.request >> OPERAND_SHIFT
     if wait == Wait.MBARRIER:
-        warp.mbarrier = find(leader_of(machine, warp), operand >> 1, site_of(warp.request))
-        return not machine.halted and has_passed(warp, machine, warp.mbarrier, operand & 1)
+        leader, site = leader_of(machine, warp), site_of(warp.request)
+        warp.mbarrier = find(leader, operand >> 1, site)
+        return not machine.halted and has_passed(leader, site, warp.mbarrier, operand & 1)
     return wait == Wait.NOTHING or wait == Wait.AGAIN
 
 

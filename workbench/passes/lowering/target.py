@@ -367,7 +367,7 @@ class Target(ABC):
         """Called before its own `passes` run, as the pipeliner may have added ops that bear on those."""
         return
 
-    def passes_that_would_mend(self, graph: Graph) -> set[str]:
+    def passes_to_leave_out(self, graph: Graph) -> set[str]:
         """Those that a target which checks kernels leaves out, so as to run what Triton's compiler would."""
         return set()
 

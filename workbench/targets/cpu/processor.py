@@ -34,6 +34,7 @@ from workbench.passes.memory.triton_progress import (
 from workbench.passes.plans.widths import Axes, axes_of, axes_without_promises
 from workbench.signature import Signature
 from workbench.targets.cpu import accesses, value_checks
+from workbench.targets.cpu.metering import Metered, MeteredThread
 from workbench.targets.cpu.thread import LoweredThread, lowered_thread
 from workbench.targets.cuda import partitions
 from workbench.targets.cuda.rules import rules_for
@@ -45,7 +46,7 @@ class Cpu(Emulated):
     def __init__(
         self, graph: Graph, races: bool = True, strict_division: bool = False, care: Care = Care.USUAL
     ) -> None:
-        super().__init__(_gpu_of(graph), Plan(bool(races), care))
+        super().__init__(_gpu_of(graph), Plan(bool(races), care, path=graph.path))
         tables = [rules_for(gpu) for gpu in (*_nvidia_gpus(graph), self.gpu)]
         self.rules = dict(ChainMap(accesses.RULES, *tables))
         self.loads_matrices, self.stores_matrices = not self.gpu.is_amd, self.gpu.has_stmatrix
@@ -53,7 +54,7 @@ class Cpu(Emulated):
         self.is_short_of_registers = not self.gpu.is_amd
         self._graph, self._as_triton = graph, has_tritons_barriers(graph)
 
-    def passes_that_would_mend(self, graph: Graph) -> set[str]:
+    def passes_to_leave_out(self, graph: Graph) -> set[str]:
         self.plan.doubts = faults.doubts_about(graph)
         left_out = set() if awaits_tritons_fences(graph) else {"insert-proxy-fences"}
         if self._as_triton:
@@ -139,8 +140,16 @@ class Cpu(Emulated):
         return Build(to_llvm(lines, graph.file), signature, self.plan)
 
 
+class _CountingCpu(Cpu, Metered):
+    thread_type = MeteredThread
+
+    def apply(self, cx: Lowering, op: Op, rule: Rule) -> None:
+        self.meter_op(cx.b, op)
+        super().apply(cx, op, rule)
+
+
 def _rebuild(graph: Graph, signature: Signature, fuses: bool, options: dict[str, Any], care: Care) -> Build:
-    target = Cpu(graph, care=care, **options)
+    target = (_CountingCpu if care == Care.COUNTING else Cpu)(graph, care=care, **options)
     target.fuses = fuses
     return target.build(graph, signature)
 
