@@ -33,7 +33,7 @@ _LEAST_WEIGHT = 0.005
 _MOST_FIELDS = 16
 _UNITS = ("requests", "sectors")
 _SCALINGS = ("arith.muli", "arith.shli")
-#: Where Triton's PTX is narrower than our analysis allows, its release sees less through one of these.
+#: Where the code is narrower than this analysis allows, its compiler saw less through one of these.
 _RESHAPES = ("tt.reshape", "tt.trans", "tt.join", "tt.split", "tt.cat")
 _OPAQUE = (*_RESHAPES, "arith.andi", "arith.ori", "arith.xori", "arith.remsi", "arith.remui", "arith.select")
 
@@ -110,7 +110,9 @@ class _Inquiry:
         opaque = [
             op for op in behind if op and op.name in _OPAQUE and max(infos[op.results[0]].contiguity) > 1
         ]
-        if is_narrow and opaque and self.evidence.code.ttir:
+        # If the layout is what limits it, only a reshape can have misled the pass that chose the layout.
+        opaque = [op for op in opaque if self.width < self.expected or op.name in _RESHAPES]
+        if is_narrow and opaque and self.evidence.run and not self.evidence.is_gluon:
             return self._broken_by(opaque[0])
         return self._laid_out(is_narrow, is_scattered)
 
