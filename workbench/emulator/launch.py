@@ -8,6 +8,7 @@ careful build to say. That is compiled when it is first needed, and runs from th
 from __future__ import annotations
 
 import math
+import operator
 import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
@@ -24,6 +25,7 @@ from workbench.emulator.plan import Care
 from workbench.emulator.provisions import provide
 from workbench.emulator.residents import MOST_RESIDENT
 from workbench.emulator.run import Build, Job, Printer, Progress, Run, restore
+from workbench.emulator.timeline import with_timeline
 from workbench.errors import Error, Note
 from workbench.runtime.binding import Array, bind, checked_grid
 from workbench.runtime.descriptor import array_of
@@ -64,7 +66,7 @@ class Launcher:
         printer = Printer(_print)
         error = self._run(job, printer)
         if error and job.checks and error.check in job.skipped:
-            # Races in global memory can be left unwatched, but the machine makes its other checks or none.
+            # The checks of promises are part of the code, and so are made with all the others or not at all.
             restore(job.before)
             error = self._run(job._replace(checks=False), printer)
         if error:
@@ -92,6 +94,8 @@ class Launcher:
             raise self.signature.error(f"the CPU has no option '{name}' (its options: {', '.join(_OPTIONS)})")
         signature, checks = self.signature, bool(self.plan.races if races is None else races)
         sizes = checked_grid(signature, grid)
+        if has_clusters := self.plan.cluster != (1, 1, 1):
+            sizes = checked_grid(signature, [*map(operator.mul, sizes, self.plan.cluster)])
         if math.prod(sizes) > _MOST_PROGRAMS:
             raise signature.error(f"the grid {sizes} has too many programs to count")
         if cores is not None and not (isinstance(cores, int) and 1 <= cores <= MOST_RESIDENT):
@@ -110,6 +114,9 @@ class Launcher:
                 raise signature.error(f"reachable[{number}] {error.cause}") from None
         watches = checks or self.plan.is_guarded
         known = [Reachable(name, arrays.describe(own) if own.size else _EMPTY) for name, own in owned.items()]
+        if has_clusters:
+            # Their barriers' counters order programs, and must be put back for a second run.
+            known[-1] = known[-1]._replace(watched=watches)
         known += [
             Reachable(name, array, watches and self._may_change(array, written)) for name, array in named
         ]
@@ -153,8 +160,10 @@ class Launcher:
     def _outcome(self, run: Run) -> Error | None:
         plan, faulted = run.build.plan, run.first("fault")
         if faulted is None:
-            stuck = run.residents.stuck
-            return faults.spinning(stuck, plan, run.residents.live, run.unstarted()) if stuck else None
+            if not (stuck := run.residents.stuck):
+                return None
+            error = faults.spinning(stuck, plan, run.residents.live, run.unstarted())
+            return with_timeline(error, stuck.machine, plan, self.plan.path)
         error, fault = faults.explain(faulted, plan), Fault(faulted.machine.fault)
         is_promise = isinstance(error, faults.BrokenPromise)
         error.check = skipping.PROMISES if is_promise else skipping.KIND_OF.get(fault)
@@ -163,7 +172,7 @@ class Launcher:
         if fault == Fault.OUTSIDE_ARRAY and run.job.checks and plan.may_overflow:
             run.undo()
             self._blame(error, run.job, faulted)
-        return error
+        return with_timeline(error, faulted.machine, plan, self.plan.path)
 
     def _blame(self, error: Error, job: Job, faulted: Core) -> None:
         """Without atomics no program depends on another, so the one that failed can run alone."""

@@ -46,7 +46,7 @@ class Cpu(Emulated):
     def __init__(
         self, graph: Graph, races: bool = True, strict_division: bool = False, care: Care = Care.USUAL
     ) -> None:
-        super().__init__(_gpu_of(graph), Plan(bool(races), care))
+        super().__init__(_gpu_of(graph), Plan(bool(races), care, path=graph.path))
         tables = [rules_for(gpu) for gpu in (*_nvidia_gpus(graph), self.gpu)]
         self.rules = dict(ChainMap(accesses.RULES, *tables))
         self.loads_matrices, self.stores_matrices = not self.gpu.is_amd, self.gpu.has_stmatrix
@@ -54,7 +54,7 @@ class Cpu(Emulated):
         self.is_short_of_registers = not self.gpu.is_amd
         self._graph, self._as_triton = graph, has_tritons_barriers(graph)
 
-    def passes_that_would_mend(self, graph: Graph) -> set[str]:
+    def passes_to_leave_out(self, graph: Graph) -> set[str]:
         self.plan.doubts = faults.doubts_about(graph)
         left_out = set() if awaits_tritons_fences(graph) else {"insert-proxy-fences"}
         if self._as_triton:
