@@ -18,6 +18,11 @@ def scale(x, out, factor, n, BLOCK: tl.constexpr = 128):
 
 
 @triton.jit
+def add_up(x, out):
+    tl.store(out, tl.sum(tl.load(x + tl.arange(0, 1024))))
+
+
+@triton.jit
 def all_write_one_place(out):
     tl.store(out, tl.program_id(0))
 

@@ -84,9 +84,16 @@ def test_no_tensor_of_the_program_is_held(launches):
     assert storage() is None
 
 
+def test_a_cluster_whose_ctas_keep_to_their_own_memory_runs(launches):
+    x, out = torch.arange(1000.0, device="cuda"), torch.zeros(1000, device="cuda")
+    scale[(2,)](x, out, 2.0, 1000, BLOCK=512, num_ctas=2)
+    assert torch.equal(out, 2 * x)
+
+
 def test_a_kernel_that_the_cpu_cannot_run_fails_and_has_a_history(launches):
-    with pytest.raises(wb.Error, match="clusters of 2 CTAs") as raised:
-        scale[(1,)](cuda([1.0] * 256), cuda([1.0] * 256), 2.0, 256, BLOCK=256, num_ctas=2)
+    """Its CTAs add up their sums through each other's shared memory."""
+    with pytest.raises(wb.Error, match=r"'mapa.*is not a PTX instruction") as raised:
+        kernels.add_up[(1,)](cuda([1.0] * 1024), cuda([0.0]), num_ctas=2)
     assert [*launches] == [raised.value.launch] and "reqnctapercluster" in str(
         launches[0].history.stages["ptx"]
     )
