@@ -165,7 +165,8 @@ def _is_float(array: np.ndarray) -> bool:
 
 def _has_fractions(array: np.ndarray) -> bool:
     values = _wide(array)
-    return bool((np.isfinite(values) & (values != np.rint(values))).any())
+    finite = values[np.isfinite(values)]
+    return bool((finite != np.rint(finite)).any())
 
 
 def _wide(array: np.ndarray) -> np.ndarray:
