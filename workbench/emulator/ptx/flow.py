@@ -114,10 +114,10 @@ def _polls(step: Step, read: set[Register]) -> bool:
 
 def _sleep_instead_of_testing(block: Block) -> None:
     steps = [step for step in block.steps if step.opcode.name != "nanosleep"]
-    if len(steps) == 1 and steps[0].opcode.name in _TESTS and not steps[0].guard:
-        again = 0 if block.condition == Not(steps[0].operands[0]) else None
-        if again is not None and block.successors[again] is block:
-            steps[0].is_awaited, block.condition, block.successors = True, None, block.successors[1:]
+    if len(steps) != 1 or steps[0].opcode.name not in _TESTS or steps[0].guard:
+        return
+    if block.condition == Not(steps[0].operands[0]) and block.successors[0] is block:
+        steps[0].is_awaited, block.condition, block.successors = True, None, block.successors[1:]
 
 
 class Emission:

@@ -49,11 +49,6 @@ def flushed(number: Number, element: str = "") -> Number:
     return where(abs(number) < smallest_normal(element or number.type), number * 0, number)
 
 
-def saturated(number: Number) -> Number:
-    """From +0 to 1. A NaN gives 0."""
-    return where(number > 0, where(number < 1, number, 1), 0)
-
-
 def read_floats(x: Execution, operand: Operand, type_: str, flushes: bool = False) -> list[Number]:
     """The low one first."""
     b, (element, _, count) = x.b, type_.partition("x")

@@ -21,10 +21,6 @@ _TYPES = "[bsu](16|32|64)|f32|f64|b?f16(x2)?"
 _OPERATIONS = "add|min|max|and|or|xor|inc|dec|exch|cas"
 _MODIFIERS = f"{_OPERATIONS} relaxed acquire release acq_rel noftz v[248] {SCOPES} {CACHING}"
 _OF_INTEGERS: dict[str, Callable[[Number, Number], Number]] = {
-    "add": operator.add,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
     "exch": lambda old, new: new,
     "inc": lambda old, new: where(old.compare("uge", new), 0, old + 1),
     "dec": lambda old, new: where(old.equals(0) | old.compare("ugt", new), new, old - 1),
@@ -37,7 +33,7 @@ def _changed(x: Execution, space: str, value: Reg, swapped: Operand, old: Reg) -
     if name == "cas":
         return b.select(b.compare("eq", old, value), x.read(swapped, op.width), old)
     if "f" not in op.type or name not in ("add", "min", "max"):
-        combine = _OF_INTEGERS.get(name) or partial(integers.extreme, name, op.is_signed)
+        combine = _OF_INTEGERS.get(name) or partial(integers.combined, name, op.is_signed)
         return combine(Number(b, old), Number(b, value)).reg
     first, second, flushes = Register(op.width), Register(op.width), op.type == "f32" and space == "global"
     x.values |= {first: old, second: value}

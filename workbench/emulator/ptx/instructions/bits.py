@@ -7,13 +7,12 @@ from functools import reduce
 
 from workbench.emulator.ptx.execution import Execution
 from workbench.emulator.ptx.forms import means
-from workbench.emulator.ptx.instructions.integers import wrapping
+from workbench.emulator.ptx.instructions.integers import LOGIC, wrapping
 from workbench.emulator.ptx.syntax import Operand
 from workbench.passes.lowering.arithmetic.maths.bits import brev, clz, popc
 from workbench.passes.lowering.arithmetic.number import Number, where
 from workbench.passes.lowering.code import WIDTHS
 
-_LOGIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 _BITS = "pred|b(16|32|64)"
 #: The four selectors of each mode of `prmt`.
 _MODES = {
@@ -33,7 +32,7 @@ def move(x: Execution, d: Operand, a: Operand) -> None:
 
 @means("and or xor", _BITS)
 def logic(x: Execution, d: Operand, a: Operand, b: Operand) -> None:
-    x.write(d, _LOGIC[x.op.name](x.integer(a), x.integer(b)))
+    x.write(d, LOGIC[x.op.name](x.integer(a), x.integer(b)))
 
 
 @means("not cnot", _BITS)

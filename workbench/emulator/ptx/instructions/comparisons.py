@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import operator
 
 from workbench.emulator.ptx.execution import Execution
 from workbench.emulator.ptx.forms import means, width_of
+from workbench.emulator.ptx.instructions.integers import LOGIC
 from workbench.emulator.ptx.numbers import read_floats, smallest_normal
 from workbench.emulator.ptx.syntax import Operand, Vector
 from workbench.passes.lowering.arithmetic.number import Number, where
@@ -15,9 +15,8 @@ _ORDERS = ("eq", "ne", "lt", "le", "gt", "ge")
 _OF_FLOATS = {name: f"o{name}" for name in _ORDERS} | {f"{name}u": f"u{name}" for name in _ORDERS}
 _OF_FLOATS |= {"num": "ord", "nan": "uno"}
 _UNSIGNED = {"lo": "ult", "ls": "ule", "hi": "ugt", "hs": "uge"}
-_LOGIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 _TYPES = "[bsu](16|32|64)|f32|f64|b?f16(x2)?"
-_MODIFIERS = " ".join([*_OF_FLOATS, *_UNSIGNED, *_LOGIC, "ftz"])
+_MODIFIERS = " ".join([*_OF_FLOATS, *_UNSIGNED, *LOGIC, "ftz"])
 _ONES = {"f32": 0x3F800000, "f16": 0x3C00, "bf16": 0x3F80}
 
 
@@ -34,7 +33,7 @@ def _outcomes(x: Execution, a: Operand, b: Operand) -> list[Number]:
 
 def _combined(x: Execution, outcomes: list[Number], c: Operand) -> list[Number]:
     name = x.op.which("and|or|xor", "")
-    return [_LOGIC[name](each, x.integer(c, 1)) for each in outcomes] if name else outcomes
+    return [LOGIC[name](each, x.integer(c, 1)) for each in outcomes] if name else outcomes
 
 
 @means("setp", _TYPES, _MODIFIERS)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from workbench.emulator.ptx.execution import Execution
 from workbench.emulator.ptx.forms import means, width_of
 from workbench.emulator.ptx.instructions.integers import clamped
-from workbench.emulator.ptx.numbers import NAN, bits_of, read_floats, rounded, saturated, write_floats
+from workbench.emulator.ptx.numbers import NAN, bits_of, read_floats, rounded, write_floats
 from workbench.emulator.ptx.syntax import Operand
 from workbench.errors import Error
 from workbench.passes.lowering.arithmetic.floats import exact_double, truncate
-from workbench.passes.lowering.arithmetic.maths.exact import ceil, floor, rint, trunc
+from workbench.passes.lowering.arithmetic.maths.exact import ceil, floor, rint, saturate, trunc
 from workbench.passes.lowering.arithmetic.number import Number, where
 
 _INTEGER, _FLOAT = "[su](8|16|32|64)", "(f64|f32|b?f16)"
@@ -37,7 +37,7 @@ def pack_integers(x: Execution, d: Operand, a: Operand, b: Operand, c: Operand =
 
 def _limited(x: Execution, number: Number) -> Number:
     if x.op.has("sat"):
-        return saturated(number)
+        return saturate(number)
     if x.op.has("relu"):
         number = number.intrinsic("maximum", 0)
     if x.op.has("satfinite") and (largest := _LARGEST.get(x.op.types[0].removesuffix("x2"))):

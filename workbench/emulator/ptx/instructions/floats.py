@@ -15,11 +15,11 @@ from workbench.emulator.ptx.numbers import (
     quieted,
     read_floats,
     rounded,
-    saturated,
     write_floats,
 )
 from workbench.emulator.ptx.syntax import Operand
 from workbench.passes.lowering.arithmetic.float_arithmetic import fma_to_odd
+from workbench.passes.lowering.arithmetic.maths.exact import saturate
 from workbench.passes.lowering.arithmetic.maths.rules import evaluate
 from workbench.passes.lowering.arithmetic.maths.tools import FUNCTIONS
 from workbench.passes.lowering.arithmetic.number import Number, where
@@ -51,7 +51,7 @@ def _apply(x: Execution, d: Operand, operands: Sequence[Operand], compute: Calla
         passed = last_nan(results[0], [number for (number,) in columns[:1] + columns[:0:-1]])
         results = [where(passed.is_nan(), quieted(passed), passed)]
     if x.op.has("sat", "relu"):
-        results = [saturated(each) if x.op.has("sat") else each.intrinsic("maximum", 0) for each in results]
+        results = [saturate(each) if x.op.has("sat") else each.intrinsic("maximum", 0) for each in results]
     write_floats(x, d, results, own, flushes=flushes)
 
 

@@ -16,6 +16,7 @@ from workbench.passes.lowering.arithmetic.number import Number, where
 from workbench.passes.lowering.code import WIDTHS
 
 INTEGER, PAIR = "[su](16|32|64)", "[su]16x2"
+LOGIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 _SUMS = {"add": operator.add, "sub": operator.sub}
 
 
@@ -119,6 +120,13 @@ def change_sign(x: Execution, d: Operand, a: Operand) -> None:
 
 def extreme(name: str, is_signed: bool, first: Number, second: Number) -> Number:
     return first.intrinsic(f"{'s' if is_signed else 'u'}{name}", second)
+
+
+def combined(name: str, is_signed: bool, first: Number, second: Number) -> Number:
+    """By an operation that `redux` and the atomics both have."""
+    if name in ("min", "max"):
+        return extreme(name, is_signed, first, second)
+    return first + second if name == "add" else LOGIC[name](first, second)
 
 
 @means("min max", f"{INTEGER}|{PAIR}", "relu")

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 from workbench.emulator import exchanges
 from workbench.emulator.machine.state import Wait
@@ -19,7 +17,6 @@ from workbench.passes.lowering.arithmetic.maths.bits import ffs
 from workbench.passes.lowering.arithmetic.number import Number, where
 from workbench.passes.lowering.code import Reg
 
-_LOGIC = {"add": operator.add, "and": operator.and_, "or": operator.or_, "xor": operator.xor}
 _MATRICES = f"sync aligned m8n8 m16n8 m16n16 x[124] trans {SHARED}"
 
 
@@ -82,8 +79,7 @@ def reduce_lanes(x: Execution, d: Operand, a: Operand, members: Operand) -> None
         pair = Number(x.b, first), Number(x.b, second)
         if op.type == "f32":
             return bits_of(x, floats.extreme(name, op.has("NaN"), *(each.as_float() for each in pair)), "f32")
-        operation: Callable[..., Number] = _LOGIC.get(name) or partial(integers.extreme, name, op.is_signed)
-        return operation(*pair).reg
+        return integers.combined(name, op.is_signed, *pair).reg
 
     own = abs(value.as_float()).bits() if op.has("abs") else value
     x.batch(Exchanges).start([d], exchanges.fold(x.thread, own.reg, x.read(members, 32), combine))
