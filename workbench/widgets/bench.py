@@ -159,11 +159,11 @@ class Workbench(Stepper):
         self.module, self.result, self._left = loaded if isinstance(loaded, Module) else None, result, None
         self._show(subject, choices)
 
-    def _run(self, passes: str, target: str) -> Callable[[], None]:
-        """With a dump open, the passes run on the snapshot that is shown."""
+    def _run(self, passes: str, target: str, position: list[Any]) -> Callable[[], None]:
+        """With a dump open, the passes run on the snapshot that is shown. `self.position` may lag."""
         if self.result is None:
             raise Error("there is no IR to run: choose an example, or upload or paste some")
-        module = self.module or Module(self.subject.module(self.position[0]).graph)
+        module = self.module or Module(self.subject.module(position[0]).graph)
         failure = None
         try:
             result = _outcome(module, passes, target)
@@ -175,7 +175,7 @@ class Workbench(Stepper):
 
         def show() -> None:
             if self.module is None:
-                self._left = self.subject, self.position
+                self._left = self.subject, position
             self.module, self.result = module, result
             panel = None if failure else self.panel
             self._show(subject_of(result), {"passes": passes, "target": target}, panel=panel)

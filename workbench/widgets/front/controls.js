@@ -6,8 +6,9 @@ import { field, h, iconButton, problem, replace } from "./dom.js";
 const UPLOAD_PART = 4 * 2 ** 20;
 
 export class Controls {
-  constructor(source, model) {
-    Object.assign(this, { source, model });
+  /** `report` sends where the reader is at once, so that it cannot arrive after other IR is shown. */
+  constructor(source, model, report) {
+    Object.assign(this, { source, model, report });
     const { examples, passes, targets } = model.get("controls");
     const option = (value, text = value, title = undefined) => h("option", { value, title }, text);
     this.example = h(
@@ -88,7 +89,10 @@ export class Controls {
   }
 
   #run() {
-    return this.#work("run", this.passes.value, this.target.value);
+    const chosen = [this.passes.value, this.target.value];
+    return this.#showProgress((onProgress) =>
+      this.source.send(["run", ...chosen, this.model.get("position")], { onProgress }),
+    );
   }
 
   async #upload(file) {
@@ -112,6 +116,7 @@ export class Controls {
 
   async #showProgress(work) {
     if (!this.working.hidden) return;
+    this.report();
     replace(this.failure);
     [this.working.hidden, this.progress.textContent] = [false, "Working…"];
     await work((text) => (this.progress.textContent = text)).catch((error) =>

@@ -11,18 +11,20 @@ const FOLLOWED = ["position", "selected", "panel"];
 
 export default widget((shell, source, model) => {
   const host = h(".fill");
-  const controls = model.get("controls") && new Controls(source, model);
+  const controls = model.get("controls") && new Controls(source, model, () => unreported && report());
   shell.body.append(...(controls ? [controls.element, host] : [host]));
   let session = null;
   let scene = null;
   let timer = null;
   let reporting = false;
+  let unreported = false;
   let opened = 0;
   const seen = () => JSON.stringify([opened, ...FOLLOWED.map((name) => model.get(name))]);
   let pictured = null;
 
   function report() {
-    reporting = true;
+    clearTimeout(timer);
+    [reporting, unreported] = [true, false];
     model.set("position", [session.pass, session.step]);
     model.set("selected", session.selected);
     model.set("panel", session.panel);
@@ -45,6 +47,7 @@ export default widget((shell, source, model) => {
 
   function open() {
     clearTimeout(timer);
+    unreported = false;
     scene = model.get("scene");
     opened++;
     pictured ??= seen();
@@ -55,6 +58,7 @@ export default widget((shell, source, model) => {
     session.launches = model.get("launches");
     session.subscribe(() => {
       clearTimeout(timer);
+      unreported = true;
       timer = setTimeout(report, REPORT_AFTER_MS);
     });
     obey();
