@@ -5,7 +5,6 @@ compiles both sides into build/gpu, and then with that folder on the GPU's machi
 regular expression that picks rows.
 """
 
-import ctypes
 import importlib.util
 import json
 import math
@@ -18,7 +17,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -49,6 +48,12 @@ class Trial:
     @property
     def name(self) -> str:
         return f"{self.case.name}_{self.gpu}"
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str:
+        """What its files in `FOLDER` start with."""
 
 
 def trials() -> Iterator[Trial]:
@@ -121,13 +126,12 @@ def peer_words(parameter: Parameter, argument: Any) -> list[Any]:
         return [np.uint64(argument.data_ptr())]
     shape, strides = argument.shape, argument.stride()
     words = argument.data_ptr(), *shape, *strides, 0
-    made = tensor_maps.encode(parameter.tensor_map, argument.element_size(), words)
-    raw = ctypes.string_at(made.getPtr(), TENSOR_MAP_BYTES)
+    raw = tensor_maps.encode(parameter.tensor_map, argument.element_size(), words)
     by_value = np.frombuffer(raw, [("bytes", np.uint8, TENSOR_MAP_BYTES)]).copy()
     return [by_value, *map(np.int32, shape), *map(np.int64, strides)]
 
 
-def peer_launcher(trial: Trial, release: str, signature: Signature) -> Callable[..., None]:
+def peer_launcher(trial: Named, release: str, signature: Signature) -> Callable[..., None]:
     import cupy
     import torch
 
@@ -218,7 +222,7 @@ def launch_overhead() -> Measurement:
         return seconds(lambda: [launch() for _ in range(500)], lambda _: bool(out.eq(2).all())) / 500
 
     times = each(lambda: ours[1](x, x, out, 16)), each(lambda: theirs[(1,)](x, x, out, 16, BLOCK=1024))
-    return Measurement("launch from Python", "add", *times, f"Triton {triton.__version__}")
+    return Measurement("launch from Python", "add", *times, f"Triton {triton.__version__}", 1)
 
 
 def rows() -> Iterator[Measurement]:

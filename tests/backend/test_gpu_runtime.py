@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -46,6 +47,28 @@ def test_runs_on_torchs_current_stream(add):
         add[4](x, x, out, 4096)
     torch.cuda.synchronize()
     assert out.eq(6).all()
+
+
+@GPU_ONLY
+def test_new_threads_launch_on_their_own_streams(add):
+    """Such a thread has no current context until torch needs one."""
+    import torch
+
+    xs, outs = torch.arange(4 * 800.0, device="cuda").view(4, 50, 16), torch.zeros(4, 50, 16, device="cuda")
+    rows = [list(zip(x, out, strict=True)) for x, out in zip(xs, outs, strict=True)]
+    torch.cuda.synchronize()
+
+    def launch(pairs):
+        (x, out), *others = pairs
+        add[1](x, x, out, 16)
+        with torch.cuda.stream(torch.cuda.Stream()):
+            for x, out in others:
+                add[1](x, x, out, 16)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(launch, rows))
+    torch.cuda.synchronize()
+    assert torch.equal(outs, 2 * xs)
 
 
 @GPU_ONLY

@@ -1,6 +1,5 @@
 """Descriptors that are passed to a launch: their shape, padding and rounding, in each form of the IR."""
 
-import ctypes
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 
 import workbench as wb
 from tests import needs
+from tests.backend import mock_gpu
 from tests.machines import BOTH, GPU_ONLY
 from workbench import runtime
 from workbench.dumps.jobs import Job, run_jobs
@@ -91,20 +91,10 @@ def test_wrong_settings_are_named(settings, cause):
 
 def words_launched(kernel, monkeypatch, *arguments):
     """What the driver would be handed, were these arrays on a GPU."""
-    launched = []
-
-    def call(name, *given):
-        if name == "cuLaunchKernel":
-            pointers = (ctypes.c_uint64 * kernel.ptx.count(".param .")).from_address(given[-2])
-            launched.extend(ctypes.c_uint64.from_address(pointer).value for pointer in pointers)
-
-    monkeypatch.setattr(runtime.driver, "bindings", lambda: SimpleNamespace(cuCtxPopCurrent=lambda: None))
-    monkeypatch.setattr(runtime.driver, "primary_context", lambda device: None)
-    monkeypatch.setattr(runtime.driver, "call", call)
+    driver = mock_gpu.install(monkeypatch, kernel)
     monkeypatch.setattr(runtime.dlpack, "describe", lambda array, *_: describe(array))
-    monkeypatch.setattr(kernel, "_function", lambda device: None)
     kernel[1](*arguments)
-    return launched
+    return driver.launched[0].words
 
 
 def test_formats_1_and_2_of_a_saved_kernel_take_the_same_arguments(monkeypatch, tmp_path):

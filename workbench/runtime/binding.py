@@ -43,16 +43,18 @@ class Binding(NamedTuple):
 
 def checked_grid(signature: Signature, grid: Any) -> tuple[int, int, int]:
     """A number, or up to three, as the count of programs on each axis."""
+    sizes = grid if isinstance(grid, (tuple, list)) else (grid,)
     try:
-        sizes = [operator.index(size) for size in (grid if isinstance(grid, tuple | list) else [grid])]
-    except TypeError:
-        sizes = []
-    if not 1 <= len(sizes) <= 3 or min(sizes) < 0 or max(sizes) > _MOST_PROGRAMS:
-        raise signature.error(
-            f"the grid must be one to three integers from 0 to {_MOST_PROGRAMS:,}, not {grid!r}"
-        )
-    x, y, z = (*sizes, 1, 1)[:3]
-    return x, y, z
+        x, y, z = (*sizes, 1, 1)[:3]
+        x, y, z = operator.index(x), operator.index(y), operator.index(z)
+        # The limit is all ones, so a size that is negative or too large shows in the union of their bits.
+        if len(sizes) <= 3 and 0 <= x | y | z <= _MOST_PROGRAMS:
+            return x, y, z
+    except (TypeError, ValueError):
+        pass
+    raise signature.error(
+        f"the grid must be one to three integers from 0 to {_MOST_PROGRAMS:,}, not {grid!r}"
+    )
 
 
 def bind(signature: Signature, arguments: Sequence[Any], as_array: Callable[[Any], Array]) -> Binding:
@@ -69,12 +71,16 @@ def bind(signature: Signature, arguments: Sequence[Any], as_array: Callable[[Any
         position, argument = next(given)
         try:
             if parameter.kind == "scalar":
-                binding.words.append(_number(parameter, argument))
+                binding.words.append(number_bits(parameter, argument))
                 continue
             is_descriptor = parameter.kind == "descriptor"
             array = as_array(array_of(argument) if is_descriptor else argument)
             _check_array(parameter, array)
-            fields = _fields(signature.parameters[at:], array, argument) if is_descriptor else []
+            fields = []
+            if is_descriptor:
+                # An array has a shape and strides too, but its library's own.
+                settings = None if array_of(argument) is argument else argument
+                fields = descriptor_fields(signature.parameters[at:], array, settings)
         except Error as error:
             raise signature.error(f"argument {position} ({parameter.name}) {error.cause}") from None
         binding.arrays[len(binding.words)] = parameter, array
@@ -83,13 +89,13 @@ def bind(signature: Signature, arguments: Sequence[Any], as_array: Callable[[Any
 
 
 @cache
-def _integer_width(element: str) -> int | None:
+def integer_width(element: str) -> int | None:
     match = re.fullmatch(r"[su]?i(\d+)|index", element)
     return int(match[1] or 64) if match else None
 
 
-def _number(parameter: Parameter, argument: Any) -> int:
-    bits = _integer_width(parameter.element)
+def number_bits(parameter: Parameter, argument: Any) -> int:
+    bits = integer_width(parameter.element)
     if bits is None:
         if not isinstance(argument, (float, numbers.Real)) and type(argument).__name__ not in FLOATS.values():
             raise Error(f"must be a number, not {type(argument).__name__}")
@@ -110,11 +116,22 @@ def _number(parameter: Parameter, argument: Any) -> int:
 
 @cache
 def dtypes_for(element: str) -> list[str]:
-    bits = _integer_width(element)
+    bits = integer_width(element)
     if bits is None:
         return [FLOATS[element]] if element in FLOATS else []
     # The IR's integers have no sign, and an i1 takes a byte.
     return [f"int{max(bits, 8)}", f"uint{max(bits, 8)}", *["bool"] * (bits <= 8)]
+
+
+@cache
+def itemsize_of(element: str) -> int:
+    bits = re.search(r"\d+", element)
+    return max(int(bits[0]) // 8, 1) if bits else 8
+
+
+def alignment_of(parameter: Parameter) -> int:
+    promised = _DESCRIPTOR_ALIGNMENT if parameter.kind == "descriptor" else parameter.divisibility
+    return max(promised, itemsize_of(parameter.element))
 
 
 def _check_array(parameter: Parameter, array: Array) -> None:
@@ -131,8 +148,7 @@ def _check_array(parameter: Parameter, array: Array) -> None:
             raise Error(f"must be a contiguous array of shape {parameter.shape}")
     if parameter.written and not array.writable:
         raise Error("is read-only, but the kernel writes to it")
-    promised = _DESCRIPTOR_ALIGNMENT if parameter.kind == "descriptor" else parameter.divisibility
-    alignment = max(promised, array.itemsize)
+    alignment = alignment_of(parameter)
     if array.address % alignment and all(array.shape):
         raise Error(
             f"starts {array.address % alignment} bytes past a multiple of {alignment}, "
@@ -140,12 +156,10 @@ def _check_array(parameter: Parameter, array: Array) -> None:
         )
 
 
-def _fields(parameters: Sequence[Parameter], array: Array, argument: Any) -> list[int]:
+def descriptor_fields(parameters: Sequence[Parameter], array: Array, given: Any) -> list[int]:
     """The words after the address of the first parameter, a descriptor: its own, then the derived ones."""
     descriptor, *rest = parameters
     derived = list(takewhile(lambda each: each.kind == "derived", rest))
-    # An array has a shape and strides too, but its library's own.
-    given = None if array_of(argument) is argument else argument
     geometry, flags = _geometry(descriptor, array, given), _flags(descriptor, given)
     switches = [PADS_WITH_NAN, ROUNDS_TO_TF32][: sum(each.element == "i1" for each in derived)]
     if not descriptor.has_flags and flags & ~sum(switches):

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import array
 import json
-import math
 import os
+import sys
 import weakref
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from workbench.arguments import as_path
 from workbench.errors import Error, Place
 from workbench.files import write_file
-from workbench.runtime import driver, libraries, tensor_maps
-from workbench.runtime.binding import Binding, bind, checked_grid
+from workbench.runtime import driver, libraries
+from workbench.runtime.binding import bind, checked_grid
+from workbench.runtime.packing import Packer
+from workbench.runtime.torch_binding import TorchBinder
 from workbench.signature import Parameter, Signature, TensorMapShape
 
 #: Version 2 passes a descriptor's flags, and 3 tensor maps and global scratch. A kernel is saved as the
@@ -40,7 +42,9 @@ class CudaKernel:
         self.ptx, self.signature, self.target, self.symbol = ptx, signature, target, symbol
         #: If it is set before the first launch, the driver loads this instead of assembling the PTX.
         self.cubin = b""
-        self._functions: dict[int, Any] = {}
+        #: For each GPU, the function and the handle of its context.
+        self._loaded: dict[int, tuple[Any, int]] = {}
+        self._torch_binder: TorchBinder | None = None
         self._takes_maps = any(each.tensor_map for each in signature.parameters)
 
     @property
@@ -68,76 +72,83 @@ class CudaKernel:
 
     def launch(self, grid: Any, arguments: Sequence[Any], **options: Any) -> None:
         """Queue the kernel on `stream` (a handle), or else on the current stream of the arrays' library."""
-        signature, sizes = self.signature, checked_grid(self.signature, grid)
-        stream = options.pop("stream", None)
-        if options:
-            raise signature.error(f"a launch on {self.target} has no option '{next(iter(options))}'")
-        if not isinstance(stream, int | None):
-            raise signature.error("stream must be a handle, such as torch's .cuda_stream or CuPy's .ptr")
-        if max(sizes[1:]) > _MOST_PROGRAMS_ON_Y_AND_Z:
+        signature = self.signature
+        x, y, z = checked_grid(signature, grid)
+        stream = self._given_stream(**options) if options else None
+        if y > _MOST_PROGRAMS_ON_Y_AND_Z or z > _MOST_PROGRAMS_ON_Y_AND_Z:
             raise signature.error(
                 f"a GPU's grid has at most {_MOST_PROGRAMS_ON_Y_AND_Z:,} programs on axes 1 and 2"
             )
         try:
-            driver.bindings()
+            api = driver.bindings()
         except Error as error:
             raise signature.error(error.cause) from None
-        device, stream, describe = libraries.destination(arguments, stream)
-        binding = bind(signature, arguments, describe)
-        if not all(sizes):
+        binder = self._torch_binder or self._prepare_for_torch()
+        if binder and stream is None and (bound := binder.bind(arguments)):
+            device, stream, words = bound
+        else:
+            device, stream, describe = libraries.destination(arguments, stream)
+            words = bind(signature, arguments, describe).words
+        if not (x and y and z):
             return
-        # The GPU is little-endian, so a narrow parameter is the start of its word. The last is for scratch.
-        values = array.array("Q", [*binding.words, 0])
-        start = values.buffer_info()[0]
-        pointers = array.array("Q", range(start, start + 8 * len(values), 8))
-        shape = (*sizes, signature.threads, 1, 1, signature.shared_bytes)
         try:
-            with driver.On(device):
-                function = self._function(device)
-                # The list keeps the maps alive until the driver has copied them.
-                maps = self._tensor_maps(binding) if self._takes_maps else []
-                for words, tensor_map in reversed(maps):
-                    pointers[words] = array.array("Q", [tensor_map.getPtr()])
-                if signature.scratch_bytes:
-                    values[-1] = driver.allocate(device, signature.scratch_bytes * math.prod(sizes), stream)
-                try:
-                    driver.call("cuLaunchKernel", function, *shape, stream, pointers.buffer_info()[0], 0)
-                finally:
-                    if signature.scratch_bytes:
-                        driver.call("cuMemFreeAsync", values[-1], stream)
+            function, context = self._loaded.get(device) or self._load(device)
+            status, current = api.cuCtxGetCurrent()
+            if not status and int(current) == context:
+                self._queue(api, function, x, y, z, device, stream, words)
+            else:
+                with driver.On(device):
+                    self._queue(api, function, x, y, z, device, stream, words)
         except Error as error:
             raise signature.error(error.cause) from None
 
-    def _tensor_maps(self, binding: Binding) -> list[tuple[slice, Any]]:
-        """Each, and the words that it replaces."""
-        maps = []
-        for at, (parameter, given) in binding.arrays.items():
-            if parameter.tensor_map:
-                words = slice(at, at + len(parameter.registers))
-                try:
-                    made = tensor_maps.encode(
-                        parameter.tensor_map, given.itemsize, tuple(binding.words[words])
-                    )
-                except Error as error:
-                    raise Error(f"the argument {parameter.name} {error.cause}") from None
-                maps.append((words, made))
-        return maps
+    def _given_stream(self, /, stream: Any = None, **others: Any) -> int | None:
+        if others:
+            raise self.signature.error(f"a launch on {self.target} has no option '{next(iter(others))}'")
+        if not isinstance(stream, int | None):
+            raise self.signature.error("stream must be a handle, such as torch's .cuda_stream or CuPy's .ptr")
+        return stream
 
-    def _function(self, device: int) -> Any:
-        if device not in self._functions:
-            api, log = driver.bindings(), bytearray(_LOG_BYTES)
-            names = [
-                api.CUjit_option.CU_JIT_ERROR_LOG_BUFFER,
-                api.CUjit_option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
-            ]
+    def _prepare_for_torch(self) -> TorchBinder | None:
+        if torch := sys.modules.get("torch"):
+            self._torch_binder = TorchBinder(self.signature, torch)
+        return self._torch_binder
+
+    @cached_property
+    def _packer(self) -> Packer:
+        return Packer(self.signature)
+
+    def _queue(
+        self, api: Any, function: Any, x: int, y: int, z: int, device: int, stream: int, words: list[int]
+    ) -> None:
+        signature, packer = self.signature, self._packer
+        if self._takes_maps:
+            packer.place_tensor_maps(words)
+        scratch = signature.scratch_bytes and driver.allocate(
+            device, signature.scratch_bytes * x * y * z, stream
+        )
+        try:
+            packed = packer.pack(words, scratch)
+            (status,) = api.cuLaunchKernel(
+                function, x, y, z, signature.threads, 1, 1, signature.shared_bytes, stream, packed.address, 0
+            )
+            packer.spare.append(packed)
+        finally:
+            if scratch:
+                driver.call("cuMemFreeAsync", scratch, stream)
+        if status:
+            raise driver.failure("cuLaunchKernel", status)
+
+    def _load(self, device: int) -> tuple[Any, int]:
+        api, log = driver.bindings(), bytearray(_LOG_BYTES)
+        names = [
+            api.CUjit_option.CU_JIT_ERROR_LOG_BUFFER,
+            api.CUjit_option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        ]
+        with driver.On(device):
             try:
-                module = driver.call(
-                    "cuModuleLoadDataEx",
-                    self.cubin or self.ptx.encode() + b"\0",
-                    len(names),
-                    names,
-                    [log, len(log)],
-                )
+                code = self.cubin or self.ptx.encode() + b"\0"
+                module = driver.call("cuModuleLoadDataEx", code, len(names), names, [log, len(log)])
             except Error as error:
                 details = log.partition(b"\0")[0].decode(errors="replace")
                 raise Error(
@@ -147,8 +158,8 @@ class CudaKernel:
             function = driver.call("cuModuleGetFunction", module, self.symbol.encode())
             limit = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             driver.call("cuFuncSetAttribute", function, limit, self.signature.shared_bytes)
-            self._functions[device] = function
-        return self._functions[device]
+        self._loaded[device] = function, int(driver.primary_context(device))
+        return self._loaded[device]
 
     def __repr__(self) -> str:
         return f"<Kernel {self.signature.name} for {self.target}>"

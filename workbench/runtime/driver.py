@@ -26,8 +26,12 @@ def bindings() -> Any:
 def call(name: str, *arguments: Any) -> Any:
     status, *results = getattr(bindings(), name)(*arguments)
     if status:
-        raise Error(f"{name} failed with {status.name}")
+        raise failure(name, status)
     return results[0] if results else None
+
+
+def failure(name: str, status: Any) -> Error:
+    return Error(f"{name} failed with {status.name}")
 
 
 @cache

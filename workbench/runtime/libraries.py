@@ -39,8 +39,14 @@ def _name_of(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+def stream_finder(torch: Any) -> Callable[[int], int]:
+    """What gives the handle of a GPU's current stream. The public way makes an object, which takes longer."""
+    raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    return raw or (lambda device: torch.cuda.current_stream(device).cuda_stream)
+
+
 def _of_torch(torch: Any, device: int) -> Destination:
-    stream = torch.cuda.current_stream(device).cuda_stream
+    stream = stream_finder(torch)(device)
 
     def describe(array: Any) -> Array:
         if not (isinstance(array, torch.Tensor) and array.is_cuda and array.get_device() == device):

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import ctypes
 from functools import lru_cache
-from typing import Any
 
 from workbench.errors import Error
 from workbench.runtime import driver
-from workbench.signature import PADS_WITH_NAN, ROUNDS_TO_TF32, TensorMapShape
+from workbench.signature import PADS_WITH_NAN, ROUNDS_TO_TF32, TENSOR_MAP_BYTES, TensorMapShape
 
 #: Where the driver's number for an element type is not PTX's: f32.ftz, f64 and bf16.
 _DRIVER_TYPES = {8: 10, 9: 8, 10: 9}
@@ -18,8 +17,8 @@ _LAST_FAULTY_DRIVER, _SMALL_TENSOR_BYTES, _FAULTY_WORD, _FAULTY_BIT = 13010, 128
 
 
 @lru_cache(maxsize=1024)
-def encode(fixed: TensorMapShape, itemsize: int, words: tuple[int, ...]) -> Any:
-    """A `CUtensorMap`, from the address, shape, strides and flags that `bind` gives.
+def encode(fixed: TensorMapShape, itemsize: int, words: tuple[int, ...]) -> bytes:
+    """The bytes of a `CUtensorMap`, from the address, shape, strides and flags that `bind` gives.
 
     It depends on nothing else, and takes longer to make than a launch does, so it is kept.
     """
@@ -54,4 +53,4 @@ def encode(fixed: TensorMapShape, itemsize: int, words: tuple[int, ...]) -> Any:
         ) from None
     if extent < _SMALL_TENSOR_BYTES and driver.call("cuDriverGetVersion") <= _LAST_FAULTY_DRIVER:
         ctypes.c_uint64.from_address(made.getPtr() + 8 * _FAULTY_WORD).value &= ~_FAULTY_BIT
-    return made
+    return ctypes.string_at(made.getPtr(), TENSOR_MAP_BYTES)
