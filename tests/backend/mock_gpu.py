@@ -11,7 +11,7 @@ from unittest.mock import MagicMock
 
 import numpy as np
 
-from workbench.runtime import driver, tensor_maps
+from workbench.runtime import cuda, driver, tensor_maps
 from workbench.signature import TENSOR_MAP_BYTES
 
 Status = enum.IntEnum("Status", {"CUDA_SUCCESS": 0, "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES": 701})
@@ -93,7 +93,8 @@ def install(monkeypatch, kernel):
     """Gives the driver, for this kernel's launches."""
     mock = Driver(kernel.ptx.partition(".entry")[2].partition(")")[0].count(".param "))
     monkeypatch.setattr(driver, "bindings", lambda: mock)
-    # What a mock made must not be kept for a GPU.
+    # What a mock made must not reach a real driver later.
+    monkeypatch.setattr(cuda, "_unload", lambda device, module: None)
     for module, name in (driver, "primary_context"), (driver, "_pool"), (tensor_maps, "encode"):
         monkeypatch.setattr(module, name, cache(getattr(module, name).__wrapped__))
     streams = SimpleNamespace(_cuda_getCurrentRawStream=lambda device: STREAM + device)
