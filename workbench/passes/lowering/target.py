@@ -116,6 +116,8 @@ class Target(ABC):
     named_barrier: NamedBarrier | None = None
     #: Whether loops are to carry one address for a tensor of many pointers (see `advancing`).
     is_short_of_registers = False
+    #: Whether short math functions are written out for each element, as its code generator keeps every call.
+    inlines_math = False
     global_space = 1
     #: The lowered text, once there is one.
     emitted: Sequence[Line] = ()

@@ -49,7 +49,7 @@ _BY_VALUE = (
 
 class Cuda(Target):
     loads_matrices = True
-    is_short_of_registers = True
+    is_short_of_registers = inlines_math = True
     # Shared addresses take 32 bits. Moves are coalesced, or else ptxas would serialise each wgmma.
     llvm_options = ("-nvptx-short-ptr", "-optimize-regalloc=true")
 

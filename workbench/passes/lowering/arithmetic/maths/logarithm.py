@@ -31,8 +31,9 @@ def _reduced(x: Number) -> tuple[Number, Number, Number]:
 
 
 def _or_special(x: Number, logarithm: Number) -> Number:
-    special = where(x.equals(0), -math.inf, where(x < 0, math.nan, x))
-    return where((x > 0) & (x < math.inf), logarithm, special)
+    """Read without a sign, the bits of NaNs and of negative numbers are above those of infinity."""
+    is_plain = Number(x.b, x.b.compare("ult", x.bits().reg, x.like(math.inf).bits().reg))
+    return where(x.equals(0), -math.inf, where(is_plain, logarithm, x.fma(math.inf, math.inf)))
 
 
 def _natural(n: Number, f: Number, tail: Number) -> Number:

@@ -68,10 +68,18 @@ _OPERATIONS: dict[str, tuple[str, Callable[..., Number]]] = {
 }
 
 
+#: In f32 these take a few dozen instructions, beside which a call would be dear.
+_SHORT = ("log", "log2", "log10", "log1p", "expm1", "exp10", "sin", "cos", "atan")
+
+
+def _is_inline(cx: Context, function: Function, type_: str) -> bool:
+    return function.inline or (cx.target.inlines_math and type_ == "f32" and function.name in _SHORT)
+
+
 def evaluate(cx: Context, function: Function, args: Sequence[Reg]) -> Reg:
     if function.takes == "fi" and WIDTHS[args[1].type] < 32:
         args = [args[0], cx.b.resize(args[1], "i32", is_signed=True)]
-    if function.inline:
+    if _is_inline(cx, function, args[0].type):
         return function.body(*(Number(cx.b, arg) for arg in args)).reg
     return call(cx.b, function.name, args, args[0].type, function.body)
 
@@ -94,7 +102,7 @@ def _apply(cx: Lowering, op: Op, function: Function, native: str | None) -> None
         if native and (own := cx.target.native_float(cx.b, native, args)):
             cx.explain("native-math", f"{cx.target.name} has approximate instructions for {function.name}.")
             return own
-        how = "a few instructions" if function.inline else "a call of our own function"
+        how = "written out" if _is_inline(cx, function, args[0].type) else "a call of our own function"
         error = f"within {function.ulps:g} ulp" if function.ulps else "correctly rounded"
         cx.explain("math-library", f"For each register, {function.name} is {how}, and {error}.")
         value = evaluate(cx, function, args)
