@@ -21,11 +21,20 @@ from workbench import runtime
 RELEASE = "3.9"
 #: The tokens of all heads together.
 TOKENS = 2**17
+#: The constants that give the block of each descriptor.
+_BLOCKS = {"a": "BM BK", "b": "BK BN", "c": "BM BN"} | {"q": "BM WIDTH", "k": "BN WIDTH"}
+_BLOCKS |= {"out": _BLOCKS["q"], "v": _BLOCKS["k"]}
 _TYPES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp8e4nv": "float8_e4m3fn"}
 
 
 def _variant(base: str, name: str, warps: int, stages: int, **constants: Any) -> Case:
-    return replace((CASES | HOPPER)[base].variant(f"ttir_{name}", warps, **constants), num_stages=stages)
+    case = (CASES | HOPPER)[base].variant(f"ttir_{name}", warps, **constants)
+    blocks = {
+        argument: f"tensordesc<fp16{[case.constants[side] for side in _BLOCKS[argument].split()]}>"
+        for argument, type_ in case.signature.items()
+        if type_.startswith("tensordesc")
+    }
+    return replace(case, signature=case.signature | blocks, num_stages=stages)
 
 
 def trials() -> Iterator[Trial]:
@@ -47,6 +56,7 @@ def trials() -> Iterator[Trial]:
         _variant("tma_attention_device", "attention_tma_64", 4, 3),
         _variant("tma_attention_host", "attention_tma_128", 8, 3),
         _variant("specialised_attention", "attention_specialised_128", 4, 2),
+        _variant("tma_attention_persistent", "attention_tma_causal_128", 8, 2),
     ]
     for case in cases:
         yield Trial(case, 4096, {RELEASE: 0.95})
@@ -55,13 +65,29 @@ def trials() -> Iterator[Trial]:
             yield Trial(case, 16384 if "attention" in case.name else 8192, {RELEASE: 0.95})
 
 
+def contests() -> Iterator[tuple[Trial, str]]:
+    """Our best configurations, each with the name of the work."""
+    matmul = _variant("tma_persistent_grouped", "best_matmul", 8, 3, GROUP=8)
+    yield from ((Trial(matmul, side, {}), "matmul") for side in (4096, 8192))
+    cases = {
+        "width 128": _variant("tma_attention_persistent", "best_attention_128", 8, 2, CAUSAL=False),
+        "width 64": _variant("tma_attention_host", "best_attention_64", 4, 2, BM=64, WIDTH=64),
+        "causal, width 128": _variant("tma_attention_persistent", "best_attention_causal_128", 8, 2),
+        "causal, width 64": _variant(
+            "tma_attention_persistent", "best_attention_causal_64", 4, 2, BM=64, WIDTH=64
+        ),
+    }
+    for work, case in cases.items():
+        yield from ((Trial(case, tokens, {}), f"attention, {work}") for tokens in (4096, 16384))
+
+
 def compile_both(chosen: Sequence[Trial]) -> None:
     import workbench as wb
 
     FOLDER.mkdir(parents=True, exist_ok=True)
     cases = {trial.name: trial.case for trial in chosen}
     theirs = ir_texts(RELEASE, "sm90", kernels=cases.values())
-    texts = {name: theirs[case.name] for name, case in cases.items()}
+    texts = {trial.name: theirs[trial.case.name] for trial in chosen if trial.peers}
     in_child("benchmarks.gpu:compile_with_triton", texts, RELEASE, release=RELEASE)
     for name, case in cases.items():
         module = wb.parse(ir_text(case, RELEASE, "sm90", "ttir"))
@@ -76,7 +102,7 @@ class Problem(NamedTuple):
     arguments: list[Any]
     output: Any
     answer: Any
-    library: Callable[[], object] | None
+    library: Callable[[], object]
 
 
 def product(case: Case, side: int) -> Problem:
@@ -89,8 +115,7 @@ def product(case: Case, side: int) -> Problem:
     programs = MULTIPROCESSORS if "persistent" in case.function else down * across
     grid = (programs,) if re.search("persistent|grouped", case.function) else (down, across)
     arguments = [{"a": a, "b": b, "c": c}.get(name, side) for name in case.signature]
-    library = (lambda: torch.matmul(a, b, out=c)) if given is wanted is torch.float16 else None
-    return Problem(grid, arguments, c, a.float() @ b.float(), library)
+    return Problem(grid, arguments, c, a.float() @ b.float(), lambda: torch.matmul(a, b, out=c))
 
 
 def attention(case: Case, length: int) -> Problem:
@@ -107,7 +132,11 @@ def attention(case: Case, length: int) -> Problem:
 
     arguments = [*(each.view(-1, width) for each in (q, k, v, out)), length, width**-0.5]
     answer = attend(q.float(), k.float(), v.float(), is_causal=causal)
-    return Problem((length // case.constants["BM"], TOKENS // length), arguments, out, answer, library)
+    grid: tuple[int, ...] = (length // case.constants["BM"], TOKENS // length)
+    if "persistent" in case.function:
+        # Causal blocks differ in length, so they are better dealt out by the GPU, a program for each.
+        grid = (grid[0] * grid[1] if causal else MULTIPROCESSORS,)
+    return Problem(grid, arguments, out, answer, library)
 
 
 def checked_graph(launcher: Callable[..., None], problem: Problem) -> Any:
@@ -118,37 +147,38 @@ def checked_graph(launcher: Callable[..., None], problem: Problem) -> Any:
     return recorded(lambda: launcher(problem.grid, *problem.arguments))
 
 
-def measure(trial: Trial, variants: Sequence[str] = ("",)) -> list[float]:
-    """The seconds of each of our files, of Triton, and of the library if it has this kernel."""
+def measure(trial: Trial) -> list[float]:
+    """The seconds of ours and of Triton, or of NVIDIA's library if the trial names no peer."""
     problem = (attention if "attention" in trial.name else product)(trial.case, trial.size)
-    ours = [runtime.load(FOLDER / f"{trial.name}{variant}.ptx") for variant in variants]
-    launchers: list[Callable[..., None]] = [
-        lambda grid, *arguments, kernel=kernel: kernel[grid](*arguments) for kernel in ours
-    ]
-    launchers.append(peer_launcher(trial, RELEASE, ours[0].signature))
-    graphs = [checked_graph(launcher, problem) for launcher in launchers]
-    if problem.library:
+    ours = runtime.load(FOLDER / f"{trial.name}.ptx")
+    graphs = [checked_graph(lambda grid, *arguments: ours[grid](*arguments), problem)]
+    if trial.peers:
+        graphs.append(checked_graph(peer_launcher(trial, RELEASE, ours.signature), problem))
+    else:
         problem.library()
         graphs.append(recorded(problem.library))
-    return median_seconds(graphs, rounds=21)
+    return median_seconds(graphs, rounds=21 if trial.peers else 41)
 
 
 def rows() -> Iterator[Measurement]:
-    chosen = [trial for trial in trials() if re.search(os.environ.get("BENCHMARKS_ONLY", ""), trial.name)]
+    is_wanted = re.compile(os.environ.get("BENCHMARKS_ONLY", "")).search
+    chosen = [trial for trial in trials() if is_wanted(trial.name)]
+    best = [(trial, work) for trial, work in contests() if is_wanted(trial.name)]
     if importlib.util.find_spec("mlir"):
-        compile_both(chosen)
+        compile_both([*chosen, *(trial for trial, _ in best)])
     if not has_gpu():
         raise Unavailable("there is no GPU with torch here; both sides are compiled in build/gpu")
-    beside_triton, best = [], dict[tuple[str, str], Measurement]()
+    beside_triton = []
     for trial in chosen:
-        (ours, triton, *library), size = measure(trial), f"{trial.size:,}"
-        beside_triton.append(Measurement(trial.case.name, size, ours, triton, f"Triton {RELEASE}", 0.95))
+        ours, triton = measure(trial)
+        beside_triton.append(
+            Measurement(trial.case.name, f"{trial.size:,}", ours, triton, f"Triton {RELEASE}", 0.95)
+        )
         yield beside_triton[-1]
-        if library:
-            work = re.sub(r"ttir_|_(grouped|persistent|tma|specialised)", "", trial.case.name)
-            row = Measurement(
-                f"best {work}", size, ours, library[0], "cuBLAS" if work == "matmul" else "cuDNN", 1
-            )
-            best[work, size] = min(row, best.get((work, size), row), key=lambda each: each.ours)
-    yield geometric_mean("matrix kernels", beside_triton, 1.05)
-    yield from best.values()
+    if beside_triton:
+        yield geometric_mean("matrix kernels", beside_triton, 1.05)
+    for trial, work in best:
+        ours, library = measure(trial)
+        yield Measurement(
+            f"best {work}", f"{trial.size:,}", ours, library, "cuBLAS" if work == "matmul" else "cuDNN", 1
+        )

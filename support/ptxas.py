@@ -10,6 +10,15 @@ from support.wheels import wheel
 from workbench.diagnose.profiling.assembler import ptxas_in
 
 
+def disassemble(ptx: str) -> list[str]:
+    """The machine code's instructions and labels."""
+    with tempfile.TemporaryDirectory() as scratch:
+        assemble(ptx, cubin := Path(scratch, "kernel.cubin"))
+        program = ptxas_in(wheel("3.9"), "3.9", 90).with_name("nvdisasm")
+        listing = subprocess.run([program, "-c", cubin], capture_output=True, text=True, check=True).stdout
+    return re.findall(r"^(?:\s+/\*[0-9a-f]{4,}\*/\s+|(?=\.L))(.*)", listing, re.MULTILINE)
+
+
 class Report(NamedTuple):
     registers: int
     #: The bytes of the stores that spill registers.

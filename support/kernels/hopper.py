@@ -24,7 +24,8 @@ def _persistent(case: Case, rng: Generator, side: int) -> Launch:
 
 def _attention(case: Case, rng: Generator, length: int) -> Launch:
     """A descriptor sees the heads as one matrix."""
-    run, width = launches.attention(case.variant("", CAUSAL=False), rng, length), case.constants["WIDTH"]
+    case = case.variant("", CAUSAL=case.constants.get("CAUSAL", False))
+    run, width = launches.attention(case, rng, length), case.constants["WIDTH"]
     flat = {
         name: each.reshape(-1, width) for name, each in run.arguments.items() if isinstance(each, np.ndarray)
     }
@@ -33,6 +34,11 @@ def _attention(case: Case, rng: Generator, length: int) -> Launch:
         arguments=run.arguments | flat,
         reference=lambda: {"out": run.reference()["out"].reshape(-1, width)},
     )
+
+
+def _persistent_attention(case: Case, rng: Generator, length: int) -> Launch:
+    run = _attention(case, rng, length)
+    return replace(run, grid=(min(launches.cdiv(run.grid[0] * run.grid[1], 2), MULTIPROCESSORS),))
 
 
 def _grouped(case: Case, rng: Generator, side: int) -> Launch:
@@ -118,6 +124,23 @@ _add(
     {"q k v out": "*fp16:16"} | _SCALARS,
     _attention,
     _HEADS | _SPLIT,
+    num_stages=2,
+)
+_add(
+    "tma_persistent_grouped",
+    "hopper.matmul_persistent_grouped",
+    _factors(),
+    _persistent,
+    _WIDE | {"GROUP": 16},
+    num_warps=8,
+)
+_add(
+    "tma_attention_persistent",
+    "hopper.attention_persistent",
+    {"q k v out": _tiles(128, 128)} | _SCALARS,
+    _persistent_attention,
+    _HEADS | {"CAUSAL": True},
+    num_warps=8,
     num_stages=2,
 )
 _add(

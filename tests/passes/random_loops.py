@@ -1,6 +1,7 @@
 """Seeded random loops around dots, as TTIR with NumPy's answer. All numbers are small and whole, so exact."""
 
 import random
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -86,6 +87,8 @@ class Loop:
     #: The loop's own tt.num_stages.
     stages: int = 0
     specialised: bool = False
+    #: With 128, each of 8 warps holds whole rows, so a chained dot takes its left operand from registers.
+    side: int = SIDE
 
     @classmethod
     def random(cls, seed):
@@ -109,9 +112,11 @@ class Loop:
         arguments = ", ".join(
             [*arrays, *outputs, "%table: !tt.ptr<i32>, %lower: i32, %upper: i32, %step: i32"]
         )
-        return "\n".join(
+        text = "\n".join(
             [f"tt.func public @loop({arguments}) {{", *self._set_up(), *self._nest(), "tt.return }"]
         )
+        sizes = {SIDE: self.side, SIDE * TILES: self.side * TILES, SIDE**2: self.side**2}
+        return re.sub(r"(?<![i\d])(64|512|4096)(?!\d)", lambda size: str(sizes[int(size[0])]), text)
 
     def _set_up(self):
         yield from (f"%c{n} = arith.constant {n} : i32" for n in (0, 1, 2, 3, 7, 8, 11, 64, 512, 4096))
@@ -187,8 +192,9 @@ class Loop:
     def check(self, launch, lower, upper, step):
         """Launch it, and compare every array with NumPy's."""
         rng = np.random.default_rng(upper)
-        tiles = rng.integers(-1, 2, (3, TILES, SIDE, SIDE)).astype(np.float16)
-        out, log = np.full((SIDE, SIDE), np.nan, np.float32), np.zeros((TILES, SIDE, SIDE), np.float32)
+        tile = self.side, self.side
+        tiles = rng.integers(-1, 2, (3, TILES, *tile)).astype(np.float16)
+        out, log = np.full(tile, np.nan, np.float32), np.zeros((TILES, *tile), np.float32)
         table = rng.permutation(TILES).astype(np.int32)[: max(1, upper)].copy()
         arrays, expected = ([*tiles.copy(), out.copy(), log.copy()] for _ in range(2))
         launch(*arrays, table, lower, upper, step)

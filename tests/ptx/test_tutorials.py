@@ -182,7 +182,9 @@ def test_a_tutorials_kernel(name, run, gpu, changes):
     job = replace(tutorial_job(tutorials, name, gpu, sources), constants=constants)
     history = wb.load_dump(compiled("3.9", sources, {"compiled": job})["compiled"])
     np.random.seed(0)
-    for kernel in wb.emulate(history), wb.emulate(wb.compile(history.stages["ttgir"]).executable):
+    target, options = f"cuda:{gpu[2:]}", {"num_warps": job.options["num_warps"]}
+    ours = wb.compile(history.stages["ttgir"]), wb.compile(history.stages["ttir"], target, **options)
+    for kernel in wb.emulate(history), *(wb.emulate(each.executable) for each in ours):
 
         def launch(grid, reachable=(), kernel=kernel, **named):
             wanted = [each.name for each in kernel.signature.parameters if each.kind != "derived"]

@@ -106,6 +106,11 @@ def callee_of(call: Op, functions: Mapping[str, Op]) -> Op | None:
     return functions.get(call.attrs.get("callee", "").removeprefix("@").strip('"'))
 
 
+def function_of(op: Op) -> Op:
+    """The function that is or holds it."""
+    return next(each for each in (op, *op.ancestors()) if each.name == "tt.func")
+
+
 def functions_by_name(ops: Iterable[Op]) -> dict[str, Op]:
     return {op.attr("sym_name"): op for op in ops if op.name == "tt.func"}
 

@@ -109,3 +109,54 @@ def grouped_gemm(a, b, c, problems, count, BM: tl.constexpr, BN: tl.constexpr, B
             tl.store(c + tl.load(row + 5) + rows * n + columns, total.to(tl.float16))
             tile += tl.num_programs(0)
         first = end
+
+
+@triton.jit
+def matmul_persistent_grouped(
+    a, b, c, m, n, k, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, GROUP: tl.constexpr
+):
+    """The tiles go down GROUP rows before they go across, so that those in flight share their operands."""
+    down, across = tl.cdiv(m, BM), tl.cdiv(n, BN)
+    for tile in tl.range(tl.program_id(0), down * across, tl.num_programs(0), flatten=True):
+        first = tile // (GROUP * across) * GROUP
+        rows, within = min(down - first, GROUP), tile % (GROUP * across)
+        top, left = (first + within % rows) * BM, within // rows * BN
+        total = tl.zeros((BM, BN), tl.float32)
+        for step in range(tl.cdiv(k, BK)):
+            total = tl.dot(a.load([top, step * BK]), b.load([step * BK, left]), total)
+        c.store([top, left], total.to(tl.float16))
+
+
+@triton.jit
+def attention_persistent(
+    q,
+    k,
+    v,
+    out,
+    length,
+    scale,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    WIDTH: tl.constexpr,
+    CAUSAL: tl.constexpr,
+):
+    """The programs take the blocks of queries in turn, and in each head the last and longest first."""
+    blocks, binary_scale = length // BM, scale * 1.44269504
+    for tile in tl.range(tl.program_id(0), q.shape[0] // BM, tl.num_programs(0), flatten=True):
+        head, first = tile // blocks * length, (blocks - 1 - tile % blocks) * BM
+        queries = q.load([head + first, 0])
+        peak = tl.full((BM,), float("-inf"), tl.float32)
+        weight = tl.zeros((BM,), tl.float32)
+        total = tl.zeros((BM, WIDTH), tl.float32)
+        for start in range(0, first + BM if CAUSAL else length, BN):
+            scores = tl.dot(queries, k.load([head + start, 0]).T)
+            if CAUSAL and start + BN > first:
+                seen = start + tl.arange(0, BN)[None, :] <= first + tl.arange(0, BM)[:, None]
+                scores = tl.where(seen, scores, float("-inf"))
+            new_peak = tl.maximum(peak, tl.max(scores, 1) * binary_scale)
+            shares = tl.exp2(scores * binary_scale - new_peak[:, None])
+            shrink = tl.exp2(peak - new_peak)
+            weight = weight * shrink + tl.sum(shares, 1)
+            total = tl.dot(shares.to(tl.float16), v.load([head + start, 0]), total * shrink[:, None])
+            peak = new_peak
+        out.store([head + first, 0], (total * (1 / weight)[:, None]).to(tl.float16))

@@ -7,10 +7,12 @@ overlap with other work. Each of the others is waited for where it stands.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import cast
 
 from workbench.errors import Error
 from workbench.hardware.tensor_maps import SWIZZLES
+from workbench.ir.attributes import Attribute
 from workbench.ir.graph import Graph, Op, Value
 from workbench.ir.ops import enum_name, row_of
 from workbench.ir.ops.row import SEGMENTS
@@ -30,7 +32,13 @@ from workbench.passes.inserting import Site
 from workbench.passes.memory import mbarriers
 from workbench.passes.memory.staging import bytes_in, read_from, unconverted
 from workbench.passes.plans.registers import thread_layout_of
-from workbench.passes.plans.tensor_maps import PADDED_FP4, ROWS_AT_ONCE, counts_half_bytes, tensor_map_shape
+from workbench.passes.plans.tensor_maps import (
+    PADDED_FP4,
+    ROWS_AT_ONCE,
+    always_only_reads,
+    counts_half_bytes,
+    tensor_map_shape,
+)
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
 from workbench.signature import TENSOR_MAP_BYTES
@@ -62,6 +70,10 @@ def rewrite_descriptors(graph: Graph) -> Iterator[Step]:
         yield Step("no-descriptor", "No op makes, loads or stores by a descriptor.", decision="no change")
 
 
+def is_tensor_map(descriptor: Value) -> bool:
+    return isinstance(descriptor.type, TensorDescType) and bool(descriptor.type.block.encoding)
+
+
 class DescriptorSite(Site):
     """An op on a descriptor, before which the ops that replace it are created."""
 
@@ -85,6 +97,16 @@ class DescriptorSite(Site):
             encoding = NvmmaShared(self.map.swizzle, False, bit_width(moved), self.is_fp4, moved.rank)
         return memdesc(moved.shape, moved.element, encoding, mutable=mutable)
 
+    def source(self) -> Value:
+        return unconverted(self.op.operand("src"))
+
+    def erase_store(self) -> None:
+        converted = self.op.operand("src").defining_op
+        self.op.erase()
+        if converted and converted.name == "ttg.convert_layout" and not converted.result.is_used:
+            converted.erase()
+
+    @cached_property
     def coordinates(self) -> list[Value]:
         op = self.op
         if row_of(op).exchange:
@@ -133,7 +155,7 @@ def _make(site: DescriptorSite) -> Step:
 def start_load(load: Op, buffer: Value, mbarrier: Value) -> Op:
     """Before a load by a descriptor, start the TMA copy that does its work."""
     site = DescriptorSite(load)
-    coordinates, always = site.coordinates(), site.constant(1, I1)
+    coordinates, always = site.coordinates, site.constant(1, I1)
     copy = site.create(_LOADS[load.name], [load.operand("desc"), *coordinates, mbarrier, buffer, always])
     if row_of(copy).segmented:
         copy.set_attr(SEGMENTS, [1, len(coordinates), 0, 1, 1, 1])
@@ -153,16 +175,28 @@ def _load(site: DescriptorSite) -> Step:
     return Step("load", why, [copy], [buffer], f"{size:,} bytes through shared memory")
 
 
-def _store(site: DescriptorSite) -> Step:
-    op, coordinates, source = site.op, site.coordinates(), unconverted(site.op.operand("src"))
-    converted = op.operand("src").defining_op
-    buffer = site.create("ttg.local_alloc", [source], site.buffer_for(source.type, mutable=False)).result
+def start_store(site: DescriptorSite, buffer: Value) -> Op:
+    """Before a store by a descriptor, start the TMA copy from a buffer that the threads have filled."""
+    op = site.op
     site.create("ttng.fence_async_shared", bCluster=False)
     kind = {"kind": op.attrs["kind"]} if op.name == "tt.descriptor_reduce" else {}
-    copy = site.create(_STORES[op.name], [op.operand("desc"), *coordinates, buffer], **kind)
-    site.create("ttng.async_tma_store_wait", pendings=0)
-    op.erase()
-    if converted and not converted.result.is_used and converted.name == "ttg.convert_layout":
-        converted.erase()
+    return site.create(_STORES[op.name], [op.operand("desc"), *site.coordinates, buffer], **kind)
+
+
+def _store(site: DescriptorSite) -> Step:
+    # Coordinates may need scratch, which the buffer can have after them.
+    _, source = site.coordinates, site.source()
+    buffer = site.create("ttg.local_alloc", [source], site.buffer_for(source.type, mutable=False)).result
+    copy = start_store(site, buffer)
+    wait = site.create("ttng.async_tma_store_wait", pendings=0)
+    if _ends_kernel(site.op) and not always_only_reads(wait):
+        wait.set_attr("read_only", Attribute("unit"))
+    site.erase_store()
     why = "TMA reads only shared memory. The threads store and fence there, and wait before it is used again."
     return Step("store", why, [copy], [buffer], "through shared memory")
+
+
+def _ends_kernel(op: Op) -> bool:
+    """Then no thread can look for the bytes, so it is enough that they have left shared memory."""
+    is_last = op.next is not None and op.next.name == "tt.return"
+    return is_last and op.block.parent.attr("sym_visibility", "public") == "public"

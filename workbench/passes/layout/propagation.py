@@ -15,6 +15,7 @@ from workbench.ir.ops import is_pure, row_of
 from workbench.ir.types import PointerType, TensorType, element_of
 from workbench.layouts import Encoding
 from workbench.passes.axis_info import AxisInfos
+from workbench.passes.control_flow import flows_of
 from workbench.passes.layout.anchors import (
     Coalesced,
     DotLayouts,
@@ -186,6 +187,9 @@ def fed_by_dots(ops: Sequence[Op]) -> dict[Op, Op]:
             origin[op.result] = op
         elif sources := [origin[value] for value in op.operands if value in origin]:
             origin.update(dict.fromkeys(op.results, sources[0]))
+            origin.update(
+                {flow.target: origin[flow.source] for flow in flows_of(op) if flow.source in origin}
+            )
     return chained
 
 

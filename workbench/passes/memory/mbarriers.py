@@ -10,13 +10,16 @@ from workbench.ir.types import I64, MemDescType, memdesc
 from workbench.layouts import SwizzledShared
 from workbench.passes.inserting import Site
 
+#: On an arrival that counts one for each warp: each may arrive for itself, and so needs no barrier first.
+#: Triton ignores the mark. One of its threads then arrives for all, which means the same.
+BY_WARPS = "workbench.by_warps"
 
-def allocate(site: Site, called: str, slots: int = 0) -> Value:
-    """Each of them expects one arrival in a phase."""
+
+def allocate(site: Site, called: str, slots: int = 0, arrivals: int = 1) -> Value:
     type_ = memdesc((slots, 1) if slots else (1,), I64, SwizzledShared(1, 1, 1, (0,)), mutable=True)
     made = site.value(called, "ttg.local_alloc", [], type_)
     for mbarrier in _each(site, made):
-        site.create("ttng.init_barrier", [mbarrier], count=1)
+        site.create("ttng.init_barrier", [mbarrier], count=arrivals)
     return made
 
 
@@ -27,6 +30,14 @@ def wait(
     condition = [when] if when else []
     sizes = {SEGMENTS: [1, 1, len(condition), len(keeps)]}
     return site.create("ttng.wait_barrier", [mbarrier, phase, *condition, *keeps], **sizes)
+
+
+def arrive_by_warps(site: Site, mbarrier: Value, warps: int, *when: Value) -> Op:
+    return site.create("ttng.arrive_barrier", [mbarrier, *when], count=warps, **{BY_WARPS: True})
+
+
+def arrives_by_warps(op: Op) -> bool:
+    return op.name == "ttng.arrive_barrier" and BY_WARPS in op.attrs
 
 
 def retire(site: Site, allocated: Value) -> None:

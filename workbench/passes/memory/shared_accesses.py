@@ -15,6 +15,7 @@ from typing import NamedTuple
 from workbench.ir.graph import Block, Op, Value
 from workbench.ir.ops import Queue, enum_name, reads, row_of, signals, writes
 from workbench.ir.types import MemDescType
+from workbench.passes.memory.mbarriers import arrives_by_warps
 from workbench.passes.memory.shared_footprints import ANYWHERE, Footprints
 
 _COMMIT = "ttg.async_commit_group"
@@ -111,7 +112,7 @@ def _effect_of(op: Op, footprints: Footprints) -> Effect | None:
 
     if not row.known:
         touched = Accesses(writes=covered(op.operands), op=op)
-    elif row.awaits or _holds_the_phase_open(op):
+    elif row.awaits or arrives_by_warps(op) or _holds_the_phase_open(op):
         touched = Accesses(reads=covered(op.operands[:1]), op=op)
     else:
         mbarriers = signals(op)
@@ -134,7 +135,7 @@ def handover_effects(ops: Sequence[Op], footprints: Footprints) -> dict[Op, Effe
         row = row_of(op)
         if is_barrier(op) or op.name == "ttg.warp_specialize":
             effects[op] = BARRIER
-        elif op.name == "ttng.arrive_barrier":
+        elif op.name == "ttng.arrive_barrier" and not arrives_by_warps(op):
             effects[op] = Effect(first=Accesses(signals=1, op=op))
         elif (row.reads_global or row.writes_global) and not row.is_async:
             effects[op] = Effect(last=Accesses(reads=1, op=op))

@@ -60,6 +60,9 @@ def _obstacle(loop: Op, dot: Op, awaited: list[Op]) -> str:
         if not awaited[0].is_before(first_user(carried, carried.users)):
             return "the next iteration needs its sums before it waits for any dot"
         left = dot.operands[0]
+        if left not in buffers_of(dot) and any(map(_keeps_registers, awaited)):
+            # Seen with 12.9 and 13.0; 13.4 is right.
+            return "ptxas could give its left operand the registers that another dot keeps for the whole loop"
         if left not in buffers_of(dot) and loop.contains(left) and not _follows(left, awaited[0]):
             return "the next iteration overwrites its registers before it waits for any dot"
     elif carried.uses != [(dot, 2)]:
@@ -67,6 +70,11 @@ def _obstacle(loop: Op, dot: Op, awaited: list[Op]) -> str:
     elif len(buffers_of(dot)) < 2:
         return "the next iteration overwrites the registers of its left operand"
     return ""
+
+
+def _keeps_registers(dot: Op) -> bool:
+    left = dot.operands[0]
+    return left not in buffers_of(dot) and not dot.block.parent.contains(left)
 
 
 def overwrites_operand(loop: Op, dot: Op) -> bool:

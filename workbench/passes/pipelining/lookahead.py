@@ -57,11 +57,11 @@ def next_of(carried: Value) -> Value:
     return carried.block.terminator.operands[carried.index - 1]
 
 
-def _first_exists(loop: Op) -> Value:
+def first_exists(loop: Op) -> Value:
     return Site(loop).compare("exists", "ult" if loop.attr("unsignedCmp") else "slt", *loop.operands[:2])
 
 
-def _has_next(site: Site, loop: Op, index: Value) -> Value:
+def has_next(site: Site, loop: Op, index: Value) -> Value:
     """Of an iteration that exists. The room left cannot overflow, as the index plus the step could."""
     room = site.arith("room", "subi", loop.operands[1], index)
     return site.compare("more", "ugt", room, loop.operands[2])
@@ -102,7 +102,7 @@ class Lookahead:
         self.by_masks = by_masks and all(map(_is_safe, self.addresses.ops))
         if self.by_masks:
             self.steady = Slice.behind(loop, self.addresses.carried)
-        self.index, self.exists = loop.operands[0], _first_exists(loop)
+        self.index, self.exists = loop.operands[0], first_exists(loop)
 
     def _is_harmless(self, carried: Value) -> bool:
         return all(op.name in _HARMLESS for op in Slice.behind(self.loop, [carried]).ops)
@@ -138,7 +138,7 @@ class Lookahead:
             results = self._under_branch(site, issue, dict(start), otherwise)
         self.steady.copy(start, site)
         self.state |= {value: _mapped(next_of(value), start) for value in self.steady.carried}
-        self.exists = site.arith("exists", "andi", self.exists, _has_next(site, self.loop, self.index))
+        self.exists = site.arith("exists", "andi", self.exists, has_next(site, self.loop, self.index))
         return results
 
     def _under_branch(

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from workbench.hardware import Gpu, gpu_for
 from workbench.ir.graph import Graph, Op, Value
+from workbench.passes.control_flow import function_of
 from workbench.passes.decompose.lower_mma import lower_mma
 from workbench.passes.decompose.rewrite_descriptors import rewrite_descriptors
 from workbench.passes.inserting import Site
@@ -20,11 +21,15 @@ from workbench.passes.memory.insert_proxy_fences import FENCE
 from workbench.passes.memory.staging import bytes_in
 from workbench.passes.pipelining.async_dots import WGMMA, overlap_dots
 from workbench.passes.pipelining.async_tensor_core import overlap_mmas
+from workbench.passes.pipelining.chained_dots import chain_in, hold_left_operand
 from workbench.passes.pipelining.load_latencies import MMAS
 from workbench.passes.pipelining.lookahead import Lookahead, drop_leftovers
-from workbench.passes.pipelining.producer import against_producer, asks_for_producer, feed_from_producer
+from workbench.passes.pipelining.producer import against_producer, feed_from_producer, wants_producer
+from workbench.passes.pipelining.producer_loops import nest_of
 from workbench.passes.pipelining.rings import Rings
 from workbench.passes.pipelining.schedule import Fetch, schedule
+from workbench.passes.pipelining.stores import lone_store, overlap_store
+from workbench.passes.plans.partitions import registers_at
 from workbench.passes.registry import compiler_pass
 from workbench.passes.rewriting import add_carried
 from workbench.passes.step import Step
@@ -63,14 +68,16 @@ def _pipeline(loop: Op, gpu: Gpu) -> Iterator[Step]:
         yield _prefetch(loop, load)
     if copied := [fetch for fetch in fetches if fetch.buffer]:
         fill: Filling = _through_rings
-        if asks_for_producer(loop):
+        if wants_producer(loop):
             if obstacle := against_producer(loop, copied, gpu):
                 yield Step(
                     "no-producer", f"The same warps fetch and compute: {obstacle}.", [loop], decision="none"
                 )
             else:
                 fill = feed_from_producer
-        distance = next((each for each in range(wanted, 0, -1) if _fits(loop, copied, each, fill, gpu)), 0)
+        distance = next(
+            (each for each in range(wanted, 0, -1) if _rings_fit(loop, copied, each, fill, gpu)), 0
+        )
         if distance < wanted:
             size = sum(bytes_in(fetch.load.result.type) for fetch in copied)
             why = f"With {wanted + 1} stages of {size:,} bytes, the kernel overflows {gpu.shared_bytes:,}."
@@ -78,7 +85,11 @@ def _pipeline(loop: Op, gpu: Gpu) -> Iterator[Step]:
                 "cut-stages", why, [loop], decision=counted(distance + 1, "stage"), stages=distance + 1
             )
         if distance:
+            around = nest_of(loop)[:-1] if fill is feed_from_producer else []
             yield from fill(loop, copied, distance)
+            for store in filter(None, map(lone_store, around)):
+                if _buffer_fits(store, gpu):
+                    yield from overlap_store(store)
 
 
 def _prefetch(loop: Op, load: Op) -> Step:
@@ -103,12 +114,22 @@ def _prefetch(loop: Op, load: Op) -> Step:
     return step
 
 
-def _fits(loop: Op, fetches: Sequence[Fetch], distance: int, fill: Filling, gpu: Gpu) -> bool:
-    """Only the allocator knows which buffers share bytes, so it is asked about a copy of the module."""
+def _rings_fit(loop: Op, fetches: Sequence[Fetch], distance: int, fill: Filling, gpu: Gpu) -> bool:
     trial = loop.graph.copy()
     twins = [fetch._replace(load=trial.op(fetch.load.id)) for fetch in fetches]
     list(fill(trial.op(loop.id), twins, distance))
-    if any(fetch.load.name != "tt.load" for fetch in fetches):
+    return _fits(trial, any(fetch.load.name != "tt.load" for fetch in fetches), gpu)
+
+
+def _buffer_fits(store: Op, gpu: Gpu) -> bool:
+    trial = store.graph.copy()
+    list(overlap_store(trial.op(store.id)))
+    return _fits(trial, True, gpu)
+
+
+def _fits(trial: Graph, uses_tma: bool, gpu: Gpu) -> bool:
+    """Only the allocator knows which buffers share bytes, so it is asked about a copy of the module."""
+    if uses_tma:
         list(rewrite_descriptors(trial))
     list(lower_mma(trial))
     return would_fit(trial, gpu.name)
@@ -134,6 +155,10 @@ def _through_rings(loop: Op, fetches: Sequence[Fetch], distance: int) -> Iterato
     yield step
     if overlaps:
         yield from overlap_dots(loop, after)
+    elif chain := chain_in(loop):
+        yield from hold_left_operand(
+            chain, registers_at([loop], function_of(loop), gpu_for(loop.graph.target))
+        )
     yield from overlap_mmas(loop, rings, after)
     drop_leftovers(loop)
     yield rings.free(after)

@@ -1,4 +1,4 @@
-"""Gives a loop's TMA copies to a warp of their own, which runs ahead through the loops around it as well.
+"""Gives a loop's copies to warps of their own, which run ahead through the loops around it as well.
 
 The other warps only wait for a slot, use it and hand it back. In a persistent kernel the next tile's operands
 then arrive while this tile is stored. It does the work of Triton's warp specialisation and loop fusion.
@@ -9,171 +9,116 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from workbench.hardware import Gpu, wgmma
-from workbench.ir.graph import Op, Value
-from workbench.ir.types import I1, ShapedType
+from workbench.ir.graph import Op
+from workbench.ir.ops import is_pure, row_of
 from workbench.passes.inserting import Site
-from workbench.passes.memory import mbarriers
+from workbench.passes.memory.allocation.sizes import counted
 from workbench.passes.memory.insert_proxy_fences import FENCE
 from workbench.passes.pipelining.async_dots import overlap_dots
-from workbench.passes.pipelining.lookahead import drop_leftovers, next_of, used_by
-from workbench.passes.pipelining.rings import Position, Rings
+from workbench.passes.pipelining.chained_dots import chain_in, hold_left_operand
+from workbench.passes.pipelining.channels import Channel, by_reader
+from workbench.passes.pipelining.late_dot import run_second_late
+from workbench.passes.pipelining.lookahead import drop_leftovers
+from workbench.passes.pipelining.producer_loops import ProducerLoops, capture, consumer_registers, nest_of
+from workbench.passes.pipelining.rings import Position
 from workbench.passes.pipelining.schedule import Fetch, against_moving
-from workbench.passes.plans.partitions import FEWEST_REGISTERS, SPECIALIZE
-from workbench.passes.rewriting import ValueMap, add_carried, clone
 from workbench.passes.step import Step
-from workbench.walks import reachable
 
 #: What a kernel writes on a loop to ask that its loads overlap with more than the loop's own work.
 _REQUESTS = ("tt.warp_specialize", "tt.flatten")
-_REGISTERS = FEWEST_REGISTERS + 16
+#: While a thread takes no more registers than this, two programs of 8 warps share a multiprocessor.
+_ROOM_FOR_TWO = 128
 
 
-def nest_of(loop: Op) -> list[Op]:
-    """It and the loops directly around it, outermost first."""
-    return [*nest_of(loop.parent), loop] if loop.parent and loop.parent.name == "scf.for" else [loop]
-
-
-def asks_for_producer(loop: Op) -> bool:
+def _is_requested(loop: Op) -> bool:
     return any(name in each.attrs for each in nest_of(loop) for name in _REQUESTS)
 
 
+def wants_producer(loop: Op) -> bool:
+    """Unasked, it pays where two groups can take turns at their dots, and no second program would fit."""
+    chain = chain_in(loop) if loop.graph.num_warps == 2 * wgmma.WARP_GROUP else None
+    return _is_requested(loop) or bool(
+        chain and _ROOM_FOR_TWO < chain.registers <= consumer_registers(wgmma.WARP_GROUP)
+    )
+
+
 def against_producer(loop: Op, fetches: Sequence[Fetch], gpu: Gpu) -> str:
-    nest, loads = nest_of(loop), [fetch.load for fetch in fetches]
-    function, needed = nest[0].block.parent, _needed(nest, loads)
-    if not gpu.has_wgmma or any(load.name == "tt.load" for load in loads):
-        return "a producer is only made for TMA copies on Hopper"
+    loops = ProducerLoops(loop, [fetch.load for fetch in fetches])
+    function = loops.outer.block.parent
+    if not gpu.has_wgmma:
+        return "a producer is only made for Hopper"
     if function.name != "tt.func" or function.attr("sym_visibility", "public") != "public":
         return "the loops do not stand directly in the kernel"
     if loop.graph.num_warps != 2 * wgmma.WARP_GROUP:
         return "it pays only beside 8 warps, which have a multiprocessor to themselves in any case"
-    if any(isinstance(value.type, ShapedType) for value in needed):
-        return "the coordinates or the bounds depend on a tensor, which one warp cannot hold"
-    ops = [op for op in nest[0].walk() if op not in nest and not needed.isdisjoint(op.results)]
-    return against_moving(nest[0], loads, ops, promised=True)
-
-
-def _needed(nest: list[Op], loads: Sequence[Op]) -> set[Value]:
-    """The values from which the producer computes its loops' bounds and its coordinates."""
-
-    def sources(value: Value) -> list[Value]:
-        op, loop = value.defining_op, value.block.parent
-        if op in nest and op:
-            return [op.body.arguments[1 + value.index]]
-        if not nest[0].contains(value):
-            return []
-        if op:
-            return used_by(op)
-        return [loop.operands[2 + value.index], next_of(value)] if loop in nest and value.index else []
-
-    bounds = [value for loop in nest for value in loop.operands[:3]]
-    return set(reachable([*bounds, *(value for load in loads for value in load.operands)], sources))
+    if loops.warps > 1 and not chain_in(loop):
+        return "warps that start cp.async for others pay only where a dot feeds a dot"
+    promised = _is_requested(loop) or "tt.num_stages" in loops.outer.attrs
+    return loops.obstacle() or against_moving(loops.outer, loops.loads, loops.ops, promised=promised)
 
 
 def feed_from_producer(loop: Op, fetches: Sequence[Fetch], distance: int) -> Iterator[Step]:
-    nest = nest_of(loop)
-    outer, after = nest[0], Site(nest[0].next or loop)
-    rings = Rings(loop, fetches, distance, Site(outer))
-    free = mbarriers.allocate(Site(outer), "free", distance + 1)
-    yield rings.explained()
+    loops = ProducerLoops(loop, [fetch.load for fetch in fetches])
+    nest, before, after = loops.nest, Site(loops.outer), Site(loops.outer.next or loop)
+    first_operands = _loaded_for(loops.outer)
+    channels = []
+    for group in by_reader(loop, fetches):
+        channels.append(Channel(loop, group, distance, before, loops.warps))
+        yield channels[-1].explained()
 
-    specialised, end = _specialise(outer)
-    copies = _copy_nest(nest, _needed(nest, rings.loads), rings.loads, {}, end)
+    specialised, copies = loops.create()
+    twins, site = dict(zip(loops.loads, copies, strict=True)), Site(copies[0].block.terminator)
     position = Position.carried_by(nest_of(copies[0].block.parent), distance + 1)
-    site = Site(copies[-1])
-    for copy in copies:
-        copy.move_before(site.op)
-    first = Site(copies[0])
-    # In its first lap it asks for the lap before, which a new mbarrier counts as complete.
-    mbarriers.wait(first, first.slot(free, position.slot), first.arith("phase", "xori", position.phase, 1))
-    rings.copy(position.slot, site, copies)
-    _capture(specialised, end.op)
-    why = "One more warp runs the same loops, but only waits for a free slot and starts the copies into it."
-    yield Step("producer", why, [specialised], decision="1 warp")
+    for channel in channels:
+        channel.produce(position, site, [twins[load] for load in channel.loads])
+    capture(specialised)
+    why = "More warps run the same loops, but only wait for a free slot and start the copies into it."
+    yield Step("producer", why, [specialised], decision=counted(loops.warps, "warp"))
+    if first_operands:
+        for op in first_operands:
+            op.move_before(loops.outer)
+        why = "The consumers load this for themselves, while the producer's first copies are under way."
+        yield Step("start-early", why, first_operands[:1], decision="after the producer starts")
 
-    rings.position = Position.carried_by(nest, distance + 1)
-    rings.await_tma(Site(loop.body.ops[0]))
-    rings.read()
-    yield Step("consumers", "The others wait for the slot's bytes, and read them there.", rings.waits)
-    behind = Site(loop.next or loop)
-    if distance > 1:
+    position = Position.carried_by(nest, distance + 1)
+    waits = [channel.consume(position) for channel in channels]
+    yield Step("consumers", "The others wait for the slot's bytes, and read them there.", waits)
+    yield from _consume(nest, channels)
+    for channel in channels:
+        yield channel.free(after)
+
+
+def _consume(nest: list[Op], channels: list[Channel]) -> Iterator[Step]:
+    """Let the dots overlap with other work as far as they can, and hand the slots back after them."""
+    loop = nest[-1]
+    behind, chain = Site(loop.next or loop), chain_in(loop)
+    registers = consumer_registers(channels[0].producers)
+    fits = chain and chain.registers <= registers
+    late = next((each for each in channels if chain and fits and each.readers() == [chain.second]), None)
+    if chain and late:
+        yield from hold_left_operand(chain, registers)
+    elif channels[0].distance > 1 or chain:
         yield from overlap_dots(loop, behind)
-    yield _release(loop, rings, free, behind, lags=any(op.attr("isAsync") for op in loop.body.ops))
+    for channel in channels:
+        yield channel.release(behind)
     for each in reversed(nest):
         drop_leftovers(each)
-    mbarriers.retire(after, free)
-    after.create("ttg.local_dealloc", [free])
-    yield rings.free(after)
+    if chain and late:
+        yield from run_second_late(chain, late)
 
 
-def _specialise(outer: Op) -> tuple[Op, Site]:
-    """Move the loop into the default partition. It gives the new op, and the end of the empty other one."""
-    graph, types = outer.graph, [result.type for result in outer.results]
-    attrs = {"partitionNumWarps": [1], "requestedRegisters": [_REGISTERS]}
-    op = graph.create(SPECIALIZE, [], types, attrs, before=outer, regions=[(), ()])
-    for old, new in zip(outer.results, op.results, strict=True):
-        old.replace_all_uses_with(new)
-    outer.move_to_end(op.body)
-    graph.create("ttg.warp_yield", outer.results, at_end=op.body)
-    partitions = graph.create(f"{SPECIALIZE}.partitions", at_end=op.regions[1][0], regions=[()])
-    return op, Site(graph.create("ttg.warp_return", at_end=partitions.body))
-
-
-def _copy_nest(
-    nest: list[Op], needed: set[Value], loads: list[Op], mapping: ValueMap, site: Site
-) -> list[Op]:
-    """The same loops with only what is needed. It gives the copies of the loads."""
-    loop, graph = nest[0], nest[0].graph
-    index, *carried = loop.body.arguments
-    carried = [value for value in carried if value in needed]
-    operands = [*loop.operands[:3], *(loop.operands[2 + value.index] for value in carried)]
-    types = [value.type for value in carried]
-    attrs = {"unsignedCmp": loop.attrs["unsignedCmp"]} if "unsignedCmp" in loop.attrs else {}
-    starts = [mapping.get(value, value) for value in operands]
-    twin = graph.create(
-        "scf.for", starts, types, attrs, before=site.op, regions=[[index.type, *types]], like=loop
-    )
-    mapping |= zip([index, *carried], twin.body.arguments, strict=True)
-    mapping |= zip([loop.results[value.index - 1] for value in carried], twin.results, strict=True)
-    end, copies = Site(graph.create("scf.yield", at_end=twin.body)), []
-    for op in loop.body.ops:
-        if op in nest:
-            copies = _copy_nest(nest[1:], needed, loads, mapping, end)
-        elif op in loads:
-            copies.append(clone(op, mapping, before=end.op))
-        elif not needed.isdisjoint(op.results):
-            clone(op, mapping, before=end.op)
-    end.op.set_operands([mapping.get(next_of(value), next_of(value)) for value in carried])
-    return copies
-
-
-def _capture(specialised: Op, end: Op) -> None:
-    """A partition can use nothing from outside, so it is handed each such value, or has its own constant."""
-    block, given = end.block, ValueMap()
-    for op in block.parent.walk()[1:]:
-        for value in op.operands:
-            if value in given or block.parent.contains(value):
-                continue
-            if value.defining_op and value.defining_op.name == "arith.constant":
-                clone(value.defining_op, given, before=block.ops[0])
-            else:
-                given[value] = block.add_argument(value.type, value.name)
-                specialised.set_operands([*specialised.operands, value])
-        op.set_operands([given.get(value, value) for value in op.operands])
-
-
-def _release(loop: Op, rings: Rings, free: Value, behind: Site, *, lags: bool) -> Step:
-    def arrive(site: Site, slot: Value, *when: Value) -> Op:
-        return site.create("ttng.arrive_barrier", [site.slot(free, slot), *when], count=1)
-
-    end = Site(loop.body.terminator)
-    if rings.threads_read_tma:
-        end.create(FENCE, bCluster=False)
-    if not lags:
-        why = "An iteration hands its slot back as it ends."
-        return Step("release", why, [arrive(end, rings.position.slot)], decision="its own slot")
-    holds = add_carried(loop, Site(loop).constant(0, I1), "holds")
-    holds.set_next(end.constant(1, I1))
-    arrival = arrive(end, rings.position.previous, holds.argument)
-    arrive(behind, rings.position.after(loop).previous, holds.result)
-    why = "Its dot is still reading, so an iteration hands back the slot before. The last follows the loop."
-    return Step("release", why, [arrival], decision="the slot before")
+def _loaded_for(loop: Op) -> list[Op]:
+    """The loads just before a loop that go to shared memory for it alone, with their stores and fences."""
+    found: list[Op] = []
+    op = loop.previous
+    while op and (is_pure(op) or op.name in (FENCE, "ttg.local_alloc") or row_of(op).load):
+        users = [user for result in op.results for user in result.users]
+        is_own = all(
+            user in found or (op.name == "ttg.local_alloc" and loop.contains(user)) for user in users
+        )
+        if op.attr("isVolatile"):
+            break
+        if is_own and not is_pure(op):
+            found.insert(0, op)
+        op = op.previous
+    return found if any(row_of(op).load for op in found) else []

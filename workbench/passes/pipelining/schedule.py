@@ -21,8 +21,8 @@ from workbench.ir.types import (
 from workbench.layouts import Encoding
 from workbench.layouts.layout import Layout
 from workbench.layouts.suggestion import suggest_shared_layout
-from workbench.passes.control_flow import flows, sources_by_target
-from workbench.passes.decompose.rewrite_descriptors import DescriptorSite
+from workbench.passes.control_flow import flows, function_of, sources_by_target
+from workbench.passes.decompose.rewrite_descriptors import DescriptorSite, is_tensor_map
 from workbench.passes.memory.staging import shares_buffer
 from workbench.passes.pipelining.load_latencies import LOADS
 from workbench.passes.pipelining.lookahead import Slice, can_run_early
@@ -91,7 +91,7 @@ def against_moving(loop: Op, loads: Sequence[Op], behind: Sequence[Op], *, promi
             return f"the loop has a {op.name}, which may order it after another thread's store"
         if row.writes_global and not promised:
             return f"it may read what the {op.name} writes (tt.num_stages promises that no arguments overlap)"
-        if row.writes_global and any(_may_overlap(op.operands[0], each.operands[0]) for each in early):
+        if row.writes_global and any(may_overlap(op.operands[0], each.operands[0]) for each in early):
             return f"it may read what the loop's {op.name} wrote in an earlier iteration"
     return ""
 
@@ -100,11 +100,9 @@ def _is_opaque(op: Op) -> bool:
     return op.name == "tt.call" or ("pure" in row_of(op).attributes and not is_pure(op))
 
 
-def _may_overlap(first: Value, second: Value) -> bool:
+def may_overlap(first: Value, second: Value) -> bool:
     """False if the two addresses come from different arguments of a kernel."""
-    function = next(
-        op for op in (first.block.parent, *first.block.parent.ancestors()) if op.name == "tt.func"
-    )
+    function = function_of(first.block.parent)
     passed = sources_by_target(flows(function.walk()))
 
     def sources(value: Value) -> list[Value]:
@@ -125,8 +123,7 @@ def _may_overlap(first: Value, second: Value) -> bool:
 def _destination(load: Op, gpu: Gpu) -> Fetch:
     loaded = load.result.type
     if load.name == "tt.descriptor_load":
-        source = load.operand("desc").type
-        if not (isinstance(source, TensorDescType) and source.block.encoding and gpu.has_async_proxy):
+        if not (is_tensor_map(load.operand("desc")) and gpu.has_async_proxy):
             return Fetch(load, "its descriptor is no tensor map")
         return Fetch(load, "TMA copies it", DescriptorSite(load).buffer_for(loaded, mutable=True))
     if not isinstance(loaded, TensorType) or isinstance(loaded.element, PointerType):

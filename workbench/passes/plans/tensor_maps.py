@@ -97,3 +97,8 @@ def boxes(shape: TensorMapShape, block: Sequence[int], buffer: MemDescType, rows
             f"with {f'a {shape.swizzle}-byte' if shape.swizzle else 'no'} swizzle"
         )
     return found
+
+
+def always_only_reads(wait: Op) -> bool:
+    """Before release 3.8 a wait for TMA stores has no `read_only`, and always means it."""
+    return bool(wait.graph.syntax and max(wait.graph.syntax.candidates) < "3.8")

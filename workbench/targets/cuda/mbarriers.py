@@ -5,8 +5,9 @@ from __future__ import annotations
 from workbench.ir.graph import Op, Value
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering, Rule, lowers
+from workbench.passes.memory.mbarriers import BY_WARPS, arrives_by_warps
 from workbench.targets.cuda.ptx import Statement
-from workbench.targets.cuda.threads import leader, predicate
+from workbench.targets.cuda.threads import leader, predicate, sync_warp
 
 RULES: dict[str, Rule] = {}
 HOPPER_RULES: dict[str, Rule] = {}
@@ -37,7 +38,15 @@ def invalidate(cx: Lowering, op: Op) -> None:
 @lowers("ttng.arrive_barrier", table=RULES)
 def arrive(cx: Lowering, op: Op) -> None:
     """One thread arrives for all. On Ampere, an arrival that counts for several may not end the phase."""
-    mask, count = cx.b.all_of(leader(cx), predicate(cx, op)), op.attr("count", 1)
+    count = op.attr("count", 1)
+    if arrives_by_warps(op):
+        if count != cx.num_warps:
+            raise op.error(f"is marked {BY_WARPS}, so it must count {cx.num_warps}, one for each warp")
+        sync_warp(cx.b)
+        first_lane = cx.b.compare("eq", cx.b.and_(cx.thread, cx.warp_size - 1), 0)
+        _act(cx, op, "mbarrier.arrive.shared.b64 _, {};", cx.b.all_of(first_lane, predicate(cx, op)))
+        return
+    mask = cx.b.all_of(leader(cx), predicate(cx, op))
     if count > 1 and cx.target.gpu.has_async_proxy:
         _act(cx, op, f"mbarrier.arrive.shared.b64 _, {{}}, {count};", mask)
         return

@@ -20,6 +20,7 @@ from workbench.passes.lowering.memory.shared import unswizzled_start
 from workbench.passes.plans.tensor_maps import (
     PADDED_FP4,
     ROWS_AT_ONCE,
+    always_only_reads,
     boxes,
     counts_half_bytes,
     tensor_map_shape,
@@ -41,7 +42,6 @@ _REDUCTIONS = {
     **dict.fromkeys(("inc", "dec"), "u32"),
     **dict.fromkeys(("and", "or", "xor"), _WORDS),
 }
-_FIRST_TO_WAIT_FOR_WRITES = "3.8"
 
 
 class Transfer(NamedTuple):
@@ -180,9 +180,7 @@ def reduce_block(cx: Lowering, op: Op) -> None:
 
 @lowers("ttng.async_tma_store_wait", table=RULES)
 def wait_for_stores(cx: Lowering, op: Op) -> None:
-    """Before release 3.8 the op has no `read_only`, and always means it."""
-    pending, syntax = op.attr("pendings"), op.graph.syntax
-    only_reads = op.attr("read_only") or (syntax and max(syntax.candidates) < _FIRST_TO_WAIT_FOR_WRITES)
+    pending, only_reads = op.attr("pendings"), op.attr("read_only") or always_only_reads(op)
     done = "read shared memory" if only_reads else "reached global memory"
     cx.explain("wait", f"All but the newest {pending} stores must have {done}.", f"{pending} groups")
     cx.b.asm(f"cp.async.bulk.wait_group{'.read' if only_reads else ''} {pending};", "")

@@ -17,6 +17,7 @@ from workbench.passes.lowering.context import Lowering, Rule, lowers
 from workbench.passes.lowering.memory.shared import buffer_of, unswizzled_start
 from workbench.passes.lowering.target import word_type
 from workbench.passes.plans.views import swizzle_of, swizzled
+from workbench.targets.cuda import turns
 from workbench.targets.cuda.ptx import Statement, window_address
 from workbench.targets.cuda.threads import warp_number
 
@@ -154,6 +155,7 @@ def warp_group_dot(cx: Lowering, op: Op) -> None:
     tiles = {corner: [layout.register_of[corner ^ each] for each in all_sums(steps)] for corner in corners}
     sums = {corner: [cx[total][register] for register in tiles[corner]] for corner in corners}
 
+    turns.before(cx, op)
     limit = op.attr("maxNumImpreciseAcc", 0)
     if str(element_of(left.type)) in FP8 and cx[total][0].type == "f32" and limit <= depth:
         cx.explain(
@@ -173,6 +175,7 @@ def warp_group_dot(cx: Lowering, op: Op) -> None:
         b.asm("wgmma.commit_group.sync.aligned;", "")
         if not op.attr("isAsync"):
             sums = dict(zip(corners, _wait(cx, list(sums.values()), 0), strict=True))
+    turns.after(cx, op)
     cx[op.result] = layout.with_copies(
         {
             register: value
@@ -241,6 +244,7 @@ def warp_group_wait(cx: Lowering, op: Op) -> None:
     """The warps wait until no more than `pendings` groups of multiplications are in flight."""
     tensors = [value for value in op.operands if isinstance(value.type, TensorType)]
     waited = dict(zip(tensors, _wait(cx, [cx[value] for value in tensors], op.attr("pendings")), strict=True))
+    turns.after(cx, op)
     cx.bind(op.results, [waited.get(value, cx[value]) for value in op.operands])
     # Were an operand needed later, LLVM would copy its registers before the wait, while they are in flight.
     for value, registers in waited.items():
