@@ -15,9 +15,12 @@ _MOST_BYTES = 1 << 30
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
-def file_for(kind: str, *facts: object) -> Path:
-    """`facts` are all that the content depends on, besides our own code."""
-    key = hashlib.sha256(repr((facts, _own_code())).encode(errors="replace")).hexdigest()[:32]
+def file_for(kind: str, *facts: object, code: str = "") -> Path:
+    """`facts` are all that the content depends on, besides our own code.
+
+    If only a part of our code matters, `code` is its digest.
+    """
+    key = hashlib.sha256(repr((facts, code or _own_code())).encode(errors="replace")).hexdigest()[:32]
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "workbench", kind, key)
 
 

@@ -1,13 +1,14 @@
 """The code for other computers than this one. It is compiled here, not run."""
 
 import importlib
+import os
 import pkgutil
 import re
 
 import pytest
 
 import workbench as wb
-from workbench import codegen
+from workbench import codegen, disk_cache
 from workbench.emulator import linking
 from workbench.emulator import machine as package
 from workbench.emulator.translate import translate
@@ -40,9 +41,19 @@ def test_the_machines_code_is_kept_on_disk_and_made_again_if_it_is_damaged(tmp_p
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     heap = importlib.import_module(f"{package.__name__}.heap")
     code = linking._machine_code(heap.__name__, heap.EXPORTED)
-    (file,) = (tmp_path / "workbench").iterdir()
+    (file,) = (tmp_path / "workbench" / "machine").iterdir()
     whole = file.read_bytes()
     file.write_bytes(whole[:-9])
     assert linking._machine_code(heap.__name__, heap.EXPORTED) == code and file.read_bytes() == whole
     monkeypatch.setattr(linking, "translate", None)
+    assert linking._machine_code(heap.__name__, heap.EXPORTED) == code
+
+
+def test_machine_code_that_another_user_left_is_not_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    heap = importlib.import_module(f"{package.__name__}.heap")
+    code = linking._machine_code(heap.__name__, heap.EXPORTED)
+    (file,) = (tmp_path / "workbench" / "machine").iterdir()
+    disk_cache.write(file, b"other code")
+    monkeypatch.setattr(os, "getuid", lambda: file.stat().st_uid + 1)
     assert linking._machine_code(heap.__name__, heap.EXPORTED) == code

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from workbench import codegen
+from workbench import codegen, disk_cache
 from workbench.emulator.translate import symbol, translate
 from workbench.errors import Error
-from workbench.files import write_file
 
 _serial = itertools.count()
 
@@ -70,18 +67,11 @@ def _library(module: str) -> llvm.ResourceTracker:
 
 
 def _machine_code(module: str, functions: Sequence[Callable[..., Any]]) -> bytes:
-    """It takes LLVM a second or two, so it is kept on disk after a digest that shows it to be whole."""
-    key = hashlib.sha256(repr((module, for_machine(), llvm.llvm_version_info, _sources())).encode())
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "workbench")
-    file = folder / f"machine-{key.hexdigest()[:32]}"
-    with suppress(OSError):
-        kept = file.read_bytes()
-        if hashlib.sha256(code := kept[key.digest_size :]).digest() == kept[: key.digest_size]:
-            return code
-    code = codegen.object_code(translate(functions), for_machine())
-    with suppress(OSError, Error):
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        write_file(file, hashlib.sha256(code).digest() + code)
+    """It takes LLVM a second or two, so it is kept on disk."""
+    file = disk_cache.file_for("machine", module, for_machine(), llvm.llvm_version_info, code=_sources())
+    if not (code := disk_cache.read(file)):
+        code = codegen.object_code(translate(functions), for_machine())
+        disk_cache.write(file, code)
     return code
 
 

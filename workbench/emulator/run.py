@@ -23,6 +23,7 @@ from workbench.emulator.residents import Residents
 from workbench.emulator.workers import Task
 from workbench.errors import Error
 from workbench.ir.module import Module
+from workbench.ir.syntax.upstream import to_llvm_ir
 from workbench.passes.lowering.code import Line
 from workbench.signature import Signature
 
@@ -42,10 +43,8 @@ Progress = Callable[[int, int], None]
 
 
 def to_llvm(lines: Sequence[Line], file: str) -> str:
-    from mlir.dialects.llvm import translate_module_to_llvmir
-
     lowered = Module.from_llvm_dialect("\n".join([line.text for line in lines]), file)
-    return translate_module_to_llvmir(lowered.mlir.operation)
+    return to_llvm_ir(lowered.mlir)
 
 
 class Build:

@@ -16,6 +16,7 @@ from workbench.errors import Error, Place
 from workbench.files import refuse_to_overwrite
 from workbench.ir.graph import Value
 from workbench.ir.module import Module
+from workbench.ir.syntax.upstream import to_llvm_ir
 from workbench.passes.cleanup.combine_select_and_if import branch_for
 from workbench.passes.decompose.lower_mma import mmas_to_lower
 from workbench.passes.decompose.rewrite_descriptors import DESCRIPTOR_OPS
@@ -39,8 +40,6 @@ class Kernel(Shown):
     launches = 0
 
     def __init__(self, trace: Trace, target: Target, name: str) -> None:
-        from mlir.dialects.llvm import translate_module_to_llvmir
-
         #: How it was lowered: every pass, with its steps.
         self.trace = trace
         self.target, self.gpu, self.fuses = target.name, target.gpu, target.fuses
@@ -48,7 +47,7 @@ class Kernel(Shown):
         self.module = trace.passes[-1].before
         graph = self.module.graph
         self.signature = signature_of(graph, entry_point(graph, name), target.has_tensor_maps)
-        self.llvm: str = translate_module_to_llvmir(trace.module.mlir.operation)
+        self.llvm = to_llvm_ir(trace.module.mlir)
         self._machine = target
         self.executable = target.finish(self.llvm, self.signature)
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 
 from workbench.ir.module import Module
+from workbench.ir.syntax.upstream import to_llvm_ir
 from workbench.passes.lowering.code import Line
 
 _LOCATION = re.compile(r"^!(\d+) = !DILocation\(line: (\d+)", re.MULTILINE)
@@ -19,13 +20,12 @@ _DEBUG_SECTIONS = re.compile(r"^\s*\.section\s+\"?(\.|__DWARF,__)debug_", re.MUL
 
 
 def with_line_tables(lowered: Module) -> str:
-    from mlir.dialects.llvm import translate_module_to_llvmir
     from mlir.passmanager import PassManager
 
     copy = lowered.mlir.operation.clone(ip=False)
     pipeline = "builtin.module(ensure-debug-info-scope-on-llvm-func{emission-kind=LineTablesOnly})"
     PassManager.parse(pipeline, copy.context).run(copy.operation)
-    return translate_module_to_llvmir(copy.operation)
+    return to_llvm_ir(copy)
 
 
 def _op_at(lines: Sequence[Line], number: int) -> int:

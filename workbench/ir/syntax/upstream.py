@@ -47,3 +47,10 @@ def parse_module(text: str) -> Any:
         place = first and _LINE_AND_COLUMN.search(str(first.location))
         line, column = map(int, place.groups()) if place else (0, 0)
         raise Refusal(first.message if first else str(error), line, column) from None
+
+
+def to_llvm_ir(module: Any) -> str:
+    """Of a module, or its operation, in the LLVM dialect."""
+    from mlir.dialects.llvm import translate_module_to_llvmir
+
+    return translate_module_to_llvmir(module.operation)
