@@ -172,3 +172,10 @@ def test_a_pass_that_returns_a_module_shows_that_module():
 
 def test_a_lowered_module_has_a_view():
     assert "llvm.func" in picture_text(wb.compile(wb.example("add"), "cuda:90").trace.module)
+
+
+def test_the_picture_of_a_schedule_is_that_of_the_step():
+    kernel = wb.compile(wb.example("matmul_ttir"), "cuda:90", num_warps=8, num_stages=4)
+    assert "iter 7" in picture_text(kernel.show(panel="schedule"))
+    early = picture_text(kernel.show(panel="schedule", step=4))
+    assert "slot 0" in early and "slot 1" not in early

@@ -127,6 +127,33 @@ def of_histogram(run: Json) -> Picture:
     return of_text("Histogram by ballots", "", [*rows, row("total", run["counts"][: len(bins)])])
 
 
+def of_schedule(loop: Json) -> Picture:
+    """One loop's stages against its trips, shrunk if they are too wide."""
+    refusals = [f"{each['name']}: {each['why']}" for each in loop["refusals"]]
+    heading = of_text(
+        "", "\n".join([f"{loop['title']}. Time runs down each column, then across.", *refusals])
+    )
+    left, across, y = 310, 66, LINE + 4
+    width = left + across * len(loop["columns"])
+    shapes = [
+        _text(left + at * across + 4, 12, each["part"] if each["trip"] is None else f"trip {each['trip']}")
+        for at, each in enumerate(loop["columns"])
+    ]
+    for stage in loop["stages"]:
+        shapes += [_box(0, y - 2, width, 1, "#ccc"), _text(0, y + 14, stage["name"])]
+        for row in stage["rows"]:
+            shapes.append(_text(130, y + 14, row["label"][:24]))
+            cells = {left + at * across: cell for at, cell in enumerate(row["cells"]) if cell}
+            height = 6 + 14 * max((len(cell["texts"]) for cell in cells.values()), default=1)
+            for x, cell in cells.items():
+                works = row["kind"] != "wait" and cell["iteration"] is not None
+                fill = palette()[cell["iteration"] % len(palette())] if works else "#f5f6f8"
+                shapes.append(_box(x, y, across - 4, height, fill))
+                shapes += [_text(x + 4, y + 14 * at, text) for at, text in enumerate(cell["texts"], 1)]
+            y += height + 4
+    return heading.over(of_graph(f'<svg viewBox="0 0 {width} {y}">{"".join(shapes)}</svg>'))
+
+
 def of_timeline(scene: Json) -> Picture:
     """The warps' columns, shrunk if they are too wide."""
     washes = {"access": WASHES["-"], "waiting": "#ffe58a", "idle": "#fff", "gap": "#fff"}

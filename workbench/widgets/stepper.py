@@ -15,7 +15,17 @@ from workbench.widgets.questions import Json, Question, answer, to_json
 from workbench.widgets.stills import Still
 from workbench.widgets.subject import Subject
 
-PANELS = ("def-chain", "layout", "encodings", "memory", "source", "steps", "op counts", "histogram")
+PANELS = (
+    "def-chain",
+    "layout",
+    "encodings",
+    "memory",
+    "source",
+    "steps",
+    "op counts",
+    "histogram",
+    "schedule",
+)
 FILLS = ("listing", "panel")
 
 
@@ -49,6 +59,8 @@ class Stepper(View):
         if fill not in (None, *FILLS):
             raise Error(f"{fill!r} cannot fill the view: choose from {', '.join(FILLS)}")
         self.subject, self._fill = subject, fill
+        if panel == "schedule" and at is None:
+            at = next((n for n, entry in enumerate(subject.passes) if entry.get("pipelines")), None)
         position = subject.position_of(at, step)
         selected = None if select is None else subject.id_of(select, position[0])
         height = height or (700 if subject.records else 520)
@@ -91,6 +103,8 @@ class Stepper(View):
         first: list[Question] = [["listing", number]]
         if self.subject.passes[number].get("panel") == "encodings":
             first.append(["placement", number, "propagation"])
+        if (entry := self.subject.passes[number]).get("pipelines"):
+            first.append(["schedule", number, position[1] or entry["steps"]])
         scene = to_json(
             {"overview": overview, "answers": [[each, answer(each, self.subject)] for each in first]}
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, reduce
 
 from workbench.errors import Error
 from workbench.ir.paths import without_paths
@@ -43,6 +43,7 @@ class Still:
             "steps": self._steps,
             "op counts": self._counts,
             "histogram": self._histogram,
+            "schedule": self._schedule,
         }
         listing = self._rows(ROWS_SHOWN)
         # A panel with nothing to show leaves the room to the listing.
@@ -171,6 +172,15 @@ class Still:
             (" ", f"{counts[name]:>6,} {name}") for name in sorted(counts, key=lambda name: -counts[name])
         ]
         return self._text("", f"Ops after {self.entry['name']}", _window(rows, ROWS_SHOWN))
+
+    def _schedule(self) -> Picture | None:
+        passes = self.subject.passes[: self.number + 1]
+        number = max((at for at, entry in enumerate(passes) if entry.get("pipelines")), default=None)
+        if number is None:
+            return None
+        step = (number == self.number and self.step) or passes[number]["steps"]
+        pictures = map(fallback.of_schedule, self._ask("schedule", number, step)["loops"])
+        return reduce(Picture.over, pictures, fallback.of_text("", ""))
 
     def _histogram(self) -> Picture | None:
         if not self.subject.histogram:

@@ -29,10 +29,11 @@ from workbench.widgets.memory_map import ALLOCATE, memory_map, overflows, unreco
 from workbench.widgets.propagation import RESOLVE, propagation
 from workbench.widgets.questions import Json, Question, topic
 from workbench.widgets.regions import regions
+from workbench.widgets.schedule_data import PIPELINE, schedule
 from workbench.widgets.sources import by_file_name, kernel_sources, source_files
 from workbench.widgets.steps import describe_steps
 
-PANELS = {RESOLVE: "encodings", ALLOCATE: "memory"}
+PANELS = {RESOLVE: "encodings", ALLOCATE: "memory", PIPELINE: "schedule"}
 #: A listing with nothing in it. See snapshot.js for how the front end reads one.
 EMPTY_LISTING: Json = {
     **{name: [] for name in ("rows", "names", "places", "types", "encodings", "steps", "excerpts", "faults")},
@@ -112,7 +113,7 @@ class Subject:
     def passes(self) -> list[Json]:
         """`state` is the pass that last changed the IR, and `same` one whose listing this one shares.
 
-        `panel` is the tab that explains the pass.
+        `panel` is the tab that explains the pass. One that `pipelines` has a schedule.
         """
         found = [
             {"name": "input", "changed": False, "steps": 0, "state": 0, "summary": "The IR as it was loaded."}
@@ -124,6 +125,8 @@ class Subject:
             entry["summary"] = self._summary(record)
             if record.name in PANELS and any(step.values or step.facts for step in record.steps):
                 entry["panel"] = PANELS[record.name]
+            if record.name == PIPELINE and record.steps:
+                entry["pipelines"] = True
             if record.error:
                 entry["error"] = by_file_name(record.error)
             elif not record.changed and not record.steps:
@@ -221,6 +224,8 @@ class Subject:
                 yield from (["regions", number, step] for step in states if affordable)
             if entry["steps"]:
                 yield ["first_edits", number]
+            if entry.get("pipelines"):
+                yield from (["schedule", number, step] for step in range(1, entry["steps"] + 1))
             topics = [
                 "regions",
                 "memory",
@@ -289,6 +294,10 @@ class Subject:
     def regions(self, number: int, step: int | None = None) -> Json:
         graph = self.graph(number) if step is None else self._replays(number).seek(step)
         return regions(graph, self.layouts.cost_of) if graph else {"regions": []}
+
+    @topic
+    def schedule(self, number: int, step: int) -> Json:
+        return schedule(self.records[number - 1], self._replays(number).seek(step), step)
 
     @topic
     def sources(self, number: int) -> Json:

@@ -20,6 +20,8 @@ from workbench.passes.inserting import Site
 from workbench.passes.rewriting import Carried, ValueMap, add_carried, clone, remove_carried
 from workbench.walks import reachable
 
+#: The name of each condition on whether an iteration exists. The Schedule tab finds them by it.
+EXISTS = "exists"
 #: These give some number whatever their operands, so they need no branch around them.
 _HARMLESS = ("tt.addptr", "tt.splat", "arith.constant", "arith.addi", "arith.subi", "arith.muli")
 _DIVISIONS = tuple(f"arith.{name}{sign}i" for name in ("div", "rem", "ceildiv", "floordiv") for sign in "su")
@@ -58,7 +60,7 @@ def next_of(carried: Value) -> Value:
 
 
 def _first_exists(loop: Op) -> Value:
-    return Site(loop).compare("exists", "ult" if loop.attr("unsignedCmp") else "slt", *loop.operands[:2])
+    return Site(loop).compare(EXISTS, "ult" if loop.attr("unsignedCmp") else "slt", *loop.operands[:2])
 
 
 def _has_next(site: Site, loop: Op, index: Value) -> Value:
@@ -119,7 +121,7 @@ class Lookahead:
         carried: dict[Value, Carried] = {
             value: add_carried(loop, start, value.name) for value, start in self.state.items()
         }
-        exists = add_carried(loop, self.exists, "exists")
+        exists = add_carried(loop, self.exists, EXISTS)
         self.state, self.exists = {value: each.argument for value, each in carried.items()}, exists.argument
         lead = Site(loop).arith("lead", "muli", loop.operands[2], self.distance)
         self.index = site.arith("ahead", "addi", loop.body.arguments[0], lead)
@@ -138,7 +140,7 @@ class Lookahead:
             results = self._under_branch(site, issue, dict(start), otherwise)
         self.steady.copy(start, site)
         self.state |= {value: _mapped(next_of(value), start) for value in self.steady.carried}
-        self.exists = site.arith("exists", "andi", self.exists, _has_next(site, self.loop, self.index))
+        self.exists = site.arith(EXISTS, "andi", self.exists, _has_next(site, self.loop, self.index))
         return results
 
     def _under_branch(
@@ -167,8 +169,8 @@ def _is_safe(op: Op) -> bool:
 def _masked(load: Op, exists: Value) -> Op:
     site, (pointer, *rest) = Site(load), load.operands
     assert isinstance(pointer.type, TensorType)
-    mask = site.value("exists", "tt.splat", [exists], pointer.type.with_element(I1))
-    load.set_operands([pointer, site.arith("exists", "andi", mask, rest[0]) if rest else mask, *rest[1:]])
+    mask = site.value(EXISTS, "tt.splat", [exists], pointer.type.with_element(I1))
+    load.set_operands([pointer, site.arith(EXISTS, "andi", mask, rest[0]) if rest else mask, *rest[1:]])
     load.set_attr(SEGMENTS, [1, 1, len(rest[1:])])
     return load
 

@@ -6,6 +6,7 @@ import { EncodingsPanel } from "./encodings.js";
 import { HistogramPanel } from "./histogram.js";
 import { LayoutPanel } from "./layout.js";
 import { MemoryPanel } from "./memory.js";
+import { SchedulePanel } from "./schedule.js";
 import { SourcePanel } from "./source.js";
 import { StepsPanel } from "./steps.js";
 
@@ -18,4 +19,5 @@ export const PANELS = [
   StepsPanel,
   CountsPanel,
   HistogramPanel,
+  SchedulePanel,
 ];

@@ -20,7 +20,7 @@ const KEYS = [
   ["↓  ↑", "select the next, last op"],
   ["x", "clear the selection"],
   ["/", "search"],
-  ["1 … 8", "choose a tab"],
+  ["1 … 9", "choose a tab"],
   ["v  l", "fill the view with the tab, the listing"],
 ];
 
