@@ -19,6 +19,7 @@ from workbench.emulator.native import WORD, Words, as_array, fields_of
 from workbench.emulator.plan import Care, Plan
 from workbench.emulator.run import Build, Job, Printer, Run
 from workbench.emulator.sampling import sample_of
+from workbench.emulator.worst_requests import WorstRequests
 from workbench.hardware.gpus import LINE_BYTES, SECTOR_BYTES
 from workbench.runtime.descriptor import array_of
 
@@ -42,6 +43,9 @@ class Counted(NamedTuple):
     readings: np.ndarray
     #: The bytes of the sectors that were read, and of those that were written, each sector once.
     footprint: int
+    worst: WorstRequests
+    #: The start and the end of the memory that holds each array. Sectors are counted from the start.
+    storages: list[tuple[int, int]]
 
 
 class _Storages:
@@ -55,9 +59,11 @@ class _Storages:
             own = first - (first - starts.get(each.array.address, 0)) % LINE_BYTES
             spans[own] = max(spans.get(own, 0), first + extent)
         # An array's first line may begin inside the array before it, which must then be found first.
-        ordered = sorted((start, end) for start, end in spans.items() if end > start)
-        self._touched = [np.zeros((-((start - end) // SECTOR_BYTES), 2), np.uint8) for start, end in ordered]
-        rows = [(*span, own.ctypes.data) for span, own in zip(ordered, self._touched, strict=True)]
+        self.spans = sorted((start, end) for start, end in spans.items() if end > start)
+        self._touched = [
+            np.zeros((-((start - end) // SECTOR_BYTES), 2), np.uint8) for start, end in self.spans
+        ]
+        rows = [(*span, own.ctypes.data) for span, own in zip(self.spans, self._touched, strict=True)]
         self.records = np.array([*rows, (0, 0, 0)], np.int64)
 
     def footprint(self, scale: float) -> int:
@@ -97,7 +103,7 @@ class _CountingRun(Run):
     def _field(self, name: str) -> np.ndarray:
         return self._places + fields_of(Meter)[name][0] // WORD
 
-    def readings(self) -> np.ndarray:
+    def readings(self, worst: WorstRequests) -> np.ndarray:
         plan, total = self.build.plan, np.zeros((len(self._places), len(READINGS)), np.uint64)
         if faulted := self.first("fault"):
             if faulted.machine.fault == Fault.UNDECIDED:
@@ -113,6 +119,7 @@ class _CountingRun(Run):
             for meter in plan.meters:
                 close(core.get("notes") + meter.offset)
             total += np.stack([self._notes(core)[self._field(name)] for name in READINGS], 1)
+            worst.take_from(self._notes(core))
         return total.astype(np.int64)
 
 
@@ -127,30 +134,35 @@ def count(
             raise launcher.signature.error(f"a profiled launch does not {what}: launch it again for that")
     job, build = launcher.job(grid, arguments, races=False, **options), launcher.rebuild(Care.COUNTING)
     given = [each for each in map(array_of, arguments) if hasattr(each, "__dlpack__")]
-    total, storages = math.prod(job.grid), _Storages(job, given)
+    total, storages, worst = math.prod(job.grid), _Storages(job, given), WorstRequests(build.plan)
 
-    def run(chosen: Sequence[int] | None) -> np.ndarray:
+    def run(chosen: Sequence[int] | None, worst: WorstRequests) -> np.ndarray:
         if chosen is not None and not chosen:
             return np.zeros((len(build.plan.meters), len(READINGS)), np.int64)
         running = _CountingRun(build, job, storages, chosen)
         with running:
-            return running.readings()
+            return running.readings(worst)
 
     # A program that waits for another would wait for ever if that were left out.
     if sample is False or build.plan.may_spin or total <= (2 * _FEWEST_SAMPLED if sample is True else sample):
-        return Counted(build.plan, job.grid, total, run(None if total else []), storages.footprint(1))
+        readings = run(None if total else [], worst)
+        return Counted(build.plan, job.grid, total, readings, storages.footprint(1), worst, storages.spans)
+    pilots: dict[int, tuple[np.ndarray, WorstRequests]] = {}
     if sample is True:
         # These tell what a program costs. No program may run twice, since it may update an array.
-        pilots = {number: run([number]) for number in sample_of(job.grid, _PILOTS)}
-        work = _work(build.plan, np.mean([*pilots.values()], 0))
+        for number in sample_of(job.grid, _PILOTS):
+            own = WorstRequests(build.plan)
+            pilots[number] = run([number], own), own
+        work = _work(build.plan, np.mean([readings for readings, _ in pilots.values()], 0))
         sample = max(_FEWEST_SAMPLED, _MOST_WORK // work)
-    else:
-        pilots = {}
     chosen = range(total) if pilots and total <= 2 * sample else sample_of(job.grid, sample)
-    readings = run([number for number in chosen if number not in pilots])
-    readings += sum(own for number, own in pilots.items() if number in chosen)
+    readings = run([number for number in chosen if number not in pilots], worst)
+    for more, own in (pilot for number, pilot in pilots.items() if number in chosen):
+        readings += more
+        worst.merge(own)
     scale = total / len(chosen)
-    return Counted(build.plan, job.grid, len(chosen), readings * scale, storages.footprint(scale))
+    footprint = storages.footprint(scale)
+    return Counted(build.plan, job.grid, len(chosen), readings * scale, footprint, worst, storages.spans)
 
 
 def _work(plan: Plan, readings: np.ndarray) -> int:

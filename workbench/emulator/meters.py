@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from workbench.emulator.coroutine import Coroutine
 from workbench.emulator.machine import counters
-from workbench.emulator.machine.counters import METER_BYTES, Kind
+from workbench.emulator.machine.counters import Kind, meter_bytes
 from workbench.emulator.plan import Mark, MeterSetting, append
 from workbench.hardware.banks import BANK_BYTES
 from workbench.layouts.gf2 import combine
@@ -26,7 +26,7 @@ def new_meter(b: Coroutine, kind: Kind, size: int = 0, group: Hashable = 0) -> i
     steps = banks.phase_steps(b.signature.warp_size, size, is_load)
     phase = sum(1 << combine(steps, choice) for choice in range(1 << len(steps)))
     joins_pairs = is_load and size > BANK_BYTES and not gpu.is_amd
-    offset, site = b.reserve_notes(METER_BYTES), b.plan.sites[b.site]
+    offset, site = b.reserve_notes(meter_bytes(kind)), b.plan.sites[b.site]
     return append(
         b.plan.meters, MeterSetting(site, group, offset, kind, size, phase, banks.count, joins_pairs)
     )

@@ -27,6 +27,11 @@ def view(shown: object, **options: Any) -> View:
 
         return TimelineView(shown, **_checked(TimelineView, options))  # type: ignore[arg-type]
 
+    if type(shown).__name__ == "Profile":
+        from workbench.widgets.heat_view import HeatView
+
+        return HeatView(shown, **_checked(HeatView, options))  # type: ignore[arg-type]
+
     from workbench.widgets.stepper import Stepper
     from workbench.widgets.subject import subject_of
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 FRONT = Path(__file__).resolve().with_name("front")
 STEPPER_STYLES = ("layout", "listing", "stepper", "panels", "histogram", "schedule")
+HEAT_STYLES = ("layout", "listing", "heat")
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "(.+)";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function\*?|class|const) (\w+))", re.MULTILINE)
 

@@ -154,6 +154,64 @@ def of_schedule(loop: Json) -> Picture:
     return heading.over(of_graph(f'<svg viewBox="0 0 {width} {y}">{"".join(shapes)}</svg>'))
 
 
+def of_heat(scene: Json, measure: str | None, opened: int | None, access: int) -> Picture:
+    """The lines round the open one, each with its count, and under them the open access."""
+    lines, first = scene["lines"], max(0, (opened or 0) - ROWS_SHOWN // 2)
+    shown = lines[first : first + ROWS_SHOWN]
+    counts = [line["counts"].get(measure, (0, 0)) for line in shown]
+    rows = [
+        (
+            ">" if at == opened else " ",
+            f"{f'{total:,}' if total else '':>13} {line['number'] or '':>4} {line['text']}",
+        )
+        for at, (line, (total, _)) in enumerate(zip(shown, counts, strict=True), first)
+    ]
+    words = f"Counts are {measure}, and red is what exceeds the ideal." if measure else "Nothing was counted."
+    picture = of_text(scene["title"], words, rows)
+    most = max([1, *(line["counts"].get(measure, (0, 0))[0] for line in lines)])
+    bars = []
+    for y, (total, ideal) in zip(
+        range(picture.height - len(rows) * LINE, picture.height, LINE), counts, strict=True
+    ):
+        bars += [
+            _box(26, y + 1, 96 * total // most, LINE - 2, "#ffb59a"),
+            _box(26, y + 1, 96 * min(total, ideal) // most, LINE - 2, "#bcd4ee"),
+        ]
+    washes, texts = ([each for each in picture.shapes if each.startswith(tag)] for tag in ("<rect", "<text"))
+    accesses = [] if opened is None else lines[opened]["accesses"]
+    return picture._replace(shapes=[*washes, *bars, *texts]).over(
+        _of_access(accesses[access]) if accesses else None
+    )
+
+
+def _of_access(access: Json) -> Picture:
+    words = f"{access['kind']} by {access['who']}: {access['cost']} {access['unit']}, ideal {access['ideal']}"
+    shapes, bottom = [], 0
+    for at, line in enumerate(access.get("lines", ())):
+        x, y = 12 + at % 4 * 226, at // 4 * 38
+        shapes.append(_text(x, y + 12, line["label"][-28:]))
+        for left, sector in zip(range(x, x + 208, 52), line["sectors"], strict=True):
+            shapes.append(_box(left, y + 16, 48, 16, "#ffb59a" if sector else "#f5f6f8"))
+            for piece in sector["pieces"] if sector else ():
+                shapes.append(
+                    _box(
+                        left + round(48 * piece["left"]), y + 16, round(48 * piece["width"]), 16, palette()[0]
+                    )
+                )
+        bottom = y + 38
+    if "phases" in access:
+        phase = max(access["phases"], key=lambda each: each["ways"])
+        words += f". Lanes {phase['lanes']}, by bank:"
+        across, bottom = (WIDTH - 24) // len(phase["banks"]), 14 * (phase["ways"] + 1)
+        for bank, held in enumerate(phase["banks"]):
+            x = 12 + bank * across
+            shapes += [_text(x, 11, str(bank))] if across > 20 or bank % 4 == 0 else []
+            for y, (_, lanes) in zip(range(14, bottom, 14), held, strict=False):
+                fill = palette()[bank // 4 % len(palette())]
+                shapes += [_box(x, y, across - 1, 13, fill), _text(x, y + 11, str(lanes[0]))]
+    return of_text("", words).over(Picture("", [], shapes, bottom))
+
+
 def of_timeline(scene: Json) -> Picture:
     """The warps' columns, shrunk if they are too wide."""
     washes = {"access": WASHES["-"], "waiting": "#ffe58a", "idle": "#fff", "gap": "#fff"}

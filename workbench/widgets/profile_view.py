@@ -1,4 +1,4 @@
-"""A profile as HTML with no script, for a notebook's cell and for a page of its own."""
+"""A profile's findings and counts as HTML with no script, and its page, where they follow the heat."""
 
 from __future__ import annotations
 
@@ -12,26 +12,10 @@ from workbench.diagnose.profiling.profile import Profile, Totals
 from workbench.errors import Place
 from workbench.files import write_file
 from workbench.ir.paths import file_name
-from workbench.widgets import assets
-from workbench.widgets.sources import kernel_sources, source_files
-
-_PAGE = """<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Profile of {title}</title>
-<style>
-body {{ margin: 0; }}
-body > .wb.profile {{ min-height: 100vh; }}
-</style>
-</head>
-<body>
-{body}
-</body>
-</html>
-"""
+from workbench.widgets import assets, heat_data
+from workbench.widgets.questions import to_json
+from workbench.widgets.report import filled_page
+from workbench.widgets.sources import files_at, sources_at
 
 
 def profile_html(profile: Profile) -> str:
@@ -46,9 +30,16 @@ def save_profiles(
     profiles: Sequence[Profile], path: str | os.PathLike[str], inputs: Iterable[str] = ()
 ) -> None:
     title = ", ".join(dict.fromkeys(profile.name for profile in profiles)) or "no launch"
-    sources = [str(file) for profile in profiles if profile.graph for file in source_files(profile.graph)]
-    body = _framed("".join(map(_profile, profiles)) or "<p>No kernel was launched.</p>")
-    write_file(path, _PAGE.format(title=escape(title), body=body), [*inputs, *sources])
+    sources = [str(file) for each in profiles for file in files_at(_places(each), each.path)]
+    sections = [*map(_profile, profiles)] or ["<p>No kernel was launched.</p>"]
+    body = "".join(f'<div class="wb profile">{section}</div>' for section in sections)
+    scenes = to_json([heat_data.scene(profile) for profile in profiles])
+    page = filled_page(f"Profile of {title}", scenes, [*assets.HEAT_STYLES, "profile"], "heat_page.js", body)
+    write_file(path, page, [*inputs, *sources])
+
+
+def _places(profile: Profile) -> list[Place | None]:
+    return [place for place, _, _ in profile.lines()]
 
 
 def _framed(body: str) -> str:
@@ -80,8 +71,8 @@ def _profile(profile: Profile) -> str:
     return (
         f"<section><h3>{escape(profile.name)}</h3>{_terms(facts)}"
         f"<h4>Findings, worst first</h4>{_findings(profile.findings)}"
-        f'<h4>Counts, with the ideal beneath each that exceeds it</h4><div class="wide" tabindex="0">'
-        f"<table>{''.join(_rows(profile))}</table></div></section>"
+        "<details><summary>Counts for each op, with the ideal beneath each that exceeds it</summary>"
+        f'<div class="wide" tabindex="0"><table>{"".join(_rows(profile))}</table></div></details></section>'
     )
 
 
@@ -96,7 +87,7 @@ def _cells(counts: Totals, names: Sequence[str]) -> str:
 
 def _rows(profile: Profile) -> Iterator[str]:
     names = [name for name, _, _ in profile.totals.rows()]
-    sources = kernel_sources(profile.graph) if profile.graph else []
+    sources = sources_at(_places(profile), profile.path)
     texts = {(each["title"], number): text.strip() for each in sources for number, text in each["lines"]}
     headings = "".join(f"<th>{name.replace('global_', '').replace('_', ' ')}</th>" for name in names)
     yield f'<tr><th class="left">line</th><th class="left">op</th>{headings}</tr>'

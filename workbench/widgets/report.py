@@ -29,7 +29,7 @@ body {{ margin: 0; }}
 {styles}</style>
 </head>
 <body>
-<noscript>This page needs JavaScript.</noscript>
+{body}
 <script id="trace" type="application/gzip">{data}</script>
 <script type="module">
 {script}</script>
@@ -39,12 +39,15 @@ body {{ margin: 0; }}
 
 
 def save_html(shown: Any, path: str | os.PathLike[str]) -> None:
-    """Write the page for a module, a trace, a kernel, a comparison or a fault's timeline."""
+    """Write the page for a module, a trace, a kernel, a comparison, a profile or a fault's timeline."""
+    if type(shown).__name__ == "Profile":
+        shown.save_html(path)
+        return
     if type(shown).__name__ == "Timeline":
         from workbench.widgets import timeline_data
 
         scene, inputs = to_json(timeline_data.scene(shown)), timeline_data.inputs(shown)
-        write_file(path, _page(shown.title, scene, ["warps"], "warps_page.js"), inputs)
+        write_file(path, filled_page(shown.title, scene, ["warps"], "warps_page.js"), inputs)
         return
     subject = subject_of(shown)
     write_file(path, page(subject), subject.inputs())
@@ -55,14 +58,16 @@ def page(subject: Subject) -> str:
     # Answers on one topic are alike, and gzip finds that only if they stand together.
     answers = sorted(_answers(subject), key=lambda found: found[0][0])
     data = to_json({"overview": overview, "answers": answers})
-    return _page(
+    return filled_page(
         overview["title"], json_without_paths(data, subject.files()), assets.STEPPER_STYLES, "page.js"
     )
 
 
-def _page(title: str, data: str, styles: Iterable[str], script: str) -> str:
+def filled_page(title: str, data: str, styles: Iterable[str], script: str, body: str = "") -> str:
+    """`body` is HTML that needs no script."""
     return PAGE.format(
         title=escape(title),
+        body=body or "<noscript>This page needs JavaScript.</noscript>",
         styles=assets.styles(*styles),
         data=base64.b64encode(gzip.compress(data.encode(), mtime=0)).decode(),
         script=assets.script(script),

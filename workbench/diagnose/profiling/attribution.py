@@ -79,6 +79,8 @@ class Row:
     narrowest: int | None = None
     #: How often a warp ran the most frequent of its instructions, summed over the warps.
     passes: float = 0
+    #: The numbers of its meters.
+    meters: list[int] = field(default_factory=list)
 
 
 def copies_of(op: Op) -> int:
@@ -150,10 +152,11 @@ class Attribution:
 
         for meter in settings:
             held[access_of(meter)] += meter.size
-        for meter, read in zip(settings, readings, strict=True):
+        for number, (meter, read) in enumerate(zip(settings, readings, strict=True)):
             if meter.kind == Kind.TALLY:
                 continue
             row = self._of_instruction[meter.site] = self._row(meter.site, _role_of(meter))
+            row.meters.append(number)
             row.passes = max(row.passes, read["requests"], bool(read["wavefronts"]))
             row.counts.update(
                 shared_wavefronts=read["wavefronts"], ideal_shared_wavefronts=read["ideal_wavefronts"]

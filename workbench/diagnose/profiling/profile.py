@@ -9,12 +9,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from workbench.diagnose.profiling.accesses import Access, accesses_of, named_array
 from workbench.diagnose.profiling.attribution import COUNTERS, WITH_IDEAL, Attribution
 from workbench.diagnose.profiling.bounds import least_time
 from workbench.diagnose.profiling.code import Code
 from workbench.diagnose.profiling.findings import Findings, findings_from
 from workbench.diagnose.profiling.findings.evidence import Evidence, Run
 from workbench.diagnose.profiling.resources import Resources, resources_of
+from workbench.display import Shown, in_notebook
 from workbench.emulator.counting import count
 from workbench.emulator.launch import Launcher
 from workbench.errors import Place
@@ -37,7 +39,7 @@ class Totals(dict[str, int]):
         return [(name, self[name], self[f"ideal_{name}"] if name in WITH_IDEAL else None) for name in named]
 
 
-class Profile:
+class Profile(Shown):
     """Counts are per warp, and for the whole grid. `counted` of its `programs` were run to get them."""
 
     def __init__(
@@ -55,7 +57,11 @@ class Profile:
         # Only the numbers are kept, so that a profile holds on to no array.
         passed = [at for at, each in enumerate(self._signature.parameters) if each.kind != "derived"]
         self._numbers = {at: int(each) for at, each in zip(passed, arguments, strict=True) if _is_whole(each)}
-        self._names = dict(zip(passed, code.names, strict=False))
+        self._names, self._counted = dict(zip(passed, code.names, strict=False)), counted
+        names = (self._names.get(at) or self._signature.parameters[at].name.lstrip("%") for at in passed)
+        self._arrays = [*filter(None, map(named_array, names, arguments))]
+        #: The file of the IR, beside which its Python may lie.
+        self.path = self.graph.path if self.graph else counted.plan.path
 
     @property
     def sampled(self) -> bool:
@@ -80,6 +86,10 @@ class Profile:
         found = [(place, name, _rounded(counts)) for (place, name), counts in merged.items()]
         return sorted((row for row in found if any(row[2].values())), key=lambda row: row[0] or Place(""))
 
+    def accesses(self) -> list[Access]:
+        """Each access by lanes to global or shared memory, with the addresses of its worst request."""
+        return [each for row in self._costs.rows for each in accesses_of(row, self._counted, self._arrays)]
+
     def table(self) -> pandas.DataFrame:
         """A row for each Python line and op."""
         import pandas
@@ -100,6 +110,14 @@ class Profile:
         from workbench.widgets.profile_view import save_profiles
 
         save_profiles([self], path)
+
+    def _ipython_display_(self) -> None:
+        """The heat on the source, and under it the findings, which can be read with no kernel."""
+        super()._ipython_display_()
+        if in_notebook():
+            from IPython.display import display
+
+            display({"text/html": self._repr_html_(), "text/plain": repr(self)}, raw=True)
 
     def _repr_html_(self) -> str:
         from workbench.widgets.profile_view import profile_html

@@ -1,7 +1,7 @@
 """Puts a warp's request together from its lanes' accesses, and counts what it costs as Nsight Compute does.
 
 Lanes come one after another, so a meter holds their addresses until a lane of another turn shows that the
-request is whole.
+request is whole. It keeps the most wasteful request, for the views.
 """
 
 from __future__ import annotations
@@ -11,12 +11,13 @@ from enum import IntEnum
 from workbench.emulator.machine.state import UNTAGGED, Storage, Thread
 from workbench.emulator.machine.tensor_maps import BITS, BOX, SIZES
 from workbench.emulator.machine.tma import Transfer, Way, coordinate, row_address, rows_in
-from workbench.emulator.native import WORD, Ints, Record, Words, lowest_bit, out_of_line, size_of
+from workbench.emulator.native import WORD, Ints, Record, Words, lowest_bit, memcpy, out_of_line, size_of
 from workbench.hardware.banks import BANK_BYTES
 from workbench.hardware.gpus import LINE_BYTES, SECTOR_BYTES, WIDEST_ACCESS
 
 MOST_LANES = 64
-_WARP_BITS = 8
+_WARP_BITS, _COST_BITS = 8, 16
+_LAST_WARP = (1 << _WARP_BITS) - 1
 
 
 class Kind(IntEnum):
@@ -36,7 +37,7 @@ class Kind(IntEnum):
 
 
 class Meter(Record):
-    """Its counts come first. After it are a word for each lane's address, and one for each lane's target."""
+    """Its counts come first. One of accesses is followed by words for its lanes, and then by a `Kept`."""
 
     requests: int
     sectors: int
@@ -52,16 +53,38 @@ class Meter(Record):
     banks: int
     #: Whether the banks serve twice as many lanes of a wide load, if those go in pairs.
     joins_pairs: int
-    # The request in hand: its warp and turn, the lanes that have come, and those that are not masked off
+    # The request in hand: its program, its warp and turn, the lanes that have come, and those not masked off
+    program: int
     turn: int
     lanes: int
     active: int
     storages: Storage
 
 
-_ADDRESSES = size_of(Meter)
-METER_BYTES = _ADDRESSES + 2 * MOST_LANES * WORD
-_TARGETS, _STORAGE_BYTES = _ADDRESSES + MOST_LANES * WORD, size_of(Storage)
+class Kept(Record):
+    """One request, and its own counts. After it are a word for each lane's address, and for each target."""
+
+    #: The higher, the more it wastes. Of equals, that of the first program is kept.
+    rank: int
+    program: int
+    warp: int
+    lanes: int
+    active: int
+    phase: int
+    sectors: int
+    ideal_sectors: int
+    wavefronts: int
+    ideal_wavefronts: int
+
+
+_LANES_BYTES, _STORAGE_BYTES, _KEPT_ADDRESSES = MOST_LANES * WORD, size_of(Storage), size_of(Kept)
+#: For each lane: its address, a copy's target, and a copy's address as a GPU's allocator would align it.
+_ADDRESSES, _TARGETS, _ALIGNED, KEPT = (size_of(Meter) + at * _LANES_BYTES for at in range(4))
+KEPT_BYTES = _KEPT_ADDRESSES + 2 * _LANES_BYTES
+
+
+def meter_bytes(kind: Kind) -> int:
+    return KEPT + KEPT_BYTES if kind >= Kind.GLOBAL_LOAD else size_of(Meter)
 
 
 def storage_of(first: Storage, address: int) -> Storage:
@@ -152,11 +175,15 @@ def rounds_of_copy(meter: Meter, targets: Words, sources: Words, lanes: int) -> 
     return rounds
 
 
+def phase_of(meter: Meter, addresses: Words, lanes: int) -> int:
+    if meter.joins_pairs and (go_in_pairs(addresses, lanes, 1) or go_in_pairs(addresses, lanes, 2)):
+        return meter.phase | meter.phase << lowest_bit(meter.phase + 1)
+    return meter.phase
+
+
 def count_wavefronts(meter: Meter, addresses: Words, sources: Words, lanes: int) -> None:
     """Only a copy through the cache has `sources`."""
-    phase = meter.phase
-    if meter.joins_pairs and (go_in_pairs(addresses, lanes, 1) or go_in_pairs(addresses, lanes, 2)):
-        phase |= phase << lowest_bit(phase + 1)
+    phase = phase_of(meter, addresses, lanes)
     while lanes:
         steps, together = phase, 0
         while steps:
@@ -194,13 +221,14 @@ def count_bypass(meter: Meter, sources: Words, targets: Words) -> None:
     meter.ideal_wavefronts += (count * WIDEST_ACCESS + LINE_BYTES - 1) // LINE_BYTES
 
 
-def count_copy(meter: Meter, sources: Words, targets: Words) -> None:
+def count_copy(meter: Meter, addresses: Words, targets: Words) -> None:
     """A lane that reads nothing still writes zeros."""
     sectors, lanes = sectors_of(meter) if meter.active else 0, meter.active
+    sources = Words(meter.address + _ALIGNED)
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        sources[lane] -= storage_of(meter.storages, sources[lane]).start % LINE_BYTES
+        sources[lane] = addresses[lane] - storage_of(meter.storages, addresses[lane]).start % LINE_BYTES
     if meter.size == WIDEST_ACCESS:
         count_bypass(meter, sources, targets)
         count_wavefronts(meter, targets, Words(0), meter.lanes ^ meter.active)
@@ -209,17 +237,45 @@ def count_copy(meter: Meter, sources: Words, targets: Words) -> None:
         count_wavefronts(meter, targets, sources, meter.lanes)
 
 
-@out_of_line
-def close(meter: Meter) -> None:
-    """The request in hand is whole."""
+def offer(meter: Meter, sectors: int, ideal_sectors: int, wavefronts: int, ideal_wavefronts: int) -> None:
+    """Keep the request in hand, which had these counts, if it is the worst so far."""
+    kept, warp, cost = Kept(meter.address + KEPT), meter.turn & _LAST_WARP, sectors + wavefronts
+    waste = max(cost - ideal_sectors - ideal_wavefronts, 0)
+    rank = (waste << _COST_BITS | cost) << _WARP_BITS | _LAST_WARP - warp
+    if cost and (rank > kept.rank or (rank == kept.rank and meter.program < kept.program)):
+        kept.rank, kept.program, kept.warp = rank, meter.program, warp
+        kept.lanes, kept.active = meter.lanes, meter.active
+        kept.phase = phase_of(meter, Words(meter.address + _ADDRESSES), meter.active)
+        kept.sectors, kept.ideal_sectors = sectors, ideal_sectors
+        kept.wavefronts, kept.ideal_wavefronts = wavefronts, ideal_wavefronts
+        memcpy(kept.address + _KEPT_ADDRESSES, meter.address + _ADDRESSES, 2 * _LANES_BYTES)
+
+
+def count_access(meter: Meter) -> None:
     addresses = Words(meter.address + _ADDRESSES)
-    meter.requests += meter.active != 0
+    sectors, ideal_sectors = meter.sectors, meter.ideal_sectors
+    wavefronts, ideal_wavefronts = meter.wavefronts, meter.ideal_wavefronts
     if meter.kind == Kind.ASYNC_COPY:
         count_copy(meter, addresses, Words(meter.address + _TARGETS))
     elif meter.kind >= Kind.SHARED_LOAD:
         count_wavefronts(meter, addresses, Words(0), meter.active)
-    elif meter.kind >= Kind.GLOBAL_LOAD and meter.active:
+    elif meter.active:
         meter.sectors += sectors_of(meter)
+    offer(
+        meter,
+        meter.sectors - sectors,
+        meter.ideal_sectors - ideal_sectors,
+        meter.wavefronts - wavefronts,
+        meter.ideal_wavefronts - ideal_wavefronts,
+    )
+
+
+@out_of_line
+def close(meter: Meter) -> None:
+    """The request in hand is whole."""
+    meter.requests += meter.active != 0
+    if meter.kind >= Kind.GLOBAL_LOAD:
+        count_access(meter)
     meter.lanes, meter.active = 0, 0
 
 
@@ -233,7 +289,7 @@ def join(thread: Thread, offset: int, is_active: int) -> Meter:
     turn = thread.warp.turns << _WARP_BITS | thread.warp.number
     if meter.turn != turn or meter.lanes >> lane & 1:
         close(meter)
-        meter.turn = turn
+        meter.turn, meter.program = turn, thread.machine.program
     meter.lanes |= 1 << lane
     meter.active |= is_active << lane
     return meter

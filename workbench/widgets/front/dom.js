@@ -56,6 +56,18 @@ export function replace(element, ...children) {
   }
 }
 
+/** Scrolls one pane, where `scrollIntoView` would move the notebook too. */
+export function reveal(pane, element) {
+  const [outer, inner] = [pane, element].map((each) => each.getBoundingClientRect());
+  const zoom = outer.height / pane.offsetHeight || 1;
+  if (inner.top < outer.top + 30 || inner.bottom > outer.bottom) {
+    pane.scrollTop += (inner.bottom - outer.top - 0.75 * outer.height) / zoom;
+  }
+  if (inner.left < outer.left || inner.left + 100 > outer.right) {
+    pane.scrollLeft += (inner.left - outer.left) / zoom - 20;
+  }
+}
+
 export function iconButton(icon, label, onclick, text) {
   const picture = svg("svg", { viewBox: "0 0 16 16", class: "icon" }, svg("path", { d: ICONS[icon] }));
   return h("button.tool", { title: label, "aria-label": label, onclick }, picture, text);

@@ -1,6 +1,6 @@
 // A race or a deadlock: the warps' timelines, beside the Python of the box that is selected.
 
-import { h, replace, svg } from "./dom.js";
+import { h, replace, reveal, svg } from "./dom.js";
 
 const MOVES = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 };
 
@@ -22,18 +22,6 @@ function drawSource({ source: [file, line] }, { sources, boxes }) {
   const row = ([at, text]) =>
     h(`.line.${races(at) ? "races" : ""}`, { "aria-current": at === line }, h("i", null, String(at)), text);
   return h(".python.mono", null, found.lines.map(row));
-}
-
-/** Scrolls one pane, where `scrollIntoView` would move the notebook too. */
-function reveal(pane, element) {
-  const [outer, inner] = [pane, element].map((each) => each.getBoundingClientRect());
-  const zoom = outer.height / pane.offsetHeight || 1;
-  if (inner.top < outer.top + 30 || inner.bottom > outer.bottom) {
-    pane.scrollTop += (inner.bottom - outer.top - 0.75 * outer.height) / zoom;
-  }
-  if (inner.left < outer.left || inner.left + 100 > outer.right) {
-    pane.scrollLeft += (inner.left - outer.left) / zoom - 20;
-  }
 }
 
 export function mountWarps(shell, scene) {

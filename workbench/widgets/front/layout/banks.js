@@ -75,7 +75,7 @@ export class BanksView {
     replace(
       this.chart,
       h("h4", null, "Lanes in each bank: the fullest bank sets the cost"),
-      h(".stacks", null, banks.map(stack)),
+      bankStacks(banks.map((words) => [...words])),
     );
     this.#point(null);
   }
@@ -101,6 +101,11 @@ export class BanksView {
   }
 }
 
+/** For each bank, the words that it serves in turn, each as [address, lanes]. */
+export function bankStacks(banks) {
+  return h(".stacks", null, banks.map(stack));
+}
+
 function stack(words, bank) {
   const word = ([address, lanes]) => {
     const title = `${count(lanes.length, "lane")} (${lanes.join(", ")}) at byte ${address}`;
@@ -111,9 +116,9 @@ function stack(words, bank) {
     );
   };
   return h(
-    words.size > 1 ? ".stack.collides" : ".stack",
-    { "data-bank": bank, style: `--columns: ${Math.ceil(words.size / TALLEST)}` },
+    words.length > 1 ? ".stack.collides" : ".stack",
+    { "data-bank": bank, style: `--columns: ${Math.ceil(words.length / TALLEST)}` },
     h(".bank", null, String(bank)),
-    h(".words-held", null, [...words].map(word)),
+    h(".words-held", null, words.map(word)),
   );
 }
