@@ -9,3 +9,5 @@ def test_a_bisection_opens_at_its_culprit(show):
     expect(view.locator(".reason")).to_contain_text("guilty breaks scale. scale.py:4: out[0] is 3.0, not 2.0")
     expect(view.locator(".stop:has(.outcome)")).to_contain_text(["right", "harmlessright", "guiltydiffers"])
     expect(view.locator(".stop.failed")).to_have_text(["✕ guiltydiffers"])
+    expect(view.locator(".listing .row.selected")).to_contain_text("tt.store")
+    expect(view.get_by_role("tab", name="Source")).to_have_attribute("aria-selected", "true")

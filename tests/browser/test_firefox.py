@@ -1,5 +1,6 @@
 """The main views in Firefox. Playwright drives only its own build of it, so this uses Mozilla's driver."""
 
+import numpy as np
 import pytest
 from marionette_driver import By, Wait
 from marionette_driver.errors import NoSuchElementException, StaleElementException
@@ -81,3 +82,19 @@ def test_every_tab_follows_a_selection(reading):
         reader.see(selector, text)
     reader.press("5")
     reader.see(".source .row.selected", "tl.dot")
+
+
+def test_a_schedule_selects_its_ops(reading):
+    reader = reading(wb.example("matmul_ttir").run("assign-layouts", "assign-latencies", "pipeline"))
+    reader.see(".stop", "pipeline").click()
+    reader.see(".work.copy", "iter 2").click()
+    reader.see(".row.selected", "ttg.async_copy_global_to_local")
+
+
+def test_a_line_of_a_profile_opens_its_accesses(reading):
+    x = np.ones((64, 64), np.float32)
+    reader = reading(wb.compile(wb.example("transpose"), "cpu")[1, 1](x, x.copy(), 64, 64, profile=True))
+    assert reader.see(".sector .needed").rect["width"] > 20
+    reader.see(".line", "tl.store(").click()
+    reader.see(".access", "shared store").click()
+    reader.see(".stack .word", "31")

@@ -31,3 +31,11 @@ def test_an_error_that_ends_a_cell_shows_its_timeline(notebook):
     outputs = notebook.page.evaluate("jupyterapp.shell.currentWidget.model.toJSON().cells[0].outputs")
     assert sum("text/html" in output.get("data", ()) for output in outputs) == 1
     expect(notebook.page.locator(".wb .title")).to_have_text("A race in program (0, 0, 0)")
+
+
+def test_a_copy_that_has_not_landed_has_a_timeline(show):
+    view = show(f"""{RACE}try_on_cpu(edit(wb.example("matmul_sm80"), "num = 2", "num = 4")).error.timeline""")
+    expect(view.locator(".title")).to_contain_text("A copy that has not landed")
+    expect(view.locator(".side")).to_contain_text("No wait has covered the copy")
+    view.locator(".box.access").first.click()
+    expect(view.locator(".side")).to_contain_text("is still in flight")

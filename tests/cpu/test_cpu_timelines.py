@@ -7,7 +7,18 @@ import pytest
 
 import workbench as wb
 from tests import needs
-from tests.cpu.test_cpu_checks import MBARRIER, VECTOR, VIEW, cells, edited, kernel_of, without
+from tests.cpu.test_cpu_checks import (
+    MBARRIER,
+    VECTOR,
+    VIEW,
+    cells,
+    edited,
+    failure,
+    kernel_of,
+    module_of,
+    overlap,
+    without,
+)
 from workbench.course import edit, try_on_cpu
 from workbench.emulator import residents
 from workbench.widgets import timeline_data
@@ -139,3 +150,61 @@ def test_the_view_names_no_folder():
 
 def test_another_fault_has_none():
     assert fault(kernel_of("tt.store %cells, %range : CELLS"), cells()[:64], 0).timeline is None
+
+
+@pytest.mark.parametrize("races", [True, False])
+def test_a_copy_that_has_not_landed_is_drawn_where_it_started(races):
+    kernel = kernel_of(
+        f"""
+        %all = ttg.local_alloc : () -> {VIEW}
+        gpu.barrier
+        %token = ttg.async_copy_global_to_local %cells, %all : CELLS -> {VIEW}
+        {BARRIERS}
+        %seen = ttg.local_load %all : {VIEW} -> {VECTOR}
+        tt.store %cells, %seen : CELLS""",
+        skip=["insert-barriers"],
+    )
+    timeline = fault(kernel, cells(), 2, races=races).timeline
+    assert timeline.title == "A copy that has not landed in program (0, 0, 0)"
+    assert ["barrier", "copies", "barrier", "barrier", "reads"] in labels(timeline).values()
+    old = fault(kernel, cells(), 1000, races=races).timeline
+    assert ["copies", "earlier events not kept"] in [own[:2] for own in labels(old).values()]
+
+
+def test_a_tma_copy_that_is_not_awaited():
+    kernel = edited(
+        wb.compile(module_of("matmul_descriptor", "3.9", "sm90"), "cpu"), without("ttng.wait_barrier")
+    )
+    boxes = timeline_data.scene(failure(kernel, "matmul_descriptor").timeline)["boxes"]
+    accesses = [box["name"] for box in boxes if box["kind"] == "access"]
+    assert accesses == ["ttng.async_tma_copy_global_to_local", "ttng.warp_group_dot"]
+
+
+def test_a_missing_fence_has_the_store_before_the_barrier_and_the_mma_after_it():
+    kernel = wb.compile(wb.example("matmul_ttir"), "cpu", num_stages=1)
+    a, b, c = (np.ones(shape, np.float16) for shape in ((128, 128), (128, 64), (128, 64)))
+    timeline = fault(edited(kernel, without("ttng.fence_async_shared")), a, b, c, 64, 128).timeline
+    assert timeline.title == "A missing proxy fence in program (0, 0, 0)"
+    store, mma = sorted(rows_of(timeline, "access"))
+    assert any(store < row < mma for row in rows_of(timeline, "barrier"))
+    assert "writes (ttg.local_alloc)" in repr(timeline) and "reads (ttng.warp_group_dot)" in repr(timeline)
+
+
+def test_an_overlap_has_the_store_to_the_other_buffer():
+    kernel = kernel_of(f"""
+        %first = ttg.local_alloc %range : ({VECTOR}) -> {VIEW}
+        gpu.barrier
+        %second = ttg.local_alloc %range : ({VECTOR}) -> {VIEW}
+        gpu.barrier
+        %back = ttg.local_load %first : {VIEW} -> {VECTOR}
+        tt.store %cells, %back : CELLS""")
+    timeline = fault(edited(kernel, overlap), cells(), 0).timeline
+    assert timeline.title == "Two buffers that overlap in program (0, 0, 0)"
+    assert ["barrier", "writes", "barrier", "reads"] in labels(timeline).values()
+
+
+def test_barriers_round_the_kernels_body_go_by_the_kernel():
+    kernel = wb.compile(module_of("matmul_warp_specialized", "3.9", "sm100"), "cpu")
+    timeline = failure(edited(kernel, without("ttng.tc_gen5_commit")), "matmul_warp_specialized").timeline
+    sites = {mark.site for column in timeline.columns for mark in column.marks.values() if mark.site}
+    assert "tt.func" in {site.name for site in sites} and all(site.place for site in sites)

@@ -1,3 +1,5 @@
+import textwrap
+
 import pytest
 
 import workbench as wb
@@ -36,3 +38,31 @@ def test_names_in_a_log_cannot_become_markup():
 def test_an_unknown_option_is_refused():
     with pytest.raises(wb.Error, match="no option 'hieght'"):
         history_of(COPY, a=COPY).bisect(1, *arrays()).show(hieght=3)
+
+
+def in_branches(text, lines=(4, 4, 4), mask=""):
+    """Three stores, of which only the second runs."""
+    store = next(line for line in text.splitlines() if "tt.store" in line)
+    stores = [store.replace(":4:", f":{line}:").replace("%w :", f"%w{mask} :") for line in lines]
+    start = "%p = tt.get_program_id x : i32\n%z = arith.constant 0 : i32\n%no = arith.cmpi ne, %p, %z : i32"
+    start += (
+        "\n%zs = tt.splat %z : i32 -> tensor<256xi32>\n%later = arith.cmpi sgt, %i, %zs : tensor<256xi32>"
+    )
+    branches = "scf.if %no {{\n{}\n}} else {{\n{}\n}}\nscf.if %no {{\n{}\n}}".format(*stores)
+    return text.replace(store, textwrap.indent(f"{start}\n{branches}", "    "))
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        (in_branches(COPY), in_branches(COPY.replace("2.0", "3.0"))),
+        (in_branches(COPY, (4, 5, 6), mask=", %later"), in_branches(COPY, (4, 5, 6))),
+        (in_branches(COPY), in_branches(COPY, mask=", %later")),
+    ],
+    ids=["one line", "a stray store", "a lost store"],
+)
+def test_the_store_that_is_selected_is_one_that_runs(right, wrong):
+    found = history_of(right, guilty=wrong).bisect(1, *arrays())
+    view = found.show()
+    _, running, _ = view.subject.graph(view.position[0]).ops("tt.store")
+    assert view.selected == running.id and found.difference.source == running.source

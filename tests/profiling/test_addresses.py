@@ -127,7 +127,8 @@ def test_amds_banks_are_drawn_as_they_are_counted():
     shown = drawings(kernel[1, 1](a, a, out, 128, 128, profile=True))
     loads = [each for each in shown if each["kind"] == "shared load"]
     assert loads and all(
-        drawn(each) == each["cost"] and len(each["phases"][0]["banks"]) == 64 for each in loads
+        drawn(each) == each["cost"] and len(each["phases"][0]["banks"]) == (64 if each["size"] >= 8 else 32)
+        for each in loads
     )
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from workbench.diagnose.emulation import emulate
 from workbench.diagnose.rounding import Difference, Reference
 from workbench.diagnose.stops import LOWERING, Stop, stops_of
-from workbench.diagnose.stores import source_of
+from workbench.diagnose.stores import located
 from workbench.diagnose.trials import Rig, Trial, is_global_race, without_numbers
 from workbench.display import Shown
 from workbench.dumps.history import History
@@ -32,6 +32,8 @@ class Outcome(NamedTuple):
     kind: str
     error: Error | None = None
     difference: Difference | None = None
+    #: Where the store of the wrong element stands in the snapshot.
+    store: Place | None = None
 
     @property
     def is_wrong(self) -> bool:
@@ -258,7 +260,10 @@ class _Search:
                 doubt = (
                     f" But `{op.name}` may give its results in any order, and the kernel may depend on that."
                 )
-            source = source_of(difference, self.reference)
-            outcomes[wrong] = outcomes[wrong]._replace(difference=difference._replace(source=source))
+            module = self.stops[wrong].module() if wrong in self.in_ir else None
+            source, store = located(difference, self.reference, module, self.trial(wrong))
+            outcomes[wrong] = outcomes[wrong]._replace(
+                difference=difference._replace(source=source), store=store
+            )
         span = [] if right is None else self.stops[right : wrong + 1]
         return Bisection(self.history, self.rig, outcomes.values(), span, outcomes[wrong], doubt)

@@ -199,7 +199,7 @@ def _cause(core: Core, plan: Plan) -> tuple[str, list[Note]]:
             return f"{access} out of bounds at offset {address:,}, {limit}", _stray_notes(machine, plan)
         case Fault.NOT_LANDED:
             cause = f"{verb} {_on_chip(machine, address)}, where an async copy has not landed"
-            sites = dict.fromkeys(_copies_to(machine, address, address + size))
+            sites = dict.fromkeys(copy.site for _, copy in copies_in_the_way(machine))
             notes = [note for site in sites for note in plan.sites[site].notes("is still in flight")]
             return cause, [*notes, Note("no wait has covered that copy in the warp that started it")]
         case Fault.RACE | Fault.OVERWRITTEN | Fault.UNFENCED:
@@ -254,17 +254,18 @@ def _outside_array(core: Core, access: str) -> tuple[str, list[Note]]:
     )
 
 
-def _copies_to(machine: Machine, start: int, end: int) -> Iterator[int]:
-    """The sites of the copies in flight to any of these bytes."""
+def copies_in_the_way(machine: Machine) -> Iterator[tuple[int, state.Copy | state.Flight]]:
+    """The copies in flight to any byte of the access that faulted, each with the warp that started it."""
+    start, end = machine.fault_address, machine.fault_address + machine.fault_size
     for number in range(machine.warp_count * machine.warp_size):
         thread = machine.threads[number]
         for at in range(thread.landed, thread.issued):
             copy = thread.copies[at % machine.copy_capacity]
             if copy.shared < end and start < copy.shared + copy.size:
-                yield copy.site
+                yield thread.warp.number, copy
     for flight in map(machine.flights.__getitem__, range(machine.flight_count)):
         if flight.size and flight.shared < end and start < flight.shared + flight.size:
-            yield flight.site
+            yield flight.thread.warp.number, flight
 
 
 def _race(machine: Machine, plan: Plan, verb: str) -> tuple[str, list[Note]]:

@@ -1,7 +1,8 @@
-"""What each warp had done when its machine stopped: its events, the two accesses of a race, and its state."""
+"""What each warp had done when its machine stopped: its events, two accesses that clash, and its state."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,19 @@ from workbench.emulator.machine.state import (
 from workbench.emulator.native import as_array, fields_of
 from workbench.emulator.plan import Plan, Site
 
-RACES = (Fault.RACE, Fault.GLOBAL_RACE)
+#: The faults between two accesses: what each is called, and what is wrong with the second access.
+CLASHES = {
+    **dict.fromkeys((Fault.RACE, Fault.GLOBAL_RACE), ("A race", "Nothing orders it after the first.")),
+    Fault.NOT_LANDED: ("A copy that has not landed", "No wait has covered the copy, and a barrier does not."),
+    Fault.UNFENCED: (
+        "A missing proxy fence",
+        "It sees the store only after a proxy fence, and a barrier is none.",
+    ),
+    Fault.OVERWRITTEN: (
+        "Two buffers that overlap",
+        "The first has overwritten what it wants, for another buffer.",
+    ),
+}
 _EVENT = np.dtype([(name, np.int64) for name in fields_of(Event)])
 
 
@@ -56,7 +69,10 @@ def marks_by_warp(machine: Machine, plan: Plan) -> dict[tuple[str, int], list[Ma
     events = [_events(machine, number) for number in range(machine.warp_count)]
     found = {("", number): [_mark(each, plan) for each in own] for number, own in enumerate(events)}
     failing = machine.fault_thread // machine.warp_size if machine.fault else None
-    if machine.fault in RACES:
+    if machine.fault == Fault.NOT_LANDED:
+        for maker, first in _copy_in_flight(machine, plan, events):
+            found["", maker].append(first)
+    elif machine.fault in CLASHES:
         earlier = _earlier(machine)
         maker, order = _moment_of(earlier, events, machine)
         how = "" if earlier.actor < machine.warp_count else " It starts here, and goes on asynchronously."
@@ -92,7 +108,9 @@ def _mark(event: np.void, plan: Plan) -> Mark:
         Act.START: ("", ""),
     }[act]
     meeting = "barrier" if act <= Act.SIGNAL else "mbarrier", subject, phase
-    return Mark(act.name.lower(), label, plan.sites[event["site"]], detail, meeting, int(event["order"]))
+    if (site := plan.sites[event["site"]]).name == "tt.func":
+        detail += " It is in the code round the kernel's body, which hands out tensor memory and partitions."
+    return Mark(act.name.lower(), label, site, detail, meeting, int(event["order"]))
 
 
 def _gap(warp: Warp, kept: np.ndarray) -> Mark:
@@ -100,9 +118,17 @@ def _gap(warp: Warp, kept: np.ndarray) -> Mark:
     return Mark("gap", "earlier events not kept", None, detail, None, int(kept["order"][0]) - 0.75)
 
 
+def _copy_in_flight(machine: Machine, plan: Plan, events: list[np.ndarray]) -> Iterator[tuple[int, Mark]]:
+    """Of several, the one that started last."""
+    for warp, copy in sorted(faults.copies_in_the_way(machine), key=lambda each: each[1].order)[-1:]:
+        is_kept = machine.warps[warp].events <= EVENTS_KEPT or copy.order > events[warp]["order"][0]
+        detail, order = "The first access. It starts here, and is still in flight.", copy.order - 0.125
+        yield warp, Mark("access", "copies", plan.sites[copy.site], detail, None, order if is_kept else -1)
+
+
 def _earlier(machine: Machine) -> Earlier:
     stamp = machine.fault_stamp
-    if machine.fault == Fault.RACE:
+    if machine.fault != Fault.GLOBAL_RACE:
         site, actor = stamp >> races.SITE_SHIFT & races.SITE_MASK, stamp >> races.LANE_BITS & races.ACTOR_MASK
         verb = "copies" if stamp & races.COPIED else _verb(machine.fault_detail)
         return Earlier(site, actor, stamp >> races.TIME_SHIFT & (1 << 64 - races.TIME_SHIFT) - 1, verb)
@@ -142,12 +168,12 @@ def _moment_of(access: Earlier, events: list[np.ndarray], machine: Machine) -> t
 
 def _state(machine: Machine, plan: Plan, warp: Warp, has_failed: bool) -> Mark:
     wait, now = warp.request & WAIT_MASK, machine.event_count
-    if has_failed and machine.fault in RACES:
-        detail = "The second access. Nothing orders it after the first."
-        first = _earlier(machine)
-        if first.actor >= machine.warp_count:
+    if has_failed and machine.fault in CLASHES:
+        detail = f"The second access. {CLASHES[Fault(machine.fault)][1]}"
+        first = _earlier(machine) if machine.fault in (Fault.RACE, Fault.GLOBAL_RACE) else None
+        if first and first.actor >= machine.warp_count:
             detail += " That one is asynchronous, so a barrier does not end it: it needs its own wait."
-        elif first.actor == warp.number and not first.program:
+        elif first and first.actor == warp.number and not first.program:
             detail += " That one is by another lane of this warp."
         return Mark("access", _verb(machine.fault_use), plan.sites[machine.fault_site], detail, None, now)
     if has_failed and machine.fault == Fault.DIVERGED:

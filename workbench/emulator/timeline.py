@@ -12,7 +12,7 @@ from typing import NamedTuple
 from workbench.display import Shown
 from workbench.emulator.faults import program_name
 from workbench.emulator.machine.state import Fault, Machine
-from workbench.emulator.marks import RACES, Mark, marks_by_warp
+from workbench.emulator.marks import CLASHES, Mark, marks_by_warp
 from workbench.emulator.plan import Plan
 from workbench.errors import Error
 
@@ -65,9 +65,9 @@ class Timeline(Shown):
 
 def with_timeline(error: Error, machine: Machine, plan: Plan, path: str) -> Error:
     """A machine that has stopped with no fault is one that polls for ever."""
-    if machine.fault in (*RACES, Fault.DEADLOCK, Fault.DIVERGED, Fault.NONE):
-        what = "race" if machine.fault in RACES else "deadlock"
-        title = f"A {what} in program {program_name(machine, machine.program)}"
+    if machine.fault in (*CLASHES, Fault.DEADLOCK, Fault.DIVERGED, Fault.NONE):
+        what, *_ = CLASHES.get(Fault(machine.fault), ["A deadlock"])
+        title = f"{what} in program {program_name(machine, machine.program)}"
         error.timeline = Timeline(title, error, marks_by_warp(machine, plan), path)
     return error
 

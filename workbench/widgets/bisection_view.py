@@ -10,7 +10,6 @@ from typing import Any
 from IPython.display import display
 
 from workbench.diagnose.bisection import Bisection, Outcome
-from workbench.ir.ops import row_of
 from workbench.ir.paths import file_name, without_paths
 from workbench.widgets.questions import Json
 from workbench.widgets.sources import by_file_name
@@ -49,15 +48,14 @@ class BisectionSubject(TextSubject):
 
     def suspect_op(self) -> int | None:
         """The op that faults, or the store of the first wrong element."""
-        graph, error, source = self.graph(self.shown.stop.number), self.shown.error, self.shown.source
-        for op in graph.ops() if graph and self.shown.stop.snapshot.language == "MLIR" else ():
-            if (
-                op.place == error.place
-                if error
-                else source and op.source == source and row_of(op).writes_global
-            ):
-                return op.id
-        return None
+        stop, _, error, _, store = self.shown
+        place, graph = error.place if error else store, self.graph(stop.number)
+        ops = graph.ops() if place and graph and stop.snapshot.language == "MLIR" else ()
+        return next((op.id for op in ops if op.place == place), None)
+
+    def opening(self) -> Json:
+        op = self.suspect_op()
+        return {"select": op, "panel": "source"} if op else {}
 
 
 class BisectionView(Stepper):
@@ -72,9 +70,7 @@ class BisectionView(Stepper):
 
 def view_of(bisection: Bisection, **options: Any) -> BisectionView:
     subject = BisectionSubject(bisection)
-    if "at" not in options and (op := subject.suspect_op()):
-        options = {"select": op, "panel": "source"} | options
-    return BisectionView(subject, **options)
+    return BisectionView(subject, **(options if "at" in options else subject.opening() | options))
 
 
 def table(bisection: Bisection) -> str:

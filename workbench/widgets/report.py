@@ -54,7 +54,7 @@ def save_html(shown: Any, path: str | os.PathLike[str]) -> None:
 
 
 def page(subject: Subject) -> str:
-    overview = subject.overview() | {"contents": False}
+    overview = subject.overview() | {"contents": False, "opening": subject.opening()}
     # Answers on one topic are alike, and gzip finds that only if they stand together.
     answers = sorted(_answers(subject), key=lambda found: found[0][0])
     data = to_json({"overview": overview, "answers": answers})

@@ -46,8 +46,9 @@ def schedule(record: PassRecord, graph: Graph, taken: int) -> Json:
     steps: dict[int, list[Step]] = {}
     current: list[Step] = []
     for step in record.steps[:taken]:
-        if step.rule in ("schedule", "decline") and step.ops[0].name in LOADS:
-            current = steps.setdefault(record.before.graph.op(step.ops[0].id).block.parent.id, [])
+        load = record.before.graph.find(step.ops[0].id) if step.ops else None
+        if step.rule in ("schedule", "decline") and isinstance(load, Op) and load.name in LOADS:
+            current = steps.setdefault(load.block.parent.id, [])
         current.append(step)
     made = {loop: _created(own) for loop, own in steps.items()}
     everything, now = set().union(*made.values()), record.steps[taken - 1] if taken else None
@@ -55,7 +56,7 @@ def schedule(record: PassRecord, graph: Graph, taken: int) -> Json:
         _Table(loop, made[id_], everything - made[id_]).as_json()
         | {"refusals": [_refusal(step) for step in own if step.rule in _REFUSALS], "current": now in own}
         for id_, own in steps.items()
-        if isinstance(loop := graph.find(id_), Op)
+        if isinstance(loop := graph.find(id_), Op) and loop.name == "scf.for"
     ]
     return {"loops": tables, "why": "" if tables or not now else now.why}
 

@@ -144,6 +144,10 @@ class Subject:
             "origins": bool(self.records),
         }
 
+    def opening(self) -> Json:
+        """What to `select` at the start, and which `panel` to open."""
+        return {}
+
     def module(self, number: int) -> Module:
         return self.records[number - 1].after if number else self.trace.start
 

@@ -32,7 +32,7 @@ def start_copy(thread: Thread, address: int, size: int, site: int) -> int:
             land_oldest(thread, 0)
         copy = thread.copies[thread.issued & machine.copy_capacity - 1]
         copy.shared, copy.size, copy.site = address, size, site
-        copy.group = thread.groups + 1
+        copy.group, copy.order = thread.groups + 1, machine.event_count
         thread.issued += 1
         count_in_flight(machine, address, size, 1)
     return pointer

@@ -124,6 +124,7 @@ def new_flight(thread: Thread, mbarrier: Mbarrier, site: int) -> Flight:
     flight = machine.flights[machine.flight_count]
     machine.flight_count += 1
     flight.mbarrier, flight.site, flight.thread, flight.copies = mbarrier, site, thread, thread.issued
+    flight.order = machine.event_count
     record_start(thread, site, actor_for(machine, mbarrier))
     return flight
 

@@ -246,6 +246,8 @@ class Copy(Record):
     size: int
     site: int
     group: int
+    #: How many events came before its start.
+    order: int
 
 
 class Barrier(Record):
@@ -281,6 +283,7 @@ class Flight(Record):
     counted: int
     thread: Thread
     copies: int
+    order: int
 
 
 class Thread(Record):

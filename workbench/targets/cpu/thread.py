@@ -41,7 +41,9 @@ class LoweredThread(Coroutine):
     def locate(self, operand: str) -> int:
         op = self.cx.op
         if (op, operand) not in self._sites:
-            site = Site(op.name, op.place, op.source, self._buffer(op, operand))
+            # The code round the kernel's body belongs to no op, so it goes by the kernel.
+            named = op if op.parent else self.cx.kernel
+            site = Site(named.name, named.place, named.source, self._buffer(op, operand))
             self._sites[op, operand] = self.plan.add_site(site)
         return self._sites[op, operand]
 

@@ -32,7 +32,12 @@ function drawSectors(lines) {
     h("i.needed", { title, style: `left: ${100 * left}%; width: ${100 * width}%` });
   const sector = (own) =>
     own
-      ? h(".sector.touched", null, h(".bytes", null, own.pieces.map(piece)), h("span", { title: own.lanes }, own.lanes))
+      ? h(
+          ".sector.touched",
+          null,
+          h(".bytes", null, own.pieces.map(piece)),
+          h("span", { title: own.lanes }, own.lanes),
+        )
       : h(".sector", null, h(".bytes"));
   const line = ({ label, sectors }) =>
     h(".cache-line", null, h("span.label", { title: label }, label), sectors.map(sector));
@@ -56,7 +61,11 @@ function drawBanks(phases) {
   const options = phases.map(({ lanes, ways }, at) => [at, `lanes ${lanes}: ${ways}`]);
   draw(worst);
   return [
-    h("p.legend", null, "Lanes in each bank. Each group of lanes takes as many wavefronts as its fullest bank has words."),
+    h(
+      "p.legend",
+      null,
+      "Lanes in each bank. Each group of lanes takes as many wavefronts as its fullest bank has words.",
+    ),
     choice("Lanes that are served together", options, worst, draw),
     chart,
   ];

@@ -108,14 +108,20 @@ function drawLine({ number, text, isPython }, [total, ideal] = [0, 0], most, onc
       ],
     ),
     h("span.number", null, number),
-    h(isPython ? "span.code" : "span.code.muted", null, isPython ? tokenize(text, "python").map(token) : text),
+    h(
+      isPython ? "span.code" : "span.code.muted",
+      null,
+      isPython ? tokenize(text, "python").map(token) : text,
+    ),
   );
 }
 
 function withoutAccess({ ops, counts }) {
   if (ops.length === 0) return h("p.muted", null, "Nothing was counted at this line.");
   const byEngine = "TMA bytes" in counts || "wavefronts" in counts;
-  const why = byEngine ? "TMA and tensor cores take no address from each lane" : "No lane accesses memory here";
+  const why = byEngine
+    ? "TMA and tensor cores take no address from each lane"
+    : "No lane accesses memory here";
   return h("p", null, `${why}: `, h("code", null, ops.join(", ")));
 }
 

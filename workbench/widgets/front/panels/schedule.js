@@ -49,12 +49,24 @@ export class SchedulePanel {
     const state = { "aria-pressed": pressed, "aria-disabled": !snapshot.op(op), "data-op": op };
     const onclick = () => snapshot.op(op) && session.select(op);
     const isSubject = snapshot.step?.ops.includes(op);
-    return h(`button.${selector}.${isSubject ? "of-step" : ""}`, { ...state, ...attributes, onclick }, children);
+    return h(
+      `button.${selector}.${isSubject ? "of-step" : ""}`,
+      { ...state, ...attributes, onclick },
+      children,
+    );
   }
 
   #loop({ op, title, slots, goesOn, columns, stages, refusals }, isPast) {
     const refusal = ({ op, name, decision, why }) =>
-      h("li", null, this.#button("link.mono", op, null, name), " ", h("span.chip.warn", null, decision), " ", why);
+      h(
+        "li",
+        null,
+        this.#button("link.mono", op, null, name),
+        " ",
+        h("span.chip.warn", null, decision),
+        " ",
+        why,
+      );
     return h(
       "section",
       null,
@@ -84,7 +96,10 @@ export class SchedulePanel {
       this.#button(
         `work.${row.kind}`,
         op,
-        { title: row.name, style: `--tint: ${iteration === null ? "var(--muted)" : category(iteration % HUES)}` },
+        {
+          title: row.name,
+          style: `--tint: ${iteration === null ? "var(--muted)" : category(iteration % HUES)}`,
+        },
         h("b", null, first),
         others.map((text) => h("small", null, text)),
       );
