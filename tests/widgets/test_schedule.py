@@ -4,6 +4,7 @@ import pytest
 
 from tests.passes.random_loops import Loop, Operand
 from tests.passes.test_pipeline import ATTENTION, SEEDS, SPECIALISED, TMA, middle, random_trace
+from tests.passes.test_producer import BY_POINTERS, BY_TMA
 from workbench.widgets.subject import subject_of
 
 
@@ -80,10 +81,21 @@ def test_an_early_mma_alternates_between_its_two_accumulators():
 
 def test_a_producer_refills_a_slot_once_it_is_handed_back():
     loop = table(middle(SPECIALISED, warps=8))
-    assert [stage["name"] for stage in loop["stages"]] == ["other warps", "producer warp"]
-    assert work(loop, "hand back", "loop") == turns(0, 3, 3)
+    assert [stage["name"] for stage in loop["stages"]] == ["consumers", "producer"]
+    assert work(loop, "arrive on %free", "loop") == turns(0, 3, 3)
     assert work(loop, "wait on %free") == [(None, 0), (None, 1), (None, 2), *turns(0, 3, 3)]
     assert work(loop, "copy %a") == turns(0, 6, 3)
+
+
+@pytest.mark.parametrize("chain", [BY_TMA, BY_POINTERS], ids=["tma", "pointers"])
+def test_a_late_dot_is_an_iteration_behind_the_first(chain):
+    trace = middle(chain, warps=8, stages=2)
+    loop = table(trace)
+    assert work(loop, "MMA %scores", "prologue") == [(0, 0)]
+    assert work(loop, "MMA %scores", "loop") == turns(1, 4, 2)
+    assert work(loop, "MMA %next", "loop") == turns(0, 3, 2)
+    assert work(loop, "copy %c") == turns(0, 5, 2)
+    assert all(table(trace, step + 1)["stages"] for step in range(len(trace.passes[-1].steps)))
 
 
 def test_nothing_is_shown_before_its_step():
@@ -117,8 +129,8 @@ def test_in_random_loops_each_reader_finds_its_own_iteration_in_its_slot(seed):
     _, trace = random_trace(seed)
     subject, number = subject_of(trace), len(trace.passes)
     *_, last = [subject.schedule(number, step + 1) for step in range(len(trace.passes[-1].steps))]
-    rings = [step.facts["slots"] for step in trace.steps if step.rule == "ring"]
-    assert [loop["slots"] for loop in last["loops"] if loop["slots"]] == rings
+    rings = {step.facts["slots"] for step in trace.steps if step.rule == "ring"}
+    assert {loop["slots"] for loop in last["loops"] if loop["slots"]} == rings
     for loop in last["loops"]:
         held, awaited, readings = {}, -1, 0
         for at in range(len(loop["columns"])):

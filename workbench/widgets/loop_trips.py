@@ -126,11 +126,13 @@ def _number(value: Value, trip: int) -> int | None:
     return None if None in numbers else int(work(*numbers))
 
 
-def _guarded_for(op: Op, trip: int) -> int | None:
-    """The iteration of an op that runs ahead. Each further one adds a term to its guard's condition."""
-    guard = next(filter(_is_guard, op.ancestors()), None)
-    if guard is None:
-        return None
+def _iteration_of(op: Op, trip: int) -> int:
+    """For an op that runs ahead, each further iteration adds a term to its guard's condition."""
+    guard = next((each for each in op.ancestors() if _is_guard(each) or is_loop(each)), None)
+    if guard is None or not _is_guard(guard):
+        # A loop under a guard starts with its second iteration, but for a dot on the operand that it carries.
+        is_peeled = guard is not None and _is_guard(guard.block.parent)
+        return trip + (is_peeled and not (row_of(op).dot and op.operands[0] in op.block.arguments))
     iteration, (value, sources) = 0, _sources(guard.operands[0], trip)
     while value.defining_op and value.defining_op.name == "arith.andi":
         iteration, (value, sources) = iteration + 1, _sources(*sources[0])
@@ -145,12 +147,12 @@ class Follower:
     """Give it the ops in the order in which they run."""
 
     def __init__(self) -> None:
-        self._copies = Counter[Value]()
+        #: How often each ring has been filled, and how often each ring of mbarriers has had an arrival.
+        self._turns = Counter[Value]()
         self._queues = defaultdict[Queue, list[int | None]](list)
         self._last_copied: int | None = None
-        #: The iteration that last signalled each mbarrier, and that last read each slot.
+        #: The iteration that last signalled each mbarrier.
         self._signalled: dict[Slot, int | None] = {}
-        self._read: dict[int | None, int] = {}
 
     def run(self, ops: Iterable[Op], trip: int = 0) -> Iterator[Event]:
         for op in ops:
@@ -171,15 +173,12 @@ class Follower:
             return queue[ended - 1] if ended > 0 else None
         if kind == "wait":
             return self._signalled.get(slots[0]) if slots else trip
-        if kind == "release":
-            return self._read.get(slots[0].number) if slots else trip
-        if kind == "copy":
-            self._last_copied = self._copies[slots[0].ring]
-            self._copies[slots[0].ring] += 1
-            return self._last_copied
-        guarded = _guarded_for(op, trip)
-        iteration = trip if guarded is None else guarded
-        self._read |= {slot.number: iteration for slot in slots if slot.ring in self._copies}
+        if kind in ("release", "copy") and slots:
+            turn = self._turns[slots[0].ring]
+            self._turns[slots[0].ring] += 1
+            self._last_copied = turn if kind == "copy" else self._last_copied
+            return turn
+        iteration = _iteration_of(op, trip)
         if row.queue and op.attr("isAsync"):
             self._queues[row.queue].append(iteration)
         return iteration

@@ -32,7 +32,7 @@ PIPELINE = "pipeline"
 FEWEST_TRIPS, MOST_TRIPS = 3, 8
 #: The steps that say what was not done.
 _REFUSALS = ("decline", "cut-stages", "no-producer")
-_VERBS = {"load": "load", "copy": "copy", "read": "read", "release": "hand back"}
+_VERBS = {"load": "load", "copy": "copy", "read": "read", "release": "arrive on"}
 
 
 class Column(NamedTuple):
@@ -104,6 +104,17 @@ class _Table:
 
     def _columns(self) -> Iterator[Column]:
         follower, events = Follower(), list[Event]()
+        # A producer is drawn as early as it can run: in the trip that hands its slots back.
+        releases = [op for op in self.body if op.name == ARRIVE]
+        lags = not releases or any(is_skipped(op, 0) for op in releases)
+        lead = self.slots - lags if self.producer else 0
+
+        def produced(iteration: int) -> list[Event]:
+            has_slot = releases or iteration < self.slots
+            runs = has_slot and (self.count is None or iteration < self.count)
+            return list(follower.run(self.producer, iteration)) if runs else []
+
+        yield from (Column("prologue", None, produced(iteration)) for iteration in range(lead))
         for event in filter(self._happens, follower.run(self.before)):
             # A column is read downwards.
             if events and self._row_of(event) <= self._row_of(events[-1]):
@@ -112,16 +123,10 @@ class _Table:
             events.append(event)
         if events:
             yield Column("prologue", None, events)
-        # A producer is drawn as early as it can run: in the trip that hands its slot back.
-        releases = [op for op in self.body if op.name == ARRIVE]
-        lead = self.slots - all(is_skipped(op, 0) for op in releases) if self.producer else 0
         trips = min(max(FEWEST_TRIPS, self.slots + 1), MOST_TRIPS)
-        for trip in range(-lead, trips if self.count is None else min(trips, self.count)):
-            events = list(follower.run(self.body, trip)) if trip >= 0 else []
-            if (releases or trip + lead < self.slots) and (self.count is None or trip + lead < self.count):
-                events += follower.run(self.producer, trip + lead)
-            events = list(filter(self._happens, events))
-            yield Column("loop", trip, events) if trip >= 0 else Column("prologue", None, events)
+        for trip in range(trips if self.count is None else min(trips, self.count)):
+            events = [*follower.run(self.body, trip), *produced(trip + lead)]
+            yield Column("loop", trip, list(filter(self._happens, events)))
         if ending := [Event(op, None, []) for op in self.after if kind_of(op)]:
             yield Column("after", None, ending)
 
@@ -143,10 +148,12 @@ class _Table:
         def stage(at: int) -> tuple[str, str]:
             op = self.rows[at]
             if op in self.producer:
-                return "producer warp", "as early as it can"
+                return "producer", "as early as it can"
             if op not in leads:
                 return "prologue" if op in self.before else "after", ""
-            name = "other warps" if self.producer and not furthest else f"stage {furthest - leads[op]}"
+            if self.producer:
+                return "consumers", ""
+            name = f"stage {furthest - leads[op]}"
             return name, f"{leads[op]} ahead" if leads[op] else ""
 
         source = self.loop.source
@@ -178,8 +185,6 @@ def _label(op: Op) -> str:
     kind, slots, waits = kind_of(op), slots_of(op), row_of(op).waits
     if waits:
         return f"wait for {'MMA' if waits.queue is Queue.DOTS else 'copies'}"
-    if kind == "release":
-        return _VERBS[kind]
     if kind == "mma":
         return f"MMA {op.result!r}" if op.results and op.result.type != TOKEN else "MMA"
     subject = slots[0].ring if slots else next(iter(op.results or op.operands))
