@@ -33,8 +33,7 @@ def run_second_late(chain: Chain, channel: Channel) -> Iterator[Step]:
     _delay(loop, late, chain)
     for op in reversed(late):
         op.move_after(first)
-    if __import__("os").environ.get("X_HOIST", "1") == "1":
-        _acquire_before(first, channel)
+    _acquire_before(first, channel)
     why = (
         "It now finishes the iteration before, so it needs nothing of this one's first dot. "
         "The first iteration stands before the loop, and the last of these dots after it."
