@@ -87,6 +87,10 @@ def test_attention_takes_turns_unasked(name, constants, producer):
     assert len(steps(kernel.trace, "ring")) == 2 and kernel.asm.count("bar.arrive") == 2
     (loop,) = (op for op in kernel.module.graph.ops("scf.for") if "workbench.takes_turns" in op.attrs)
     assert not [op for op in loop.walk() if op.name in ("ttg.barrier", "gpu.barrier")]
+    # The CPU multiplies as a dot starts and needs no fence after cp.async, so it would not miss these.
+    assert [op.attr("pendings") for op in loop.body.ops if "pendings" in op.attrs] == [1, 0]
+    fenced = [op.previous.name == "ttng.fence_async_shared" for op in loop.body.ops if op.attr("isAsync")]
+    assert fenced == [producer == "4 warps"] * 2
     assert assemble(kernel.asm)[1:] == (0, [])
     run = case.launch()
     wb.emulate(kernel)[run.grid](*run.args)

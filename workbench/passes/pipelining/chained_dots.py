@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from workbench.ir.graph import Op, Value
 from workbench.ir.ops import is_pure, row_of
-from workbench.ir.types import MemDescType, TensorType, Type, bit_width, tensor
+from workbench.ir.types import MemDescType, ShapedType, TensorType, Type, bit_width, tensor
 from workbench.layouts import DotOperand, NvidiaMma
 from workbench.passes.inserting import Site
 from workbench.passes.pipelining.async_dots import WGMMA, buffers_of
@@ -37,6 +37,10 @@ class Chain(NamedTuple):
             return [] if op is self.second else [user for each in op.results for user in each.users]
 
         return list(reachable(self.sums.users, users))
+
+    @property
+    def depth(self) -> int:
+        return cast(ShapedType, self.first.operands[0].type).shape[1]
 
     @property
     def registers(self) -> int:

@@ -12,7 +12,6 @@ from workbench.ir.graph import Op, Value
 from workbench.ir.ops import row_of
 from workbench.ir.types import bit_width
 from workbench.passes.inserting import Site
-from workbench.passes.memory.insert_proxy_fences import FENCE
 from workbench.passes.pipelining.async_dots import WAIT, buffers_of, wait_for
 from workbench.passes.pipelining.chained_dots import Chain
 from workbench.passes.pipelining.channels import Channel
@@ -33,7 +32,6 @@ def run_second_late(chain: Chain, channel: Channel) -> Iterator[Step]:
     _delay(loop, late, chain)
     for op in reversed(late):
         op.move_after(first)
-    _acquire_before(first, channel)
     why = (
         "It now finishes the iteration before, so it needs nothing of this one's first dot. "
         "The first iteration stands before the loop, and the last of these dots after it."
@@ -93,16 +91,6 @@ def _peel(loop: Op, ops: list[Op], sums: Value) -> ValueMap:
     shifted = Site(loop.body.ops[0]).arith(index.name, "addi", index, step)
     index.replace_all_uses_with(shifted, except_in=shifted.defining_op)
     return start | {shifted: lower}
-
-
-def _acquire_before(dot: Op, channel: Channel) -> None:
-    """The slot of the iteration before has long landed. So no wait parts the dots, and they share a fence."""
-    wait, *fences = channel.acquiring
-    place = dot.previous if dot.previous and dot.previous.name == FENCE else dot
-    for op in filter(None, (wait.operands[0].defining_op, wait, *fences)):
-        op.move_before(place)
-    for fence in fences if place is not dot else ():
-        fence.erase()
 
 
 def _wait_at_end(dot: Op, channel: Channel) -> Op:

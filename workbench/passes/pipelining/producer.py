@@ -28,6 +28,8 @@ from workbench.passes.step import Step
 _REQUESTS = ("tt.warp_specialize", "tt.flatten")
 #: While a thread takes no more registers than this, two programs of 8 warps share a multiprocessor.
 _ROOM_FOR_TWO = 128
+#: From this depth of the first dot on, and with TMA, reading shared memory counts for more than the softmax.
+_BOUND_BY_SHARED_MEMORY = 128
 
 
 def _is_requested(loop: Op) -> bool:
@@ -95,9 +97,9 @@ def _consume(nest: list[Op], channels: list[Channel]) -> Iterator[Step]:
     registers = consumer_registers(channels[0].producers)
     fits = chain and chain.registers <= registers
     late = next((each for each in channels if chain and fits and each.readers() == [chain.second]), None)
-    if chain and late:
+    if chain and late and late.landed and chain.depth >= _BOUND_BY_SHARED_MEMORY:
         yield from hold_left_operand(chain, registers)
-    elif channels[0].distance > 1 or chain:
+    if not late and (channels[0].distance > 1 or chain):
         yield from overlap_dots(loop, behind)
     for channel in channels:
         yield channel.release(behind)
