@@ -39,3 +39,11 @@ def test_a_copy_that_has_not_landed_has_a_timeline(show):
     expect(view.locator(".side")).to_contain_text("No wait has covered the copy")
     view.locator(".box.access").first.click()
     expect(view.locator(".side")).to_contain_text("is still in flight")
+
+
+def test_a_steppers_styles_leave_a_timeline_in_the_same_notebook_alone(notebook):
+    timeline = "try_on_cpu(module).error.timeline"
+    view = notebook.show(f"import workbench as wb\n{RACE}display({timeline}, module)")
+    expect(notebook.page.locator(".listing .row").first).to_be_attached()
+    expect(view.locator(".box.access text").first).to_have_css("font-size", "12px")
+    expect(view.locator(".box.access rect").first).to_have_css("fill-opacity", "1")
