@@ -132,13 +132,9 @@ PROGRAM = """
 import numpy as np
 import workbench as wb
 
-class Tensor(np.ndarray):
-    def data_ptr(self):
-        return self.ctypes.data
-
 with wb.intercept() as launches:
     from support.kernels.sources.miscompiled import window_sums
-    window_sums[(1,)](*np.ones((2, 8, 128), np.float32).view(Tensor), 3, 6, 2, N=128)
+    window_sums[(1,)](*np.ones((2, 8, 128), np.float32), 3, 6, 2, N=128)
 launches[0].save("wrong.launch")
 open("kernel.ttgir", "w").write(str(launches[0].history.named("tritongpu-fuse-nested-loops")[0].before))
 """

@@ -12,16 +12,12 @@ import numpy as np
 import triton
 import triton.language as tl
 
-class Tensor(np.ndarray):
-    def data_ptr(self):
-        return self.ctypes.data
-
 @triton.jit
 def number(out, step):
     tl.store(out + tl.program_id(0) * step, tl.program_id(0))
 
 def launch(size, step=1):
-    out = np.zeros(size, np.int32).view(Tensor)
+    out = np.zeros(size, np.int32)
     number[(4,)](out, step)
     return out.tolist()
 """

@@ -7,22 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from workbench.dumps.numpy_tensors import with_tensors
 from workbench.dumps.signatures import Constants, Named, Signature, constants_and_options, plain
 from workbench.errors import Error
-
-
-class _Tensor:
-    """All that the binder asks of a tensor, for an array of NumPy's."""
-
-    def __init__(self, array: np.ndarray) -> None:
-        self.dtype, self._array = array.dtype.name, array
-
-    def data_ptr(self) -> int:
-        return self._array.ctypes.data
-
-    def ptr_range(self) -> int:
-        low, high = np.lib.array_utils.byte_bounds(self._array)
-        return high - low
 
 
 def has_examples(signature: object) -> bool:
@@ -89,4 +76,4 @@ def _as_launched(value: Any) -> Any:
     if isinstance(value, tuple):
         items: Iterable[Any] = map(_as_launched, value)
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
-    return _Tensor(value) if isinstance(value, np.ndarray) else plain(value)
+    return with_tensors(value) if isinstance(value, np.ndarray) else plain(value)

@@ -1,5 +1,6 @@
 """What rests on Triton's own interfaces, and so is checked with each release."""
 
+import numpy as np
 import pytest
 import torch
 import triton
@@ -31,6 +32,31 @@ def test_a_launch_is_specialised_as_on_a_gpu_and_has_a_history():
 
 
 @pytest.mark.parametrize("target", ["cuda:90", "hip:gfx942"])
+def test_numpys_arrays_compile_to_what_torchs_tensors_do(target):
+    x, out = torch.arange(33.0), torch.zeros(2, 32)
+    with wb.intercept(target) as launches:
+        for start in (0, 1):  # the second is not aligned
+            theirs = weighted[(1,)]((x[start:], (3, 1)), torch.zeros(32), None, 1)
+            ours = weighted[(1,)]((x.numpy()[start:], (3, 1)), out=out.numpy()[start], nothing=None, one=1)
+            assert ours is theirs and torch.equal(out[start], x[start : start + 32] * 3 + 1)
+    assert [launch.count for launch in launches] == [2, 2]
+
+
+def test_numpys_arrays_are_tuned_swept_and_checked():
+    configs = [triton.Config({"BLOCK": size}) for size in (64, 128)]
+    tuned = triton.autotune(configs, ["n"], reset_to_zero=["out"], restore_value=["x"])(scale)
+    x, out = np.ones(100, np.float16), np.full(101, 7, np.float32)
+    with wb.intercept(configs="all") as launches:
+        tuned[(2,)](x, out, 2.0, 100)
+        with pytest.raises(wb.Error, match="outside the argument x"):
+            scale[(1,)](x[:50], out, 2.0, 100)
+        with pytest.raises(wb.Error, match=r"argument 2 .* is read-only"):
+            scale[(1,)](x, np.broadcast_to(out, 101), 2.0, 100)
+    assert out.tolist() == [2] * 100 + [0] and launches[0].place.file == __file__
+    assert list(launches[0].sweep().fits) == [True, True]
+
+
+@pytest.mark.parametrize("target", ["cuda:90", "hip:gfx942"])
 def test_a_descriptor_from_the_host(target):
     with wb.intercept(target):
         x, out = torch.randn(16, 16, device="cuda"), torch.ones(16, 16, device="cuda")
@@ -56,6 +82,7 @@ def test_autotune_takes_the_first_config_that_fits_and_a_fault_is_at_its_line():
 def test_all_is_put_back():
     def state():
         owners = triton, triton.compiler, triton.testing, triton.runtime.Autotuner, triton.runtime.driver
+        owners += (triton.KernelInterface,)
         return [dict(vars(owner)) for owner in (*owners, torch.cuda, torch.version, torch.autograd)]
 
     before = state()

@@ -1,7 +1,8 @@
 """`wb.intercept`: a program's launches compile with Triton as they would for a GPU, and run on the CPU.
 
 Triton is given a driver of ours. What a driver has no say in is replaced meanwhile, and put back: where
-Triton compiles, how it picks a config, and, where there is no GPU, what torch means by "cuda".
+Triton compiles, how it picks a config, which arrays it takes, and, where there is no GPU, what torch means
+by "cuda".
 """
 
 from __future__ import annotations
@@ -44,7 +45,7 @@ def intercept(
     expect(keep, int, "a number of bytes to keep")
     session = Session(GPUS[name], configs == "all", checked_skips(skip), keep)
     _check_triton()
-    from workbench.diagnose.interception import compiling, driver, tuning
+    from workbench.diagnose.interception import compiling, driver, numpy_arrays, tuning
 
     with ExitStack() as undo:
         if importlib.util.find_spec("torch"):
@@ -55,6 +56,7 @@ def intercept(
         active = undo.enter_context(driver.active(session))
         undo.enter_context(compiling.in_children(active.get_current_device()))
         undo.enter_context(tuning.without_timing(session))
+        undo.enter_context(numpy_arrays.accepted())
         yield session.launches
 
 
