@@ -12,7 +12,7 @@ from support.wheels import wheel
 
 def rows() -> Iterator[Measurement]:
     for path in running.NOTEBOOKS:
-        triton = wheel("3.9") if path.stem == running.NEEDS_TRITON else None
+        triton = wheel("3.9") if path in running.FOR_ENGINEERS else None
         notebook, start = running.with_solutions(path), clock()
         with tempfile.TemporaryDirectory() as folder:
             memory = running.execute(notebook, folder, triton)

@@ -9,7 +9,8 @@ from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-NEEDS_TRITON = "21_your_kernel"
+#: These use Triton if it is there, and saved launches if it is not.
+FOR_ENGINEERS = NOTEBOOKS[-2:]
 MOST_BYTES = 700 * 10**6
 # The kernel's own peak, and the process that generates its code. On Linux `ru_maxrss` will not do: it starts
 # at the peak of the process that launched the kernel.
