@@ -52,6 +52,9 @@ TRANSPOSE = Kernel("transpose", {"x": F32, "out": F32, "rows": SIZE, "columns": 
 MATMUL = Kernel(
     "matmul", {"a": F16, "b": F16, "c": F16, "n": SIZE, "k": SIZE}, {"BM": 128, "BN": 64, "BK": 32}
 )
+BRIGHTEN = Kernel(
+    "brighten", {"x": F32, "out": F32, "rows": SIZE, "columns": SIZE}, {"ROWS": 16, "COLUMNS": 32}
+)
 ATTENTION = Kernel(
     "attention",
     {"q": F16, "k": F16, "v": F16, "out": F16, "length": SIZE, "scale": "fp32"},
@@ -73,7 +76,14 @@ _ROWS = [
     Example("softmax.ttgir", "Softmax of rows", SOFTMAX, "cuda:90"),
     Example("softmax_ttir.ttir", "Softmax before it has layouts", SOFTMAX, "cuda:90"),
     Example("transpose.ttgir", "Transpose, through a layout conversion", TRANSPOSE, "cuda:90"),
+    Example("brighten_ttir.ttir", "Doubles a picture in tiles, before it has layouts", BRIGHTEN, "cuda:90"),
     Example("matmul_ttir.ttir", "Matmul before it has layouts", MATMUL, "cuda:80"),
+    Example(
+        "matmul_tma_ttir.ttir",
+        "Matmul by descriptors, before it has layouts",
+        MATMUL._replace(name="matmul_tma"),
+        "cuda:90",
+    ),
     Example("matmul_sm80.ttgir", "Pipelined matmul for Ampere", MATMUL, "cuda:80"),
     Example("matmul_sm90.ttgir", "Pipelined matmul for Hopper", MATMUL, "cuda:90"),
     Example("matmul_sm100.ttgir", "Pipelined matmul for Blackwell", MATMUL, "cuda:100"),

@@ -7,7 +7,7 @@ import pytest
 
 import workbench as wb
 from support import notebooks as running
-from workbench.course import Lesson, edit, saved_launches, try_on_cpu
+from workbench.course import Lesson, edit, saved_launches, try_on_cpu, with_tile
 from workbench.course.exercise import RIGHT, UNANSWERED, WRONG
 from workbench.passes.control_flow import constant_of
 
@@ -85,6 +85,25 @@ def shortest_path(paths, needed):
 
 
 SLIPS = [
+    ("red", 4, "that is the ideal"),
+    ("red", 32, "share it"),
+    ("count_sectors", lambda addresses, size: 4, r"give a pair, \(sectors, ideal\)"),
+    ("count_sectors", lambda all_, size: (len(all_) * size // 32,) * 2, "between those that are touched"),
+    ("narrowest", (128, 8), r"takes 128 sectors where 64 would do\."),
+    ("narrowest", (256, 4), "requests where .*, and .* sectors"),
+    ("narrowest", (32, 32), "so does a narrower tile"),
+    ("narrowest", (64, 8), "yours has 512"),
+    ("fitting", 5, "round down"),
+    ("fitting", 9, "2 bytes"),
+    ("ring", lambda trips, slots: [(i % slots, (i - 1) % slots) for i in range(trips)], r"ring\(3, 2\)"),
+    (
+        "ring",
+        lambda n, slots: [(i % slots, (i + 1) % slots if i + 1 < n else None) for i in range(n)],
+        "before",
+    ),
+    ("thriftiest", (256, 256), "256 registers"),
+    ("thriftiest", (128, 128), "Use all the registers"),
+    ("thriftiest", (64, 512), r"least BM \+ BN"),
     ("racing", {0, 8, 16}, "two reads"),
     ("racing", {8}, "two writes"),
     ("mend", "ttg.local_load", "after both reads"),
@@ -202,6 +221,10 @@ def test_a_lesson_remembers_the_last_verdicts():
         (lambda: Lesson("sas"), "no lesson 'sas'"),
         (lambda: Lesson("ssa").check("uses", 4), "no exercise 'uses'"),
         (lambda: edit(wb.example("add"), "mulf", "divf"), "does not contain 'mulf'"),
+        (lambda: with_tile("matmul_sm80", BM=64), "ends in _ttir"),
+        (lambda: with_tile("matmul_ttir", BLOCK=64), "no size BLOCK; it has BM, BN, BK"),
+        (lambda: with_tile("matmul_ttir", BM=48), "BM must be a power of two, not 48"),
+        (lambda: with_tile("matmul_ttir", BM=64.0), "BM must be a power of two, not 64.0"),
         (lambda: try_on_cpu(wb.example("softmax")), "not for softmax"),
     ],
 )

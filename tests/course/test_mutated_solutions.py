@@ -51,6 +51,7 @@ ALSO_RIGHT = {
     "place": ["other_end and True", "size >= low", "start <= other_end", "other_start <= end"],
     "propagate": ["for right, left in links", "in (right, left)"],
     "drop_zeros": ["right, left = op.operands", "(constant_of(right), constant_of(left))"],
+    "thriftiest": ["(256, 128)"],
 }
 
 

@@ -1,6 +1,7 @@
 """Runs every notebook, and holds what it shows to what its text says."""
 
 import importlib.util
+import itertools
 import re
 
 import nbformat
@@ -108,8 +109,30 @@ CLAIMS = {
         r"lacks 1 of 2 arrival",
         r"A deadlock in(.*\n)+.*waiting \(ttng.wait_barrier\)",
     ],
+    "11_coalescing": [
+        r"11 +index = row \* columns.*\n.*\n13 .*tl.load.*\n14 .*tl.store",
+        r"sectors for each request: 32.0",
+        r"brighten.py:13: uncoalesced\n.*131,072 sectors where 16,384 .*\n.*brighten.py:11 .*\n.*a tile",
+        r"256 x 2 +2048 +65536\n128 x 4 +1024 +32768\n64 x 8 +1024 +16384\n(.*\n)+ideal +1024 +16384",
+        r"No findings",
+        r"narrow\n.*4,096 requests where 1,024 would do, and 19,904 sectors.*\n.*\n.*edit: pad",
+        r"requests: 1024 +ideal: 1024",
+    ],
+    "12_fast_matmul": [
+        r"( {6}%\w+ = ttg.convert_layout .*\n){2}.*tt.dot.*\n {4}%\w+ = ttg.convert_layout",
+        r"(.*ttg.local_alloc.*\n){2}.*ttng.warp_group_dot",
+        r"mma +[5-9]\d,\d{3} .*\nwgmma +1?\d,\d{3} ",
+        r"latency 2(.*\n)+.*ring +3 slots.*\n.*fills slot 0.*\n.*fills slot 1.*\n.*refill",
+        r"wgmma +\S+ +(\S+ +\S+) +32,768\n3 stages +\S+ +\1 +98,304",
+        r"pendings = 1 (.*\n)+ {4}%.*pendings = 0 ",
+        r"'cp.async\S+' starts a copy .* in a race with 'wgmma",
+        r"7 stages .* 32,768 bytes.* 232,448",
+        r"async_tma_copy(.*\n)+TMA +\S+ +1,024 +0 ",
+        r"producer warp +[\d,]+ +1,024 +0 ",
+    ],
     "20_which_pass": [
         r"should be 0: \[1\. 1\. 1\.\]",
+        r"12 +tt.load +12\n",
         r"'tritongpu-fuse-nested-loops' breaks window_sums.\nwindow_sums.py:13.* dst\[0, 0\] is 1.0, not 0.0",
         r"\+.*arith.subi %last, %first(.*\n)+\+.*arith.cmpi eq",
         r"ttg.local_alloc.*tritongpu-pipeline",
@@ -122,20 +145,39 @@ CLAIMS = {
         r"read_back.py:10:\d+: 'ld.global\S+ reads element 64 of the argument x .* in a race with 'st.global",
         r"warp 0: writes .*\n +warp 1: reads",
         r"No pass is to blame: read_back itself has a race",
-        r"800 columns: 2 x 16 bytes.*\n801 columns: 8 x 4 bytes",
+        r"centre.py:10: narrow\n.*\n.*`columns` = 801 is not a multiple of 16",
+        r"800 columns: 28 load requests, findings \[\]\n801 columns: 104 load requests",
     ],
 }
+WITH_TRITON = {"20_which_pass": "with your Triton: [0. 0. 0.]", "21_your_kernel": "confirmed: compiled again"}
 #: Words that a lesson's outputs use, and that its text therefore has to explain first.
-INTRODUCES = {"01_ssa": ["warp", "lane"], "02_layouts": ["shared memory"], "03_banks": ["memdesc", "BK"]}
+INTRODUCES = {
+    "01_ssa": ["warp", "lane"],
+    "02_layouts": ["shared memory"],
+    "03_banks": ["memdesc", "BK"],
+    "11_coalescing": ["request", "sector", "ideal", "finding", "multiprocessor", "cache"],
+    "12_fast_matmul": [
+        "TTIR",
+        "PTX",
+        "wgmma",
+        "slot",
+        "prologue",
+        "TMA",
+        "descriptor",
+        "producer",
+        "consumer",
+    ],
+}
 
 
 @EACH
 def test_it_runs_and_shows_what_it_says(path, tmp_path):
-    triton = needs.triton_wheel("3.9") if path.stem == running.NEEDS_TRITON else None
+    triton = needs.triton_wheel("3.9") if path in running.FOR_ENGINEERS else None
     notebook = running.with_solutions(path)
     assert running.execute(notebook, tmp_path, triton) < running.MOST_BYTES
 
     check_claims(notebook, path)
+    assert WITH_TRITON.get(path.stem, "") in "".join(map(running.text_of, notebook.cells))
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     for word in INTRODUCES.get(path.stem, ()):
         first = next(cell for cell in notebook.cells if word in cell.source + running.text_of(cell))
@@ -173,13 +215,22 @@ def test_a_lesson_asks_then_predicts_breaks_and_exercises(path):
     assert sum(map(running.is_exercise, notebook.cells)) >= 3
 
 
-def test_without_triton_the_last_notebook_shows_the_same_from_saved_launches(tmp_path):
-    notebook = nbformat.read(running.NOTEBOOKS[-1], 4)
+@pytest.mark.parametrize("path", running.FOR_ENGINEERS, ids=lambda path: path.stem)
+def test_without_triton_it_shows_the_same_from_saved_launches(path, tmp_path):
+    notebook = nbformat.read(path, 4)
     if importlib.util.find_spec("triton"):
         notebook.cells.insert(0, nbformat.v4.new_code_cell("import sys; sys.modules['triton'] = None"))
     assert running.execute(notebook, tmp_path) < running.MOST_BYTES
     assert "pip install 'triton" in "".join(map(running.text_of, notebook.cells))
-    check_claims(notebook, running.NOTEBOOKS[-1])
+    check_claims(notebook, path)
+
+
+def test_each_notebook_is_in_the_indexes_and_leads_to_the_next():
+    tour, *others = running.NOTEBOOKS
+    for index in (tour, running.ROOT / "docs" / "course.md"):
+        assert not [path.name for path in others if f"{path.name})" not in index.read_text("utf-8")]
+    for path, following in itertools.pairwise(others):
+        assert re.search(rf"Next: .*\({following.name}\)$", prose_of(nbformat.read(path, 4))[-1])
 
 
 def check_claims(notebook, path):

@@ -128,6 +128,12 @@ def expect(answer: Any, right: Any, hint: str, slips: Mapping[Any, str] | None =
         raise Wrong(next((why for slip, why in (slips or {}).items() if answer == slip), hint))
 
 
+def pair(answer: Any, form: str) -> tuple[Any, Any]:
+    if not isinstance(answer, tuple | list) or len(answer) != 2:
+        raise Wrong(f"give a pair, {form}, and not {answer!r}.")
+    return answer[0], answer[1]
+
+
 def attribute(kind: str, fields: Mapping[str, Any]) -> str:
     """The text of an encoding whose fields the reader filled in."""
     spelt = (

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from workbench.brackets import split_outside_brackets
 from workbench.catalog import CATALOG, LAUNCHES, example_path
+from workbench.catalog import example as load_example
 from workbench.errors import Error
 from workbench.ir.module import Module, parse
 from workbench.targets.kernel import compile as compile_kernel
@@ -51,7 +54,29 @@ def edit(module: Module, old: str, new: str) -> Module:
     text = str(module)
     if old not in text:
         raise Error(f"there is nothing to edit: the IR does not contain {old!r}")
-    edited = parse(text.replace(old, new), release=module.release, file=module.graph.file)
+    return _with_text(module, text.replace(old, new))
+
+
+def with_tile(name: str, **sizes: int) -> Module:
+    """An example in TTIR, with other values for the `constexpr` sizes of its tile. It needs no Triton."""
+    module, constants = load_example(name), CATALOG[name].kernel.constants
+    if not name.endswith("_ttir"):
+        raise Error(f"the layouts of {name} are for its own tile: choose an example whose name ends in _ttir")
+    for constant, size in sizes.items():
+        if constant not in constants:
+            raise Error(f"{name} has no size {constant}; it has {', '.join(constants)}")
+        if not isinstance(size, Integral) or size < 1 or size & size - 1:
+            raise Error(f"{constant} must be a power of two, not {size!r}")
+    # In these kernels the sizes all differ, and no other number equals one of them.
+    named = {str(size): constant for constant, size in constants.items()}
+    old, new = "|".join(named), constants | sizes
+    text = re.sub(rf"%c({old})_i32\b", lambda found: f"%{named[found[1]]}", str(module))
+    places = rf"(?:(?<=[<x])|(?<=end = )|(?<=constant ))(?:{old})(?=[x> ])"
+    return _with_text(module, re.sub(places, lambda found: str(new[named[found[0]]]), text))
+
+
+def _with_text(module: Module, text: str) -> Module:
+    edited = parse(text, release=module.release, file=module.graph.file)
     edited.graph.path = module.graph.path  # so that its views find the same source
     return edited
 
