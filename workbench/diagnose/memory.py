@@ -6,7 +6,7 @@ Arrays that overlap share a buffer, and so still overlap. A table of pointers is
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,8 +18,10 @@ from workbench.number_types import dtype_named
 from workbench.runtime.binding import Array
 from workbench.runtime.descriptor import TensorDescriptor
 
-#: A copy is aligned as its original was, up to this.
+#: A copy is aligned as its original would be if its storage began at a multiple of this, as on a GPU.
 ALIGNMENT = 256
+#: Triton compiles in whether an address is a multiple of this, so that is never changed.
+_SPECIALISED = 16
 _PIECE = 1 << 20
 
 
@@ -139,9 +141,13 @@ def arrays_among(values: Iterable[Any]) -> list[Array]:
 
 
 def copy_of(
-    names: Sequence[str], values: Sequence[Any], reachable: Sequence[Array], follows_pointers: bool
+    names: Sequence[str],
+    values: Sequence[Any],
+    reachable: Sequence[Array],
+    follows_pointers: bool,
+    storages: Mapping[int, int],
 ) -> Memory:
-    """`values` are numbers, arrays and descriptors of arrays."""
+    """`values` are numbers, arrays and descriptors. `storages` gives each address its storage's start."""
     arrays = arrays_among((*values, *reachable))
     spans = Spans(arrays)
 
@@ -157,9 +163,10 @@ def copy_of(
         assert found
         return found
 
+    origins = {kept_address(each.address).buffer: storages.get(each.address, 0) for each in reversed(arrays)}
     buffers = [
-        _copy(as_numpy(Array(start, "uint8", 1, (end - start,), (1,), False)))
-        for start, end in zip(spans.starts, spans.ends, strict=True)
+        _copy(as_numpy(Array(start, "uint8", 1, (end - start,), (1,), False)), origins.get(number, 0))
+        for number, (start, end) in enumerate(zip(spans.starts, spans.ends, strict=True))
     ]
     tables = filter(may_hold_pointers, arrays) if follows_pointers else ()
     found = dict(pair for table in tables for pair in spans.pointers_in(table))
@@ -187,8 +194,8 @@ def fill(piece: np.ndarray, content: np.ndarray) -> None:
         piece[...] = content
 
 
-def _copy(buffer: np.ndarray) -> np.ndarray:
-    copy = zeros(len(buffer), buffer.ctypes.data)
+def _copy(buffer: np.ndarray, storage: int = 0) -> np.ndarray:
+    copy = zeros(len(buffer), buffer.ctypes.data - storage // _SPECIALISED * _SPECIALISED)
     for piece, content in zip(pieces(copy), pieces(buffer), strict=True):
         fill(piece, content)
     return copy

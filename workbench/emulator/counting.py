@@ -52,7 +52,7 @@ class _Storages:
     """The memory that holds a launch's arrays, in the form of the machine's `Storage` records."""
 
     def __init__(self, job: Job, given: Iterable[Any]) -> None:
-        starts = {arrays.describe(each).address: _storage_start(each) for each in given}
+        starts = {arrays.describe(each).address: storage_start(each) for each in given}
         spans: dict[int, int] = {}
         for each in job.arrays:
             first, _, _, extent = arrays.footprint(each.array)
@@ -73,7 +73,7 @@ class _Storages:
         )
 
 
-def _storage_start(array: Any) -> int:
+def storage_start(array: Any) -> int:
     """A GPU's allocator would align this, whatever NumPy's has done."""
     if hasattr(array, "untyped_storage"):
         return int(array.untyped_storage().data_ptr())

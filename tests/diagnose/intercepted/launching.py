@@ -1,6 +1,7 @@
 """Arguments, faults, what is kept, and Triton's compiler in its child."""
 
 import gc
+import mmap
 import os
 import re
 import weakref
@@ -51,6 +52,15 @@ def test_arguments_are_as_they_were_and_still_overlap(launches):
     kept = launches[0].arguments
     assert kept[0].tolist() == [5, 6, 7, 8] and kept[2:] == (2.0, 3) and np.shares_memory(kept[0], kept[1])
     assert launches[0].run()["x"].tolist() == [10, 12, 14, 8] and launches[0].arguments["x"][0] == 5
+
+
+@pytest.mark.parametrize("kind", [np.frombuffer, torch.frombuffer])
+@pytest.mark.parametrize(("allocated_at", "view_at", "sectors"), [(0, 0, 16), (16, 0, 16), (16, 4, 20)])
+def test_a_profile_does_not_depend_on_the_hosts_allocator(launches, kind, allocated_at, view_at, sectors):
+    page = memoryview(mmap.mmap(-1, 4096))
+    x = kind(page[allocated_at:], dtype=np.float32 if kind is np.frombuffer else torch.float32)[view_at:]
+    scale[(1,)](x, torch.zeros(128), 2.0, 128)
+    assert launches[0].profile().totals.global_load_sectors == sectors
 
 
 def test_a_later_launch_that_fails_is_kept_as_it_was(launches):

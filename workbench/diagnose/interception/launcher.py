@@ -86,9 +86,8 @@ class Launcher:
             on_entry(described)
         reachable = host.reachable_from(values) if compilation.follows_pointers else ()
         try:
-            session.run(
-                Call(compilation, grid, self._constants, self._skip, passing.names, values, reachable)
-            )
+            passed = passing.names, values, reachable, host.storages
+            session.run(Call(compilation, grid, self._constants, self._skip, *passed))
         except Error as error:
             if "outside the argument" in error.cause and host.has_partial_views():
                 advice = f"skip the check '{VIEWS}' for {compilation.name}"

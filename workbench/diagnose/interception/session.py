@@ -31,6 +31,7 @@ class Call(NamedTuple):
     names: Sequence[str] = ()
     values: Sequence[Any] = ()
     reachable: Sequence[Array] = ()
+    storages: Mapping[int, int] = {}
 
 
 class Session:
@@ -87,7 +88,9 @@ class Session:
         kept = None
         size = memory.Spans(memory.arrays_among((*call.values, *call.reachable))).size
         if always or (size <= self._room and size + self._held() <= self._room):
-            kept = memory.copy_of(call.names, call.values, call.reachable, call.compilation.follows_pointers)
+            kept = memory.copy_of(
+                call.names, call.values, call.reachable, call.compilation.follows_pointers, call.storages
+            )
         return Launch(
             call.compilation,
             call.grid,

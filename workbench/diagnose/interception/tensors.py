@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from workbench.diagnose import memory
 from workbench.emulator import arrays
+from workbench.emulator.counting import storage_start
 from workbench.errors import Error
 from workbench.number_types import dtype_named
 from workbench.runtime.binding import Array, dtypes_for
@@ -29,6 +30,8 @@ class HostMemory:
         self._copies: dict[int, tuple[Any, Any]] = {}
         self._written: set[int] = set()
         self._tensors: list[Any] = []
+        #: By the address of each array, where its storage starts.
+        self.storages: dict[int, int] = {}
 
     def reading(self) -> AbstractContextManager[Any]:
         """Meanwhile a tensor says where it really is, and says it quickly."""
@@ -41,6 +44,7 @@ class HostMemory:
             found = _at_address(given or 0)
         elif hasattr(given, "__dlpack__"):
             found = arrays.describe(given)
+            self.storages[found.address] = storage_start(given)
         elif hasattr(given, "data_ptr") and hasattr(given, "base"):  # as `triton.reinterpret` gives
             return self.array(given.base, parameter)
         else:
@@ -63,6 +67,7 @@ class HostMemory:
             if self._whole and tensor.numel():
                 shape, strides = ((storage.nbytes() - before) // size,), (size,)
         self._tensors.append(tensor)
+        self.storages[address] = address - size * tensor.storage_offset()
         return Array(address, _name_of(tensor.dtype), size, shape, strides, True)
 
     def has_partial_views(self) -> bool:
