@@ -92,6 +92,7 @@ SLIPS = [
     ("narrowest", (128, 8), r"takes 128 sectors where 64 would do\."),
     ("narrowest", (256, 4), "requests where .*, and .* sectors"),
     ("narrowest", (32, 32), "so does a narrower tile"),
+    ("narrowest", (1, 1024), "so does a narrower tile"),
     ("narrowest", (64, 8), "yours has 512"),
     ("fitting", 5, "round down"),
     ("fitting", 9, "2 bytes"),
@@ -223,8 +224,8 @@ def test_a_lesson_remembers_the_last_verdicts():
         (lambda: edit(wb.example("add"), "mulf", "divf"), "does not contain 'mulf'"),
         (lambda: with_tile("matmul_sm80", BM=64), "ends in _ttir"),
         (lambda: with_tile("matmul_ttir", BLOCK=64), "no size BLOCK; it has BM, BN, BK"),
-        (lambda: with_tile("matmul_ttir", BM=48), "BM must be a power of two, not 48"),
-        (lambda: with_tile("matmul_ttir", BM=64.0), "BM must be a power of two, not 64.0"),
+        (lambda: with_tile("matmul_ttir", BM=48), "a power of two, not 48"),
+        (lambda: with_tile("matmul_ttir", BM=64.0), "BM must be an int"),
         (lambda: try_on_cpu(wb.example("softmax")), "not for softmax"),
     ],
 )

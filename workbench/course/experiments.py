@@ -66,7 +66,7 @@ def with_tile(name: str, **sizes: int) -> Module:
         if constant not in constants:
             raise Error(f"{name} has no size {constant}; it has {', '.join(constants)}")
         if not isinstance(size, Integral) or size < 1 or size & size - 1:
-            raise Error(f"{constant} must be a power of two, not {size!r}")
+            raise Error(f"{constant} must be an int and a power of two, not {size!r}")
     # In these kernels the sizes all differ, and no other number equals one of them.
     named = {str(size): constant for constant, size in constants.items()}
     old, new = "|".join(named), constants | sizes

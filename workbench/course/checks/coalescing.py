@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -56,7 +55,7 @@ def narrowest(answer: Any) -> str:
 def _waste(columns: int) -> str:
     """What the load takes beyond the ideal, in words."""
     module = with_tile("brighten_ttir", ROWS=_PIXELS // columns, COLUMNS=columns)
-    picture = np.ones((_PIXELS // columns, math.lcm(columns, 64)), np.float16)
+    picture = np.ones((_PIXELS, _PIXELS), np.float16)
     launch = wb.compile(edit(module, "f32", "f16"), "cpu")[1, 1]
     totals = launch(picture, picture.copy(), *picture.shape, profile=True).totals
     counts = (
