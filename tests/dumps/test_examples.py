@@ -11,7 +11,7 @@ from workbench.catalog import FOLDER
 @pytest.mark.parametrize("name", wb.examples())
 def test_an_example_loads_and_points_at_its_source(name):
     graph = wb.example(name).graph
-    source = graph.ops("tt.load", "ttg.async_copy_global_to_local")[0].source
+    source = graph.ops("tt.load", "tt.descriptor_load", "ttg.async_copy_global_to_local")[0].source
     assert "load(" in (FOLDER / source.file).read_text().split("\n")[source.line - 1]
 
 
