@@ -139,7 +139,7 @@ def test_in_random_loops_each_reader_finds_its_own_iteration_in_its_slot(seed):
                     continue
                 if row["kind"] == "copy":
                     held[cell["slot"]] = cell["iteration"]
-                elif row["label"] in ("wait for copies", "wait on %landed"):
+                elif row["label"].startswith(("wait for copies", "wait on %landed")):
                     awaited = max(awaited, cell["iteration"])
                 elif row["kind"] in ("mma", "read") and cell["slot"] is not None:
                     assert held[cell["slot"]] == cell["iteration"] <= awaited

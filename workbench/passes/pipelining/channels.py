@@ -43,10 +43,11 @@ def _in_body(loop: Op, ops: Sequence[Op]) -> list[Op]:
 
 class Channel(Rings):
     def __init__(self, loop: Op, fetches: Sequence[Fetch], distance: int, site: Site, producers: int) -> None:
-        super().__init__(loop, fetches, distance, site)
+        suffix = f"_{fetches[0].load.result.name}"
+        super().__init__(loop, fetches, distance, site, suffix)
         self.producers, self.consumers = producers, loop.graph.num_warps
-        self.full = self.landed or mbarriers.allocate(site, "landed", distance + 1, producers)
-        self.empty = mbarriers.allocate(site, "free", distance + 1, self.consumers)
+        self.full = self.landed or mbarriers.allocate(site, f"landed{suffix}", distance + 1, producers)
+        self.empty = mbarriers.allocate(site, f"free{suffix}", distance + 1, self.consumers)
         #: The consumers' wait with any fence after it, and their arrival with any fence before it.
         self.acquiring, self.releasing = list[Op](), list[Op]()
 

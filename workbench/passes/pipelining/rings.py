@@ -57,9 +57,11 @@ class Position(NamedTuple):
 
 
 class Rings:
-    """Those of one loop, allocated at `site`. They share one position."""
+    """Those of one loop, allocated at `site`. They share one position. `suffix` ends their mbarriers' name."""
 
-    def __init__(self, loop: Op, fetches: Sequence[Fetch], distance: int, site: Site) -> None:
+    def __init__(
+        self, loop: Op, fetches: Sequence[Fetch], distance: int, site: Site, suffix: str = ""
+    ) -> None:
         self.loop, self.distance = loop, distance
         self.loads = [fetch.load for fetch in fetches]
         self.buffers = [fetch.buffer for fetch in fetches if fetch.buffer]
@@ -74,7 +76,7 @@ class Rings:
         ]
         self.copies = [load for load in self.loads if load.name == "tt.load"]
         self.tma_bytes = sum(bytes_in(load.result.type) for load in self.loads if load not in self.copies)
-        self.landed = mbarriers.allocate(site, "landed", distance + 1) if self.tma_bytes else None
+        self.landed = mbarriers.allocate(site, f"landed{suffix}", distance + 1) if self.tma_bytes else None
         self.groups: list[Value] = []
         self.waits: list[Op] = []
         # Between an access by threads and one by an engine, there must be a fence.

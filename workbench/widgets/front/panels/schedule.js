@@ -3,6 +3,7 @@
 import { category, HUES } from "../colours.js";
 import { count, h, hint, replace } from "../dom.js";
 
+const GREY = "color-mix(in srgb, var(--muted) 60%, white)";
 const PARTS = { prologue: "Prologue", loop: "Steady state", after: "After" };
 const KEY =
   "Time runs down each column, then across. A box's number and colour give the iteration whose data it " +
@@ -98,7 +99,7 @@ export class SchedulePanel {
         op,
         {
           title: row.name,
-          style: `--tint: ${iteration === null ? "var(--muted)" : category(iteration % HUES)}`,
+          style: `--tint: ${iteration === null ? GREY : category(iteration % HUES)}`,
         },
         h("b", null, first),
         others.map((text) => h("small", null, text)),
