@@ -94,7 +94,7 @@ class _Table:
         self.homes: dict[Op, Op] = {}
         for op in reversed([op for op in (*self.before, *self.after) if kind_of(op)]):
             alike = [each for each in self.rows if _likeness(each) == _likeness(op)]
-            later = (each for each in alike if each.id > op.id)
+            later = (each for each in alike if each.id > op.id and op in self.before)
             self.homes[op] = min(later, key=lambda each: each.id, default=alike[0] if alike else op)
             if not alike:
                 self.rows.insert(len(self.rows) if op in self.after else 0, op)

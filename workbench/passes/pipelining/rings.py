@@ -57,7 +57,7 @@ class Position(NamedTuple):
 
 
 class Rings:
-    """Those of one loop, allocated at `site`. They share one position. `suffix` ends their mbarriers' name."""
+    """Those of one loop, allocated at `site`. They share one position. `suffix` names the mbarriers."""
 
     def __init__(
         self, loop: Op, fetches: Sequence[Fetch], distance: int, site: Site, suffix: str = ""
