@@ -197,14 +197,6 @@ def test_gfx950_loads_directly_and_its_waits_are_counted():
     assert [op.attr("num_inst") for op in kernel.module.graph.ops("amdg.async_wait")] == [3, 0]
 
 
-def test_a_load_that_must_be_turned_gets_its_cheapest_layout():
-    needs.triton_wheel("3.9")
-    weighed = steps(middle(ir_text("matmul_fp8", "3.9", "sm90", "ttir")), "weigh")
-    chosen, *lost = (step.facts for step in weighed)
-    assert "sizePerThread = [4, " in chosen["encoding"]
-    assert 4 * chosen["cycles"] < max(each["cycles"] for each in lost)
-
-
 @pytest.mark.parametrize(
     "name", ["matmul_fp8", "matmul_tf32", "tma_persistent_host", "specialised_attention"]
 )

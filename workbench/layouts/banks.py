@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, TypeGuard
 
 from workbench.display import Shown
 from workbench.errors import Error
-from workbench.hardware import WIDEST_ACCESS, Gpu, find_gpu, gpu_for
+from workbench.hardware import Gpu, find_gpu, gpu_for
 from workbench.hardware.banks import BANK_BYTES, Banks
 from workbench.layouts.encodings import PaddedShared, Shared
-from workbench.layouts.gf2 import Span, all_sums, combine, log2
+from workbench.layouts.gf2 import Span, all_sums, combine
 from workbench.layouts.layout import Layout, LayoutLike, element_bits, layout
 from workbench.layouts.linear import Masks
-from workbench.layouts.shared_access import TILE_ROWS, WORD_BYTES, Placement
+from workbench.layouts.shared_access import Placement
 from workbench.layouts.thread_layout import ThreadLayout
 
 
@@ -64,23 +64,18 @@ class BankConflicts(Shown):
         placed = Placement(
             size, [size << bit for bit in range(sum(map(len, shared.linear.masks.values())))], gaps
         )
-        self._plan = plan = placed.plan(
-            threads, is_load, bool(gpu and (gpu.has_ldmatrix if is_load else gpu.has_stmatrix))
-        )
+        self._plan = plan = placed.plan(threads, is_load, bool(gpu and _has_matrices(gpu, is_load)))
         self.name = plan.instruction(size, is_load)
         """Such as `load of 128 bits` or `ldmatrix.x4`."""
         self.vector = 1 << len(plan.steps)
         """The elements that a lane moves in one instruction."""
         self.instructions = plan.count(threads)
         """How many loads or stores each thread issues."""
-        self.run = WIDEST_ACCESS // size if plan.matrices else self.vector
+        self.run = plan.run(size)
         """The elements at each address: a lane's own, or for `ldmatrix` the row that it names."""
-        lanes = (
-            TILE_ROWS * self.access_bytes // WORD_BYTES if plan.matrices else registers.linear.inputs["lane"]
-        )
-        self._lanes = plan.thread[: log2(lanes)]
+        self._lanes = plan.addressing_lanes(threads, size)
         self.banks = banks_for(registers, gpu).serving(size * self.run, is_load)
-        self._phase_steps = self.banks.phase_steps(lanes, size * self.run, is_load)
+        self._phase_steps = self.banks.phase_steps(1 << len(self._lanes), size * self.run, is_load)
 
     @property
     def access_bytes(self) -> int:
@@ -95,9 +90,7 @@ class BankConflicts(Shown):
     def ways(self) -> int:
         if self._pads:
             return max(phase.ways for phase in self.phases)
-        # Every phase is a shifted copy of the first. Count its words, and those of them in different banks.
-        words = [combine(self._lanes, step) * self.bits // (8 * BANK_BYTES) for step in self._phase_steps]
-        return 1 << Span(words).rank - Span(word % self.banks.count for word in words).rank
+        return _ways([combine(self._lanes, step) * self.bits // 8 for step in self._phase_steps], self.banks)
 
     @cached_property
     def worst(self) -> tuple[int, int, int]:
@@ -171,6 +164,28 @@ class BankConflicts(Shown):
             f"<BankConflicts: {verdict}; {self.instructions} {what} a thread, "
             f"{1 << len(self._phase_steps)} lanes at a time, {self.banks.count} banks of {self.banks.name}>"
         )
+
+
+def wavefronts(
+    buffer: Placement, tensor: ThreadLayout, gpu: Gpu, *, is_load: bool, with_conflicts: bool = True
+) -> int:
+    """The cycles for which one warp keeps the banks busy, with a buffer that has no padding."""
+    plan = buffer.plan(tensor, is_load, _has_matrices(gpu, is_load))
+    lanes, width = plan.addressing_lanes(tensor, buffer.size), plan.run(buffer.size) * buffer.size
+    banks = gpu.banks.serving(width, is_load)
+    steps = banks.phase_steps(1 << len(lanes), width, is_load)
+    ways = _ways([buffer.offset(combine(lanes, step)) for step in steps], banks) if with_conflicts else 1
+    return plan.count(tensor) * ways << len(lanes) - len(steps)
+
+
+def _ways(byte_steps: list[int], banks: Banks) -> int:
+    """Every phase is a shifted copy of the first. Count its words, and those of them in different banks."""
+    words = [step // BANK_BYTES for step in byte_steps]
+    return 1 << Span(words).rank - Span(word % banks.count for word in words).rank
+
+
+def _has_matrices(gpu: Gpu, is_load: bool) -> bool:
+    return gpu.has_ldmatrix if is_load else gpu.has_stmatrix
 
 
 def bank_conflicts(

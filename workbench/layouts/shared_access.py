@@ -31,6 +31,15 @@ class AccessPlan(NamedTuple):
         """How many of them a thread issues."""
         return (1 << Span(layout.register).rank) >> len(self.steps)
 
+    def run(self, size: int) -> int:
+        """The elements at each address: a lane's own, or for `ldmatrix` the row that it names."""
+        return WIDEST_ACCESS // size if self.matrices else 1 << len(self.steps)
+
+    def addressing_lanes(self, layout: ThreadLayout, size: int) -> Sequence[int]:
+        """The bases of the lanes whose addresses count."""
+        rows = TILE_ROWS * (size << len(self.steps)) // WORD_BYTES
+        return self.thread[: log2(rows) if self.matrices else len(layout.lane)]
+
     def instruction(self, size: int, is_load: bool) -> str:
         """Its name, for elements of `size` bytes."""
         width = size << len(self.steps)

@@ -89,7 +89,7 @@ class _Rewriter:
         if isinstance(result, Blocked):
             program = Program.named(target, dot.graph.num_warps)
             if program.warp_size == dot.graph.warp_size:
-                a, b, result, _ = dot_layouts(dot, program, chained=False)
+                a, b, result, _ = dot_layouts(dot, program, down=1 << program.num_warps.bit_length() // 2)
             else:
                 a, b = DotOperand(0, result), DotOperand(1, result)
         else:

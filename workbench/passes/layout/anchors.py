@@ -20,12 +20,13 @@ from workbench.layouts import (
     Blocked,
     Distributed,
     DotOperand,
-    Encoding,
     NvidiaMma,
     default_blocked,
 )
 from workbench.passes.axis.rules import step_of
 from workbench.passes.axis_info import AxisInfos
+from workbench.passes.layout.costs import Addresses
+from workbench.passes.layout.links import tensor_of
 from workbench.passes.plans.tensor_core import MOST_COLUMNS
 
 _WIDEST_ATOMIC = 4
@@ -76,52 +77,52 @@ class Program(NamedTuple):
         )
         return _first_made(Blocked(tuple(per_thread), lanes, warps, tuple(order)))
 
+    def in_one_warp(self, shape: Sequence[int], usual: Blocked, axis: int) -> Blocked:
+        """The same vectors, but the warps share out the other dimensions for as long as those last."""
+        warps, left = [1] * len(shape), self.num_warps
+        for dim in reversed(usual.order):
+            if dim != axis:
+                warps[dim] = min(left, max(1, shape[dim] // usual.size_per_thread[dim]))
+                left //= warps[dim]
+        warps[axis] = left
+        piece = [max(1, size // count) for size, count in zip(shape, warps, strict=True)]
+        alone = self._replace(num_warps=1).blocked(piece, usual.size_per_thread, usual.order)
+        return _first_made(Blocked(usual.size_per_thread, alone.threads_per_warp, tuple(warps), usual.order))
+
 
 class Coalesced(NamedTuple):
     """The layout in which a memory op makes the fewest transactions."""
 
     encoding: Blocked
-    size: int
+    addresses: Addresses
     why: str
 
     @property
     def vector(self) -> int:
         return math.prod(self.encoding.size_per_thread)
 
-    def accepts(self, encoding: Encoding, anchor_size: int, program: Program) -> bool:
-        """Whether using the layout of a tensor of `anchor_size` beats converting from it."""
-        if self.size < program.threads or 4 * self.size <= anchor_size:
-            return True
-        dim = self.encoding.order[0]
-        return (
-            isinstance(encoding, Blocked)
-            and encoding.order[0] == dim
-            and self.vector <= encoding.size_per_thread[dim] <= 4 * self.vector
-        )
-
 
 def coalesced(op: Op, moved: TensorType, infos: AxisInfos, program: Program) -> Coalesced:
     """Neighbouring lanes get neighbouring addresses, and each lane as many as one access can move."""
-    order = list(reversed(range(moved.rank)))
+    order, row = list(reversed(range(moved.rank))), row_of(op)
     order.sort(key=lambda dim: moved.shape[dim] == 1)
-    if row_of(op).takes_descriptor:
-        size = max(1, bit_width(moved) // 8)
+    if row.takes_descriptor:
+        size, constancy = max(1, bit_width(moved) // 8), (1,) * moved.rank
         width, why = moved.shape[order[0]], "a descriptor's rows are contiguous"
     else:
         pointer = op.operands[0]
-        size = step_of(pointer.type)
+        size, constancy = step_of(pointer.type), tuple(infos[pointer].constancy)
         order.sort(key=lambda dim: -infos[pointer].contiguity[dim])
         width, why = infos.vector_width(pointer, order[0], mask_of(op))
-    widest = _WIDEST_ATOMIC if row_of(op).atomic else WIDEST_ACCESS
-    width, why = min(
-        (width, why),
-        (max(1, widest // size), f"one access moves at most {widest} bytes"),
-        (max(1, moved.size // program.threads), f"{program.threads} threads share {moved.size} elements"),
-        key=lambda limit: limit[0],
-    )
+    widest = _WIDEST_ATOMIC if row.atomic else WIDEST_ACCESS
+    if widest // size < width:
+        width, why = max(1, widest // size), f"one access moves at most {widest} bytes"
+    addresses = Addresses(moved, order[0], width, constancy, row.writes_global)
+    if (share := max(1, moved.size // program.threads)) < width:
+        width, why = share, f"{program.threads} threads share {moved.size} elements"
     per_thread = [width if dim == order[0] else 1 for dim in range(moved.rank)]
     why = f"Lanes run along dimension {order[0]}, each with {width} in a row, as {why}."
-    return Coalesced(program.blocked(moved.shape, per_thread, order), moved.size, why)
+    return Coalesced(program.blocked(moved.shape, per_thread, order), addresses, why)
 
 
 class DotLayouts(NamedTuple):
@@ -132,12 +133,18 @@ class DotLayouts(NamedTuple):
     why: str
 
 
-def dot_layouts(dot: Op, program: Program, chained: bool) -> DotLayouts:
-    """A `chained` dot gives to or takes from another, so its warps keep whole rows to themselves."""
-    a, b, c = (value.type for value in dot.operands)
-    assert isinstance(a, TensorType) and isinstance(b, TensorType) and isinstance(c, TensorType)
-    if instruction := _instruction_for(dot, a, b, c, program.gpu):
-        result, k_width = _matrix_layout(instruction, c, program, chained)
+def dot_layouts(dot: Op, program: Program, down: int) -> DotLayouts:
+    """Up to `down` warps share out the rows, and the rest the columns."""
+    a, b, c = map(tensor_of, dot.operands)
+    return _dot_layouts(a, b, c, enum_name(dot, "inputPrecision") == "tf32", program, down)
+
+
+@lru_cache(maxsize=1024)
+def _dot_layouts(
+    a: TensorType, b: TensorType, c: TensorType, cuts: bool, program: Program, down: int
+) -> DotLayouts:
+    if instruction := _instruction_for(a, b, c, cuts, program.gpu):
+        result, k_width = _matrix_layout(instruction, c, program, down)
         why = f"{program.gpu} multiplies {a.element} with {instruction.name}."
     else:
         side = min(4, 1 << (max(1, c.size // program.threads).bit_length() - 1) // 2)
@@ -178,10 +185,10 @@ def warp_group_grid(total: TensorType, program: Program) -> tuple[int, int]:
 
 
 def _instruction_for(
-    dot: Op, a: TensorType, b: TensorType, c: TensorType, gpu: Gpu
+    a: TensorType, b: TensorType, c: TensorType, cuts: bool, gpu: Gpu
 ) -> MatrixInstruction | None:
     """The largest that the operands fill, of their own types or else of wider ones."""
-    cuts, own = enum_name(dot, "inputPrecision") == "tf32", tuple(str(each.element) for each in (a, b, c))
+    own = tuple(str(each.element) for each in (a, b, c))
     fitting = [
         each
         for each in gpu.matrix_instructions
@@ -198,11 +205,11 @@ def _instruction_for(
 
 
 def _matrix_layout(
-    instruction: MatrixInstruction, c: TensorType, program: Program, chained: bool
+    instruction: MatrixInstruction, c: TensorType, program: Program, down: int
 ) -> tuple[Distributed, int]:
     """The accumulator's encoding, and `kWidth`: how many neighbours along k a lane holds of an operand."""
     gpu, side, depth = program.gpu, max(instruction.size("m"), _ROWS_OF_A_WARP), instruction.size("k")
-    warps, in_lane = _warps(c.shape, side, program, chained), 1 << len(instruction.right.register)
+    warps, in_lane = _warps(c.shape, side, program, down), 1 << len(instruction.right.register)
     if gpu.mfma_version:
         return AmdMfma(
             gpu.mfma_version, warps, (side, side, depth), True, element_type=instruction.types[2]
@@ -213,14 +220,9 @@ def _matrix_layout(
     return NvidiaMma(2, warps, (*[1] * (c.rank - 2), 16, 8)), max(1, in_lane // 2)
 
 
-def _warps(shape: Sequence[int], side: int, program: Program, chained: bool) -> tuple[int, ...]:
-    """Batches first; then halve the longer side of a warp's tile, since a square one reuses operands best."""
+def _warps(shape: Sequence[int], side: int, program: Program, down: int) -> tuple[int, ...]:
+    """Batches first. No warp gets fewer rows than an instruction has."""
     batches = [min(size, program.num_warps) for size in shape[:-2]]
-    down = across = 1
-    while down * across * math.prod(batches) < program.num_warps:
-        rows, columns = shape[-2] // down, shape[-1] // across
-        if rows > side and (chained or rows >= columns or columns <= side):
-            down *= 2
-        else:
-            across *= 2
-    return (*batches, down, across)
+    rest = program.num_warps // math.prod(batches)
+    down = min(down, rest, max(1, shape[-2] // side))
+    return (*batches, down, rest // down)

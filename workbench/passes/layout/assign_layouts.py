@@ -2,9 +2,10 @@
 
 It does the work of Triton's ConvertTritonToTritonGPU, Coalesce, AccelerateMatmul and RemoveLayoutConversions.
 
-Dots and memory ops say what they want (`anchors`), and their requests spread (`propagation`). Then
-each op in turn takes the encoding requested for its result, and demands encodings of its operands. Index
-arithmetic is rematerialized in each encoding that is demanded of it; any other value is converted.
+Dots and memory ops say what they want (`anchors`), and their requests spread over their `groups`. Each way to
+do that has its `costs`, and the cheapest is kept (`propagation`). Then each op in turn takes the encoding
+requested for its result, and demands encodings of its operands. Index arithmetic is rematerialized in each
+encoding that is demanded of it; any other value is converted.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from workbench.passes.axis_info import read_hints, solve
 from workbench.passes.control_flow import first_user, flows_of
 from workbench.passes.layout.anchors import Program
 from workbench.passes.layout.async_mmas import choose_mmas
+from workbench.passes.layout.groups import Ties, moved_by
 from workbench.passes.layout.links import (
     RESHAPING,
     SAME,
@@ -34,7 +36,10 @@ from workbench.passes.layout.links import (
     shape_of,
     tensors,
 )
-from workbench.passes.layout.propagation import Propagation, cheap_values, moved_by
+from workbench.passes.layout.placing import choose_homes
+from workbench.passes.layout.pricing import Prices
+from workbench.passes.layout.propagation import Propagation
+from workbench.passes.layout.staged import weigh_swizzle
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
 
@@ -71,9 +76,9 @@ def assign_layouts(
     if async_mma:
         yield from choose_mmas(graph, infos, program)
         ops = graph.ops()
-    cheap = cheap_values(ops)
-    requests = Propagation(ops, cheap, program)
-    yield from requests.spread(infos)
+    ties, prices = Ties(ops), Prices(ops, infos, program)
+    cheap, requests = ties.cheap, Propagation(ties, prices)
+    yield from requests.spread()
     assignment = _Assignment(requests, program)
     for op in ops:
         if not (op.results and op.results[0] in cheap):
@@ -82,6 +87,9 @@ def assign_layouts(
         if op.results and op.results[0] in cheap:
             yield from assignment.compute_where_needed(op)
     yield from assignment.convert_the_rest()
+    for op in ops:
+        if op.name == "ttg.local_alloc" and op.operands:
+            yield from weigh_swizzle(op, prices)
 
 
 def _has_layouts(graph: Graph, ops: Sequence[Op]) -> bool:
@@ -144,11 +152,9 @@ class _Assignment:
                 if encoding and isinstance(op.operands[position].type, TensorType):
                     self._demand(op, position, encoding)
             return {op.result: result}
-        if op in self.requests.of_memory_op:
+        if op in self.requests.of_anchor:
             tied = [moved_by(op)] if row_of(op).takes_descriptor else [*operands, *results]
-            wanted = {value: self.requests.of_memory_op[op].encoding for value in tied if value}
-        elif op in self.requests.fixed:
-            wanted = dict.fromkeys([*operands, *results], self.requests.fixed[op])
+            wanted = {value: self.requests.of_anchor[op].encoding for value in tied if value}
         elif through:
             source, target = self._across(through)
             wanted = dict.fromkeys(operands, source) | dict.fromkeys(results, target)
@@ -228,7 +234,11 @@ class _Assignment:
     def compute_where_needed(self, op: Op) -> Iterator[Step]:
         """The op itself serves the first demand, and a copy each of the others."""
         value = op.result
-        first, *others = (self.demands.pop(value, None) or {self._default(value): []}).items()
+        demands = self.demands.pop(value, None) or {self._default(value): []}
+        homes = yield from choose_homes(op, list(demands), self.requests.prices)
+        first, *others = [(encoding, demands.pop(encoding, [])) for encoding in homes]
+        if demands:
+            self.demands[value] = demands
         for encoding, uses in (*others, first):
             if encoding is first[0]:
                 maker = op

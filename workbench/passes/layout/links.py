@@ -138,9 +138,13 @@ def _equivalent(inferred: Encoding | None, actual: Encoding, value: Value) -> bo
     return linear_layout(inferred, shape).without_copies() == linear_layout(actual, shape).without_copies()
 
 
-def shape_of(value: Value) -> tuple[int, ...]:
+def tensor_of(value: Value) -> TensorType:
     assert isinstance(value.type, TensorType)
-    return value.type.shape
+    return value.type
+
+
+def shape_of(value: Value) -> tuple[int, ...]:
+    return tensor_of(value).shape
 
 
 @lru_cache(maxsize=4096)

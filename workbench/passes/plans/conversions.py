@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from workbench.errors import Error
-from workbench.hardware import WIDEST_ACCESS
+from workbench.hardware import WIDEST_ACCESS, Gpu
 from workbench.hardware.banks import BANK_BYTES
 from workbench.ir.graph import Op
+from workbench.layouts.banks import wavefronts
 from workbench.layouts.gf2 import Span, log2
+from workbench.layouts.shared_access import Placement
 from workbench.layouts.thread_layout import ThreadLayout
 from workbench.passes.plans.registers import bytes_of, thread_layout_of
 
@@ -24,16 +27,34 @@ class ConversionPlan(NamedTuple):
     writers: ThreadLayout
     readers: ThreadLayout
     #: Of its placement in the scratch.
-    columns: list[int]
+    columns: Sequence[int]
+    #: Of one warp's stores and loads in a round.
+    wavefronts: int
 
 
-def plan_conversion(old: ThreadLayout, new: ThreadLayout, size: int, scratch: int) -> ConversionPlan:
-    """For elements of `size` bytes, in as few rounds as `scratch` bytes allow."""
+@lru_cache(maxsize=1024)
+def plan_conversion(
+    old: ThreadLayout, new: ThreadLayout, size: int, scratch: int, gpu: Gpu
+) -> ConversionPlan:
+    """For elements of `size` bytes, in as few rounds as `scratch` bytes allow, with the cheapest swizzle."""
     elements = math.prod(old.shape)
     rounds, writers, readers = plan_rounds(old, new, size, elements, scratch)
     bits = [1 << bit for bit in range(log2(elements))]
-    order = Span(_swizzle(writers, readers, [bit for bit in bits if bit not in rounds], size))
-    return ConversionPlan(rounds, writers, readers, [size * (order.solve(bit) or 0) for bit in bits])
+    in_round = [bit for bit in bits if bit not in rounds]
+
+    def placed(vector: list[int]) -> Placement:
+        order = Span(_swizzle(writers, readers, in_round, size, vector, gpu))
+        return Placement(size, [size * (order.solve(bit) or 0) for bit in bits])
+
+    def cycles(buffer: Placement) -> int:
+        return wavefronts(buffer, writers, gpu, is_load=False) + wavefronts(
+            buffer, readers, gpu, is_load=True
+        )
+
+    vectors = [_plain_vector(writers, readers, in_round, size)]
+    vectors += [row for row in _matrix_rows(writers, readers, size, gpu) if set(row) <= set(in_round)]
+    best = min(map(placed, vectors), key=cycles)
+    return ConversionPlan(rounds, writers, readers, best.columns, cycles(best))
 
 
 def plan_rounds(
@@ -81,13 +102,8 @@ def _unshared_bits(layout: ThreadLayout) -> list[int]:
     ]
 
 
-def _swizzle(writers: ThreadLayout, readers: ThreadLayout, bits: Sequence[int], size: int) -> list[int]:
-    """For each bit of an offset, the step between elements that it stands for.
-
-    The lowest bits make up one access, the next choose a bank, and the rest choose a row of banks. Lanes that
-    are served together conflict only if they differ in the row alone, so a row step is either a bit in which
-    no such lanes differ, or a writers' lane bit together with a readers'.
-    """
+def _plain_vector(writers: ThreadLayout, readers: ThreadLayout, bits: Sequence[int], size: int) -> list[int]:
+    """The steps between the elements of one access."""
     most = log2(WIDEST_ACCESS // size)
     vector = [bit for bit in writers.register if bit in readers.register and bit in bits][:most]
     # One side can go wider, over bits that the other side has in neighbouring lanes.
@@ -101,9 +117,32 @@ def _swizzle(writers: ThreadLayout, readers: ThreadLayout, bits: Sequence[int], 
     vector = list(dict.fromkeys([*vector, *wider]))[:most]
     # Lanes that share a word do not conflict, so it does not matter which bits fill it.
     filling = [bit for bit in (*writers.register, *readers.register, *bits) if bit in bits]
-    vector = list(dict.fromkeys([*vector, *filling]))[: max(len(vector), log2(max(1, BANK_BYTES // size)))]
+    return list(dict.fromkeys([*vector, *filling]))[: max(len(vector), log2(max(1, BANK_BYTES // size)))]
+
+
+def _matrix_rows(writers: ThreadLayout, readers: ThreadLayout, size: int, gpu: Gpu) -> Iterator[list[int]]:
+    """The rows of a transposing `stmatrix` or `ldmatrix`, if the other side has them in its registers."""
+    for turning, plain, exists in (
+        (writers, readers, gpu.has_stmatrix),
+        (readers, writers, gpu.has_ldmatrix),
+    ):
+        if exists and size == 2 and set(row := turning.lane[2:]) <= set(plain.register):
+            yield list(row)
+
+
+def _swizzle(
+    writers: ThreadLayout, readers: ThreadLayout, bits: Sequence[int], size: int, vector: list[int], gpu: Gpu
+) -> list[int]:
+    """For each bit of an offset, the step between elements that it stands for.
+
+    The lowest bits make up one access, the next choose a bank, and the rest choose a row of banks. Lanes that
+    are served together conflict only if they differ in the row alone, so a row step is either a bit in which
+    no such lanes differ, or a writers' lane bit together with a readers'.
+    """
 
     def served_together(layout: ThreadLayout) -> list[int]:
+        if size == 2 and list(layout.lane[2:]) == vector and gpu.has_ldmatrix:
+            return [bit for bit in (*layout.register[:1], *layout.lane[:2]) if bit in bits]
         own = next((at for at, bit in enumerate(vector) if bit not in layout.register), len(vector))
         lanes = layout.lane[: log2(_ROW_BYTES // max(BANK_BYTES, size << own))]
         return [bit for bit in lanes if bit in bits and bit not in vector]

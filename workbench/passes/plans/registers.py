@@ -16,11 +16,18 @@ _WIDTHS = {"f16": 16, "f32": 32, "f64": 64} | {f"i{bits}": bits for bits in (1, 
 
 @lru_cache(maxsize=4096)
 def thread_layout_of(type_: Type) -> ThreadLayout:
+    layout = unlimited_layout_of(type_)
+    if (count := layout.count) > MOST_REGISTERS:
+        raise Error(f"a thread would hold {count:,} elements of one tensor; the limit is {MOST_REGISTERS:,}")
+    return layout
+
+
+@lru_cache(maxsize=4096)
+def unlimited_layout_of(type_: Type) -> ThreadLayout:
+    """For those who look at its bases alone, and do not list its registers."""
     if not isinstance(type_, TensorType) or type_.encoding is None:
         raise Error(f"{type_} has no layout: run assign-layouts first")
     bases = linear_layout(type_.encoding, type_.shape).row_major
-    if (count := 1 << len(bases["register"])) > MOST_REGISTERS:
-        raise Error(f"a thread would hold {count:,} elements of one tensor; the limit is {MOST_REGISTERS:,}")
     return ThreadLayout(type_.shape, bases["register"], bases["lane"], bases["warp"])
 
 

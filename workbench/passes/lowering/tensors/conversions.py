@@ -68,7 +68,9 @@ def through_shared_memory(
 ) -> list[Reg]:
     """Store and load in as many rounds as the scratch makes necessary. A round fixes some register bits."""
     b, size, elements = cx.b, bytes_of(op.result.type), math.prod(old.shape)
-    rounds, writers, readers, columns = plan_conversion(old, new, size, scratch_of(op).bytes)
+    rounds, writers, readers, columns, _ = plan_conversion(
+        old, new, size, scratch_of(op).bytes, cx.target.gpu
+    )
     cx.explain(
         "rounds",
         f"The scratch holds {elements >> len(rounds):,} of {elements:,} elements, "
