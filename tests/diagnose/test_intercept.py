@@ -32,6 +32,10 @@ def test_with_the_latest_release(tmp_path):
     assert_all_pass(children.pytest(*files, cache=tmp_path))
 
 
+def test_our_compiler_gets_the_reported_programs_right(tmp_path):
+    assert_all_pass(children.pytest(CHECKS / "our_compiler.py", cache=tmp_path))
+
+
 def test_some_of_ligers_ops(tmp_path):
     some = "layer_norm or swiglu or fused_linear"
     assert_all_pass(children.pytest(CHECKS / "liger.py", "-k", some, cache=tmp_path))

@@ -19,6 +19,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "-p", dest="passes", action="append", default=[], metavar="PASS", help="run this first"
     )
     parser.add_argument("--kernel", default="", help="which function, where the module has several")
+    parser.add_argument("--num-warps", type=int, metavar="N", help="for TTIR; by default as recorded, or 4")
+    parser.add_argument(
+        "--num-stages", type=int, metavar="N", help="for TTIR; by default as recorded, or 3 (2 on AMD)"
+    )
     parser.add_argument("--histogram", choices=ALGORITHMS, default="auto")
     parser.add_argument("--release", help="the release of Triton that wrote the file, if not guessed right")
 
@@ -26,7 +30,13 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     module = load(options.file, release=options.release)
     kernel = compile(
-        module, options.target, passes=options.passes, kernel=options.kernel, histogram=options.histogram
+        module,
+        options.target,
+        passes=options.passes,
+        kernel=options.kernel,
+        histogram=options.histogram,
+        num_warps=options.num_warps,
+        num_stages=options.num_stages,
     )
     text = kernel.llvm if options.emit == "llvm" else kernel.asm
     if options.output:

@@ -38,6 +38,8 @@ _BARRIER = 16
 SIMPLE_OP, _DIVISION, _FUNCTION = 0.25, 3.0, 4.0
 #: The tensor cores add this many products to one register of every lane in a cycle.
 _DEPTH_IN_A_CYCLE = 32
+#: A thread's, and those of them that addresses and operands on their way take.
+_MOST_REGISTERS, _OTHER_REGISTERS = 255, 64
 _DIVISIONS = ("arith.div", "arith.rem", "arith.ceildiv", "arith.floordiv", "tt.precise_")
 _PLACES = ("in global memory", "in shared memory", "in shuffles", "at barriers", "in arithmetic")
 
@@ -99,7 +101,7 @@ class Addresses(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def access_cost(addresses: Addresses, encoding: Encoding) -> Cost:
-    """The cache serves a load one line in a cycle. It passes each sector of a store on, full or not."""
+    """The cache serves a load one line in a cycle. A store also pays for each sector, twice if not full."""
     tensor, along, width, constancy, writes = addresses
     layout, size = _held(tensor, encoding), _size(tensor)
     vector = min(width, layout.run(along))
@@ -110,7 +112,10 @@ def access_cost(addresses: Addresses, encoding: Encoding) -> Cost:
         within = sum(run - 1 << layout.shift(dim) & layout.bits(dim) for dim, run in enumerate(same))
         return 1 << Span(basis & ~within for basis in layout.lane).rank
 
-    each = pieces(LINE_BYTES) + writes * pieces(SECTOR_BYTES)
+    each = pieces(LINE_BYTES)
+    if writes:
+        sectors = pieces(SECTOR_BYTES)
+        each += sectors if vector * size << Span(layout.lane).rank >= sectors * SECTOR_BYTES else 2 * sectors
     return Cost(memory=_registers(layout) // vector * max(_REQUEST, each))
 
 
@@ -178,6 +183,13 @@ def combining_cost(tensor: TensorType, encoding: Encoding, axis: int, is_scan: b
         barriers=2 * _BARRIER if warps else 0,
         arithmetic=(_registers(layout) + totals * (lanes + (1 << warps) - 1)) * SIMPLE_OP,
     )
+
+
+def spilling_cost(kept: Iterable[tuple[TensorType, Encoding]], threads: int, gpu: Gpu) -> Cost:
+    """Of tensors that stay in registers through an iteration. What does not fit is stored and loaded."""
+    bits = sum(_registers(_held(tensor, encoding)) * max(16, bit_width(tensor)) for tensor, encoding in kept)
+    room = min(_MOST_REGISTERS, gpu.registers // threads) - _OTHER_REGISTERS
+    return Cost(memory=max(0, bits // 32 - room) * 2 * _REQUEST)
 
 
 def _held(tensor: TensorType, encoding: Encoding) -> ThreadLayout:

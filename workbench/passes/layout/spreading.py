@@ -5,15 +5,15 @@ A memory op in its way joins in if that costs less than a conversion; otherwise 
 
 from __future__ import annotations
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from workbench.ir.graph import Op, Value
-from workbench.ir.types import PointerType, element_of
+from workbench.ir.graph import Block, Op, Value
+from workbench.ir.types import PointerType, TensorType, element_of
 from workbench.layouts import Encoding
 from workbench.passes.layout.anchors import DotLayouts
-from workbench.passes.layout.costs import Cost, product_cost, total
+from workbench.passes.layout.costs import Cost, product_cost, spilling_cost, total
 from workbench.passes.layout.groups import Group, Ties
 from workbench.passes.layout.links import FLOW, SAME, Link, shape_of, tensor_of
 from workbench.passes.layout.pricing import Prices
@@ -116,15 +116,25 @@ class Spread:
             yield from prices.computing(value, request.encoding)
         for conversion in self.conversions():
             yield prices.conversion(*conversion)
+        yield from self._multiplying({dot: each for dot, each in dots.items() if dot.name == "tt.dot"})
+
+    def _multiplying(self, dots: dict[Op, DotLayouts]) -> Iterator[Cost]:
+        """An operand from another group is taken to come from shared memory, piece by piece."""
+        prices, kept = self.prices, defaultdict[Block, list[tuple[TensorType, Encoding]]](list)
         for dot, (a, b, result, _) in dots.items():
-            depth = shape_of(dot.operands[0])[-1] if dot.name == "tt.dot" else 0
-            yield product_cost(tensor_of(dot.result), result, depth).times(prices.runs[dot.block])
-            for operand, encoding in zip(dot.operands, (a, b) if depth else (), strict=False):
+            sums, depth = tensor_of(dot.result), shape_of(dot.operands[0])[-1]
+            yield product_cost(sums, result, depth).times(prices.runs[dot.block])
+            kept[dot.block].append((sums, result))
+            for operand, encoding in zip(dot.operands, (a, b), strict=False):
                 assert encoding
                 if have := self.of_value.get(operand):
                     yield prices.conversion(operand, have.encoding, encoding)
                 else:
                     yield prices.reading(operand, encoding)
+                if have or operand.block is not dot.block:
+                    kept[dot.block].append((tensor_of(operand), encoding))
+        for block, held in kept.items():
+            yield spilling_cost(held, prices.program.threads, prices.program.gpu).times(prices.runs[block])
 
 
 def by_demand(group: Group, prices: Prices) -> list[Op]:

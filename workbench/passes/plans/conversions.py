@@ -17,7 +17,7 @@ from workbench.layouts.shared_access import Placement
 from workbench.layouts.thread_layout import ThreadLayout
 from workbench.passes.plans.registers import bytes_of, thread_layout_of
 
-_ROW_BYTES = 32 * BANK_BYTES
+ROW_BYTES = 32 * BANK_BYTES
 
 
 class ConversionPlan(NamedTuple):
@@ -39,22 +39,34 @@ def plan_conversion(
     """For elements of `size` bytes, in as few rounds as `scratch` bytes allow, with the cheapest swizzle."""
     elements = math.prod(old.shape)
     rounds, writers, readers = plan_rounds(old, new, size, elements, scratch)
+    placement, cycles = plan_scratch(writers, readers, size, elements, rounds, gpu)
+    return ConversionPlan(rounds, writers, readers, placement.columns, cycles)
+
+
+def plan_scratch(
+    writers: ThreadLayout,
+    readers: ThreadLayout,
+    size: int,
+    elements: int,
+    rounds: Sequence[int],
+    gpu: Gpu,
+    *usual: Placement,
+) -> tuple[Placement, int]:
+    """Where one round's elements lie, and its wavefronts. A `usual` placement stays unless it takes more."""
     bits = [1 << bit for bit in range(log2(elements))]
     in_round = [bit for bit in bits if bit not in rounds]
 
-    def placed(vector: list[int]) -> Placement:
+    def swizzled(vector: list[int]) -> Placement:
         order = Span(_swizzle(writers, readers, in_round, size, vector, gpu))
         return Placement(size, [size * (order.solve(bit) or 0) for bit in bits])
 
-    def cycles(buffer: Placement) -> int:
-        return wavefronts(buffer, writers, gpu, is_load=False) + wavefronts(
-            buffer, readers, gpu, is_load=True
-        )
+    def priced(buffer: Placement) -> tuple[Placement, int]:
+        storing = wavefronts(buffer, writers, gpu, is_load=False)
+        return buffer, storing + wavefronts(buffer, readers, gpu, is_load=True)
 
     vectors = [_plain_vector(writers, readers, in_round, size)]
     vectors += [row for row in _matrix_rows(writers, readers, size, gpu) if set(row) <= set(in_round)]
-    best = min(map(placed, vectors), key=cycles)
-    return ConversionPlan(rounds, writers, readers, best.columns, cycles(best))
+    return min(map(priced, (*usual, *map(swizzled, vectors))), key=lambda each: each[1])
 
 
 def plan_rounds(
@@ -144,7 +156,7 @@ def _swizzle(
         if size == 2 and list(layout.lane[2:]) == vector and gpu.has_ldmatrix:
             return [bit for bit in (*layout.register[:1], *layout.lane[:2]) if bit in bits]
         own = next((at for at, bit in enumerate(vector) if bit not in layout.register), len(vector))
-        lanes = layout.lane[: log2(_ROW_BYTES // max(BANK_BYTES, size << own))]
+        lanes = layout.lane[: log2(ROW_BYTES // max(BANK_BYTES, size << own))]
         return [bit for bit in lanes if bit in bits and bit not in vector]
 
     writing, reading = served_together(writers), served_together(readers)
@@ -153,6 +165,6 @@ def _swizzle(
     only_reading = [bit for bit in reading if bit not in writing]
     rows = [bit for bit in reversed(rest) if bit not in writing + reading]
     rows += [one ^ other for one, other in zip(only_writing, only_reading, strict=False)]
-    del rows[max(0, len(rest) - log2(_ROW_BYTES // (size << len(vector)))) :]
+    del rows[max(0, len(rest) - log2(ROW_BYTES // (size << len(vector)))) :]
     taken = Span(rows)
     return [*vector, *(bit for bit in (*writing, *reading, *rest) if taken.add(bit)), *rows]

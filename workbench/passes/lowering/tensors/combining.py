@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 from workbench.ir.graph import Op
 from workbench.layouts.gf2 import all_sums, log2
+from workbench.layouts.shared_access import Placement
 from workbench.layouts.thread_layout import ThreadLayout, keep_bits
 from workbench.passes.lowering.code import Reg
 from workbench.passes.lowering.context import Lowering
 from workbench.passes.lowering.control import lower_region
 from workbench.passes.lowering.memory.buffer import Buffer
 from workbench.passes.memory.allocation import scratch_of
-from workbench.passes.plans.conversions import plan_rounds
+from workbench.passes.plans.conversions import ROW_BYTES, plan_rounds, plan_scratch
 from workbench.passes.plans.registers import bytes_of
 
 #: One register of each of the op's operands.
@@ -54,9 +55,12 @@ def exchange(
     buffers, address = {}, cx.allocation(op)
     # The widest go first, so that each stays aligned.
     for at in sorted(range(len(sizes)), key=lambda at: -sizes[at]):
-        columns = [sizes[at] * keep_bits(1 << bit, inside) for bit in range(log2(elements))]
-        buffers[at] = Buffer(cx, address, sizes[at], columns)
-        address = cx.b.add(address, sizes[at] * elements >> len(rounds))
+        size = sizes[at]
+        placed = Placement(size, [size * keep_bits(1 << bit, inside) for bit in range(log2(elements))])
+        if size * elements > ROW_BYTES:
+            placed, _ = plan_scratch(writing, reading, size, elements, rounds, cx.target.gpu, placed)
+        buffers[at] = Buffer(cx, address, size, placed.columns)
+        address = cx.b.add(address, size * elements >> len(rounds))
     read = Items()
     for fixed in all_sums(rounds):
         if read:
