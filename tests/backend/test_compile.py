@@ -162,12 +162,20 @@ def test_the_command(tmp_path):
     assert "define ptx_kernel void @add" in command("compile", add, "--emit", "llvm").stdout
 
 
+def test_the_command_takes_warps_and_stages():
+    words = "--target", "cuda:90", "--num-warps", "8", "--num-stages", "5"
+    printed = command("compile", wb.example_path("matmul_ttir"), *words).stdout
+    assert ".reqntid 256" in printed and "cp.async.wait_group 3" in " ".join(printed.split())
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         (["--target", "cuda:1"], "unknown target"),
         (["-p", "nonsense"], "unknown pass"),
         (["--kernel", "x"], "no function"),
+        (["--num-warps", "0"], "a whole number from 1 up"),
+        (["--num-stages", "2"], "is for TTIR"),
     ],
 )
 def test_the_command_prints_the_cause_and_exits_1(words, message):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from support.kernels import CASES, ir_text
+from support.kernels import CASES, ir_text, ir_texts
 from support.kernels.hopper import HOPPER
 from tests import machines, needs, oracle
 from tests.passes.random_loops import ALIGNED, Loop, Operand
@@ -58,12 +58,28 @@ def test_the_random_loops_reach_every_kind_of_rewrite():
     assert rules >= {"decline", "prefetch", "prologue", "producer", "async-dot", "async-mma", "early-mma"}
 
 
-@pytest.mark.parametrize("release", ["3.5", "3.9"])
+@pytest.mark.parametrize("release", needs.RELEASES)
 def test_triton_accepts_what_each_pass_makes_of_random_loops(release):
     needs.triton_wheel(release)
     traces = [random_trace(seed, release)[1] for seed in SEEDS]
     texts = [str(record.after) for trace in traces for record in trace.passes if record.changed]
     assert [answer.message for answer in oracle.reprint(texts, release) if answer.text is None] == []
+
+
+@pytest.mark.parametrize("release", needs.RELEASES)
+def test_triton_accepts_its_own_matrix_kernels_once_they_are_pipelined(release):
+    needs.triton_wheel(release)
+    names = ["matmul_tf32", "matmul_int8", "matmul_descriptor", "attention", "scaled_dot"]
+    sources = [wb.parse(text, release=release) for text in ir_texts(release, "sm90", "ttir", names).values()]
+    modules = [
+        middle(str(source.run("decompose-scaled").module), target, release=release).module
+        for source in sources
+        for target in ("cuda:80", "cuda:90", "cuda:100", "hip:gfx950")
+    ]
+    answers = oracle.reprint(map(str, modules), release)
+    assert len(answers) == 20 and [answer.message for answer in answers if answer.text is None] == []
+    for module in modules:
+        assert len(wb.parse(str(module), release=release).graph.ops()) == len(module.graph.ops())
 
 
 @machines.BOTH

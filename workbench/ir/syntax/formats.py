@@ -301,6 +301,7 @@ _DIRECTIVES: dict[str, Callable[..., Directive]] = {
 class Form:
     def __init__(self, text: str, row: OpRow, releases: frozenset[str]) -> None:
         self.releases = releases
+        self.starts_with_operands = text.lstrip("{").startswith("$")
         self._row = row
         self._slots = {slot.name: slot for slot in (*row.results, *row.operands)}
         self._shown = re.findall(r"\$(\w+)", text) + ["value"] * text.endswith("constant")

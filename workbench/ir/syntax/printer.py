@@ -185,7 +185,13 @@ class Printer:
             return [f"{name}{head}", *rest]
         forms = forms_of(row)
         form = next((form for form in forms if self.release in form.releases), forms[0])
-        return [name + form.write(printing)]
+        written = form.write(printing)
+        if not written and form.starts_with_operands and self._is_followed_by_a_name(op):
+            raise Unfit  # MLIR would take that name for its operand.
+        return [name + written]
+
+    def _is_followed_by_a_name(self, op: Op) -> bool:
+        return bool(op.next and op.next.results) and not (op._location and self._locations)
 
     def _foreign(self, op: Op) -> str:
         if not foreign.is_upstream(op.name) or op.successors or any(op.regions):

@@ -17,7 +17,6 @@ from workbench.ir.ops import enum_name
 from workbench.ir.types import BF16, F16, F32, I8, TensorType, Type, bit_width, named, tensor
 from workbench.layouts import AmdMfma, Blocked, DotOperand, Encoding, inference
 from workbench.layouts.meaning import shape_text
-from workbench.number_types import E8M0
 from workbench.passes.layout.anchors import Program, dot_layouts
 from workbench.passes.registry import compiler_pass
 from workbench.passes.step import Step
@@ -135,11 +134,29 @@ class _Rewriter:
         element = _type(values).element
         # A scale may be beyond an f16 where the product is not.
         working = BF16 if element is BF16 else F32
-        scales = self._repeated(self._read_as(scales, named(E8M0)), _type(values), transposed)
+        scales = self._repeated(self._powers_of_two(scales), _type(values), transposed)
         values = self._as(values, working)
         return self._as(
             self._create("arith.mulf", [values, self._as(scales, working)], _type(values)), element
         )
+
+    def _powers_of_two(self, scales: Value) -> Value:
+        """Triton has no type for E8M0. It is a bf16's exponent, but 0 stands for 2^-127, and 255 for NaN."""
+        given = _type(scales)
+        if getattr(given.element, "is_float", False):
+            return scales
+        if given.element is not I8:
+            raise self.op.error(f"cannot read {given.element} as E8M0")
+        bits = given.with_element(named("i16"))
+
+        def arith(name: str, left: Value, number: int) -> Value:
+            right = self._create("arith.constant", [], bits, value=Attribute(f"dense<{number}> : {bits}"))
+            return self._create(f"arith.{name}", [left, right], bits)
+
+        exponent = self._create("arith.extui", [scales], bits)
+        power = arith("maxui", arith("shli", exponent, 7), 1 << 6)
+        is_nan = arith("shrui", arith("addi", exponent, 1), 8)
+        return self._read_as(self._create("arith.ori", [power, is_nan], bits), BF16)
 
     def _repeated(self, scales: Value, like: TensorType, transposed: bool) -> Value:
         """A scale for each element of `like`, in its layout. Only the few distinct scales change threads."""

@@ -29,6 +29,8 @@ from workbench.passes.plans.tensor_memory import columns_of
 from workbench.passes.step import Step
 from workbench.walks import reachable
 
+_WITHOUT_TCGEN05_INTEGERS = ("3.6", "3.7")
+
 
 def choose_mmas(graph: Graph, infos: AxisInfos, program: Program) -> Iterator[Step]:
     if program.gpu.has_wgmma:
@@ -123,6 +125,8 @@ def _against_tcgen05(dot: Op, program: Program, free: int) -> str:
     total = tensor_of(dot.result)
     if bit_width(total) != 32 or (total.element is I32 and not program.gpu.has_tcgen05_integers):
         return f"it sums in {total.element}"
+    if total.element is I32 and (release := dot.graph.syntax.release) in _WITHOUT_TCGEN05_INTEGERS:
+        return f"Triton {release} refuses sums in i32"
     if program.num_warps > 2 * wgmma.WARP_GROUP:
         return "more than 8 warps would share its sums"
     if (columns := columns_of(accumulator_type(dot))) > free:
