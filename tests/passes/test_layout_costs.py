@@ -198,10 +198,10 @@ def test_our_code_takes_at_most_this_share_of_what_tritons_does(name, count, sha
 
 
 @pytest.mark.parametrize("name", ["attention_backward_64", "grouped_128x128x32"])
-def test_a_tutorial_spills_nothing_and_stores_its_sums_by_matrices(name, tmp_path):
+def test_a_tutorial_spills_nothing_and_converts_its_sums_in_vectors(name, tmp_path):
     needs.triton_wheel("3.9")
     job = tutorial_job(needs.triton_python() / "tutorials", name, "sm90", tmp_path)
     (ttir,) = compiled("3.9", tmp_path, {name: job})[name].glob("*.ttir")
     ptx = wb.compile(wb.load(ttir), "cuda:90", **job.options).asm
     assert assemble(ptx).spilled == 0
-    assert "stmatrix" in ptx and "st.shared.b16" not in ptx
+    assert "matrix.sync" in ptx and "st.shared.b16" not in ptx
