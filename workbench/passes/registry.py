@@ -35,6 +35,7 @@ BUILT_IN = {
     "resolve-auto-encodings": "workbench.passes.layout.resolve_auto_encodings",
     "rewrite-block-pointers": "workbench.passes.decompose.rewrite_block_pointers",
     "rewrite-descriptors": "workbench.passes.decompose.rewrite_descriptors",
+    "skip-masks": "workbench.passes.cleanup.skip_masks",
     "update-async-wait-count": "workbench.passes.pipelining.update_async_wait_count",
     "allocate-shared-memory": "workbench.passes.memory.allocation.allocate_shared_memory",
     "insert-proxy-fences": "workbench.passes.memory.insert_proxy_fences",

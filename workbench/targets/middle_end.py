@@ -9,6 +9,7 @@ from workbench.errors import Error
 from workbench.hardware import wgmma
 from workbench.ir.graph import Graph
 from workbench.ir.types import TensorDescType, TensorType
+from workbench.passes.cleanup.skip_masks import masks_to_skip
 from workbench.passes.decompose.decompose_scaled import SCALED_OPS
 from workbench.passes.lowering.target import Target
 from workbench.passes.pipelining.load_latencies import DOTS, LOADS
@@ -51,6 +52,8 @@ class MiddleEnd:
             yield self._pass("drop-layouts")
         if self.graph.ops(*SCALED_OPS):
             yield self._pass("decompose-scaled")
+        if self.is_ours and self.machine.gpu.has_wgmma and masks_to_skip(self.graph):
+            yield self._pass("skip-masks")
         if self.is_bare or self.is_foreign:
             yield self._pass("assign-layouts", num_warps=self._consumers(), async_mma=True)
 

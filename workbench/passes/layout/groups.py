@@ -9,6 +9,7 @@ from typing import NamedTuple
 from workbench.ir.graph import Op, Value
 from workbench.ir.ops import is_pure, row_of
 from workbench.ir.types import TensorType
+from workbench.passes.control_flow import flows_of
 from workbench.passes.layout.fit_tensor_memory import ends_of
 from workbench.passes.layout.links import Link, links_of, takes_any_layout, tensors
 from workbench.walks import reachable
@@ -56,6 +57,7 @@ def fed_by_dots(ops: Sequence[Op]) -> dict[Op, Op]:
             origin[op.result] = op
         elif sources := [origin[value] for value in op.operands if value in origin]:
             origin.update(dict.fromkeys(op.results, sources[0]))
+            origin |= {flow.target: origin[flow.source] for flow in flows_of(op) if flow.source in origin}
     return chained
 
 
