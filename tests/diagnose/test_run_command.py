@@ -70,8 +70,8 @@ def test_a_fault_is_printed_once_and_saved_even_if_the_script_catches_it(run, tm
     program = "for _ in 1, 2:\n    try: launch(3)\n    except Exception: pass"
     ran = run(program, "--target", "hip:gfx942", "--save", "failed.launch", "script.py")
     assert ran.returncode == 1 and "Traceback" not in ran.stderr
-    assert ran.stderr.count(f"error: {tmp_path}/kernel.py:12:") == 1
-    with pytest.raises(wb.Error, match=r"^kernel.py:12:\d+: .* out of bounds at element 3"):
+    assert ran.stderr.count(f"error: {tmp_path}/kernel.py:8:") == 1
+    with pytest.raises(wb.Error, match=r"^kernel.py:8:\d+: .* out of bounds at element 3"):
         wb.load_launch(tmp_path / "failed.launch").run()
 
 
@@ -113,7 +113,7 @@ def test_the_plug_in_fails_just_the_tests_with_a_fault(options, tmp_path):
     ran = children.pytest(*children.PLUG_IN, "--workbench=cuda:80", skip, **options)
     assert "2 failed, 2 passed, 1 xfailed" in ran.stdout, ran.stdout
     assert all(f"FAILED test_it.py::test_{name}" in ran.stdout for name in ("faulty", "caught"))
-    assert f"workbench.Error: {tmp_path}/kernel.py:12:" in ran.stdout
+    assert f"workbench.Error: {tmp_path}/kernel.py:8:" in ran.stdout
 
 
 def test_the_plug_in_does_nothing_unasked(options, tmp_path):
