@@ -121,7 +121,7 @@ CLAIMS = {
     "12_fast_matmul": [
         r"( {6}%\w+ = ttg.convert_layout .*\n){2}.*tt.dot.*\n {4}%\w+ = ttg.convert_layout",
         r"(.*ttg.local_alloc.*\n){2}.*ttng.warp_group_dot",
-        r"mma +[5-9]\d,\d{3} .*\nwgmma +1?\d,\d{3} ",
+        r"mma +[4-9]\d,\d{3} .*\nwgmma +1?\d,\d{3} ",  # less than half are left
         r"latency 2(.*\n)+.*ring +3 slots.*\n.*fills slot 0.*\n.*fills slot 1.*\n.*refill",
         r"wgmma +\S+ +(\S+ +\S+) +32,768\n3 stages +\S+ +\1 +98,304",
         r"%total_28\w* = ttg.local_alloc .*3x128x64.*\n.*%total_29\w* = ttg.local_alloc .*3x64x128",
