@@ -282,3 +282,8 @@ def test_a_loop_with_stages_of_its_own_needs_no_dot(target, size, bits):
         out = np.zeros_like(x)
         kernel[1](x, out, table, True, rows)
         np.testing.assert_array_equal(out[table], x[table].cumsum(0))
+
+
+def test_a_prefetch_that_only_the_lookahead_needs_is_not_kept_twice():
+    (loop,) = middle(Loop(TMA, Operand("table"))).module.graph.ops("scf.for")
+    assert [op.name for op in loop.walk()].count("tt.load") == 1

@@ -17,6 +17,8 @@ def is_dead(op: Op) -> bool:
 def is_unobserved(op: Op) -> bool:
     """Whether only its results tell that it ran. An unknown op is taken to have an effect."""
     row = row_of(op)
+    if op.name == "scf.if":
+        return all(is_unobserved(inner) for block in op.blocks for inner in block.ops[:-1])
     only_reads = row.load and not row.exchange and not op.attr("isVolatile")
     return not row.terminator and (row.allocates or only_reads or is_pure(op))
 

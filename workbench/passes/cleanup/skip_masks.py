@@ -21,7 +21,6 @@ from workbench.passes.rewriting import ValueMap, clone
 from workbench.passes.step import Step
 from workbench.walks import reachable
 
-_SPREADING = ("tt.broadcast", "tt.expand_dims")
 #: For each comparison, whether its smaller side is the second, and the least gap between the sides.
 _ORDERS = {"slt": (False, 1), "sle": (False, 0), "sgt": (True, 1), "sge": (True, 0)}
 _LARGEST, _MOST_OPS = 2**31 - 1, 100
@@ -95,7 +94,7 @@ def _orders(mask: Value) -> list[Order] | None:
     op = mask.defining_op
     if op is None or not _masking(mask):
         return None
-    if op.name in (*_SPREADING, "arith.andi"):
+    if row_of(op).rearranges or op.name == "arith.andi":
         parts = list(map(_orders, op.operands))
         return [order for part in parts for order in part or ()] if all(parts) else None
     if op.name != "arith.cmpi" or (order := _ORDERS.get(str(enum_name(op, "predicate")))) is None:
@@ -114,7 +113,7 @@ def _range(value: Value) -> Range | None:
         return Range(op.operands)
     if op.name == "tt.make_range":
         return Range((), op.attr("start"), op.attr("end") - 1)
-    if op.name in _SPREADING:
+    if row_of(op).rearranges:
         return _range(op.operands[0])
     first, second = map(_range, op.operands) if op.name == "arith.addi" else (None, None)
     if first and second:

@@ -20,8 +20,6 @@ from workbench.passes.plans.turns import TAKES_TURNS
 from workbench.passes.rewriting import ValueMap, add_carried, clone
 from workbench.passes.step import Step
 
-#: These cost nothing, and their results would take more registers than their operands.
-_SPREADING = ("tt.broadcast", "tt.expand_dims", "tt.splat", "arith.constant")
 _PACKING = ("ttg.convert_layout", "arith.truncf", "tt.fp_to_fp")
 
 
@@ -50,8 +48,10 @@ def run_second_late(chain: Chain, channel: Channel) -> Iterator[Step]:
 
 
 def _with_cheap_operands(loop: Op, ops: set[Op]) -> list[Op]:
+    """Add those that compute nothing, as their results could take more registers than their operands."""
     for op in reversed(loop.body.ops):
-        if (row_of(op).view or op.name in _SPREADING) and ops.issuperset(op.result.users):
+        is_free = row_of(op).view or row_of(op).rearranges or op.name in ("tt.splat", "arith.constant")
+        if is_free and all(ops.issuperset(result.users) for result in op.results):
             ops.add(op)
     return [op for op in loop.body.ops if op in ops]
 
