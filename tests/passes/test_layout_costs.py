@@ -10,7 +10,7 @@ from support.kernels.tutorials import tutorial_job
 from support.ptxas import assemble
 from tests import needs
 from tests.passes.random_loops import ALIGNED, Loop, Operand
-from workbench.passes.layout import costs
+from workbench.passes.layout import costs, staged
 from workbench.passes.memory.allocation import allocator_of
 
 
@@ -205,3 +205,17 @@ def test_a_tutorial_spills_nothing_and_converts_its_sums_in_vectors(name, tmp_pa
     ptx = wb.compile(wb.load(ttir), "cuda:90", **job.options).asm
     assert assemble(ptx).spilled == 0
     assert "matrix.sync" in ptx and "st.shared.b16" not in ptx
+
+
+@pytest.mark.parametrize("target", ["cuda:90", "cuda:100"])
+def test_a_product_is_right_with_whichever_swizzle_wins(target, monkeypatch):
+    def only_the_narrowest(*arguments):
+        return swizzles(*arguments)[-1:] * 2
+
+    swizzles, loop = staged._swizzles, Loop(Operand(), Operand(transposed=True))
+    monkeypatch.setattr(staged, "_swizzles", only_the_narrowest)
+    kernel = wb.compile(wb.parse(loop.text), target)
+    assert "swizzlingByteWidth = 32" in str(kernel.module) and "swizzlingByteWidth = 128" not in str(
+        kernel.module
+    )
+    loop.check(wb.emulate(kernel)[1], 0, 5, 1)
