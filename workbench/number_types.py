@@ -9,6 +9,8 @@ import numpy as np
 
 from workbench.errors import Error
 
+#: The type of most scales. Nothing converts to it.
+E8M0 = "f8E8M0FNU"
 #: NumPy's name for each of the IR's float types.
 FLOATS = {
     "f16": "float16",

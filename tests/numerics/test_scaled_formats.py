@@ -10,7 +10,7 @@ import pytest
 import workbench as wb
 from tests import needs
 from tests.machines import BOTH, Cpu
-from tests.numerics.elementwise import FLOATS, NAMES, assert_same
+from tests.numerics.elementwise import BLOCK, FLOATS, NAMES, assert_same, kernel_text, of
 from workbench.dumps.jobs import Job, run_jobs
 
 ELEMENTS = {"e4m3": "f8E4M3FN", "e5m2": "f8E5M2", "bf16": "bf16", "fp16": "f16"}
@@ -241,3 +241,14 @@ def test_what_triton_makes_of_fp4_products(rng, release, target, formats):
     out = np.zeros((SIDE, SIDE), np.float32)
     Cpu().run(outcome.stages["ttgir"], (1,), *arrays, out)
     assert np.all(np.abs(out - values[0] @ values[1]) <= 1e-5 * (np.abs(values[0]) @ np.abs(values[1])))
+
+
+def test_ir_that_release_0_1_decomposed_still_compiles():
+    """It reads scales as E8M0, which Triton does not accept."""
+    scales = of("f8E8M0FNU")
+    ops = [
+        (f"tt.bitcast %x0 : {of('i8')} -> {scales}\n%wide = tt.fp_to_fp %y0 : {scales} -> {of('f32')}", "f32")
+    ]
+    codes, out = np.arange(BLOCK).astype(np.uint8), np.zeros(BLOCK, np.float32)
+    Cpu().run(kernel_text(["i8"], ops).replace("%y0_at, %y0", "%y0_at, %wide"), 1, codes, out)
+    np.testing.assert_array_equal(out, codes.view(ml_dtypes.float8_e8m0fnu).astype(np.float32))

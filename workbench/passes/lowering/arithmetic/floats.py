@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from workbench.ir.graph import Op
 from workbench.ir.ops import enum_name
 from workbench.ir.types import F16, F32, F64, Type, element_of, named
+from workbench.number_types import E8M0
 from workbench.passes.lowering.arithmetic.float_formats import (
     E2M1,
     decode,
+    decode_scale,
     encode,
     format_of,
     nearest_bf16,
@@ -41,6 +43,9 @@ def convert(
     """From one of the IR's float types to another. See `float_formats.encode` for `rounding`."""
     if source is destination:
         return list(values)
+    if source.text == E8M0:
+        scales = [decode_scale(Number(cx.b, value)).reg for value in values]
+        return convert(cx, scales, F32, destination, rounding)
     format_of(source.text), format_of(destination.text)
     distinct = list(dict.fromkeys(values))
     converted = cx.target.native_conversion(cx.b, distinct, source.text, destination.text, rounding)
