@@ -72,6 +72,14 @@ def test_groups_that_take_turns_are_right_for_any_number_of_trips(machine, loop)
         loop.check(partial(machine.launch, kernel, 1), *bounds)
 
 
+def test_the_producer_computes_again_what_stands_before_an_early_return():
+    leaving = "%none = arith.cmpi eq, %lower, %c11 : i32\ncf.cond_br %none, ^leave, ^stay\n"
+    text = BY_POINTERS.text.replace("%ends:6 =", f"{leaving}^leave: tt.return\n^stay: %ends:6 =")
+    kernel = wb.compile(wb.parse(text), "cuda:90", num_warps=8)
+    assert steps(kernel.trace, "producer")
+    BY_POINTERS.check(wb.emulate(kernel)[1], *BOUNDS[0])
+
+
 @pytest.mark.parametrize(
     ("name", "constants", "producer"),
     [

@@ -16,7 +16,7 @@ from workbench.passes.layout.links import set_encoding, takes_any_layout, tensor
 from workbench.passes.pipelining.lookahead import next_of, used_by
 from workbench.passes.plans.partitions import SPECIALIZE
 from workbench.passes.rewriting import ValueMap, clone
-from workbench.walks import reachable
+from workbench.walks import reachable, reverse_post_order
 
 #: Beside elementwise ops, those that stay valid when all their layouts lose the same warps.
 _KEEP_LAYOUTS = ("tt.expand_dims", "tt.broadcast", "tt.load", "scf.for", "scf.if")
@@ -75,7 +75,9 @@ class ProducerLoops:
     def create(self) -> tuple[Op, list[Op]]:
         """Move the nest to a default partition and copy it to another. Gives the op and its loads."""
         graph, outer = self.outer.graph, self.outer
-        earlier = [op for op in outer.block.ops if op.is_before(outer) and tensors(op.results)]
+        # After an early return, the nest stands in a later block than some of what it needs.
+        blocks = reverse_post_order(outer.block.parent.body, lambda block: block.terminator.successors)
+        earlier = [op for block in blocks for op in block.ops if op is not outer and tensors(op.results)]
         attrs = {"partitionNumWarps": [self.warps], "requestedRegisters": [_REGISTERS[self.warps]]}
         types = [result.type for result in outer.results]
         specialised = graph.create(SPECIALIZE, [], types, attrs, before=outer, regions=[(), ()])
