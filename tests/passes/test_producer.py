@@ -147,6 +147,13 @@ def test_no_dot_runs_on_beside_one_whose_registers_last_the_whole_loop():
     assert not steps(trace, "async-dot") and "ptxas" in steps(trace, "wait-for-dot")[-1].why
 
 
+def test_a_slot_is_kept_while_its_dot_runs_on_past_another_reader():
+    text = replace(BY_TMA, second_user=True, specialised=True).text.replace("arith.extf %b", "arith.extf %c")
+    trace = middle(text, warps=8)
+    assert steps(trace, "async-dot")
+    assert [step.decision for step in steps(trace, "release")] == ["its own slot", "the slot before"]
+
+
 def test_an_arrival_by_warps_must_count_them():
     text = str(middle(BY_TMA, warps=8).module).replace(", 8 {workbench", ", 2 {workbench")
     with pytest.raises(wb.Error, match="must count 8, one for each warp"):
@@ -171,3 +178,15 @@ def test_a_tiles_store_runs_on_into_the_next_tile(name):
     run = case.launch()
     wb.emulate(kernel)[run.grid](*run.args)
     run.check()
+
+
+@pytest.mark.parametrize("in_loop", [False, True])
+def test_a_store_runs_on_only_if_its_tensor_map_stays_the_same(in_loop):
+    tile = "tensor<128x128xf32>"
+    making = f"%map = tt.make_tensor_descriptor %logs, [%c1024, %c128], [%long128, %long1] : <f32>, <{tile}>\n"
+    store = f"tt.descriptor_store %map[%c0, %c0], %total : !tt.tensordesc<{tile}>, {tile}\n"
+    text = replace(BY_TMA, chained=None, a=TMA, nested=True, specialised=True).text
+    text = text.replace("scf.yield %total", f"{store}scf.yield %total")
+    before = "%total =" if in_loop else "%all ="
+    trace = middle(text.replace(before, making + before), warps=8, stages=2)
+    assert steps(trace, "producer") and bool(steps(trace, "async-store")) != in_loop

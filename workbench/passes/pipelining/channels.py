@@ -83,7 +83,8 @@ class Channel(Rings):
         loop, readers = self.loop, self.readers()
         waits = [op for op in loop.body.ops if op.name == WAIT]
         # A dot that is awaited at once hands its buffers to that wait, which then counts as a reader too.
-        if not any(op.attr("isAsync") and op.next not in readers for op in readers):
+        awaited = [wait.previous for wait in waits if wait in readers]
+        if all(op in awaited for op in readers if op.attr("isAsync")):
             self.releasing = self._arrive(Site(readers[-1].next or loop), self.position.slot)
             why = "Each warp hands the slot back as soon as it has read it."
             return Step("release", why, self.releasing[-1:], self.rings, "its own slot")

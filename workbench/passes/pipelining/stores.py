@@ -13,12 +13,14 @@ from workbench.passes.step import Step
 
 
 def lone_store(loop: Op) -> Op | None:
-    """The loop's only TMA store, if nothing else in the loop can touch its array."""
+    """The loop's only TMA store, if nothing else in the loop can touch its array or its tensor map."""
     accesses = [op for op in loop.walk() if row_of(op).reads_global or row_of(op).writes_global]
     stores = [op for op in accesses if op.name == "tt.descriptor_store"]
     if len(stores) != 1 or stores[0].block is not loop.body or not is_tensor_map(stores[0].operands[0]):
         return None
     (store,) = stores
+    if loop.contains(store.operands[0]):
+        return None  # The next iteration would write its own map over the one that the copy still reads.
     others = [op.operands[0] for op in accesses if op is not store]
     return None if any(may_overlap(store.operands[0], each) for each in others) else store
 
