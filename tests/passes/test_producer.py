@@ -109,6 +109,20 @@ def test_a_small_attention_gets_no_producer_as_two_programs_fit():
     assert not steps(real_kernel("attention")[1].trace, "producer")
 
 
+def test_dropouts_random_numbers_leave_no_room_for_a_producer():
+    drawing = "%high = tt.mulhiui %places, %down : tensor<128x128xi32>\n"
+    drawing += "%drawn = arith.sitofp %high : tensor<128x128xi32> to tensor<128x128xf32>\n"
+    drawing += "%kept = arith.mulf %scores, %drawn : tensor<128x128xf32>\n"
+    text = BY_POINTERS.text.replace("%shares = arith.truncf %scores", f"{drawing}%shares = arith.truncf %kept")
+    assert steps(middle(BY_POINTERS, warps=8), "producer") and not steps(middle(text, warps=8), "producer")
+
+
+def test_chained_dots_run_one_at_a_time_where_the_registers_do_not_hold_both():
+    kernel = real_kernel("specialised_attention", WIDTH=64, BN=256)[1]
+    assert steps(kernel.trace, "producer") and not steps(kernel.trace, "async-dot")
+    assert assemble(kernel.asm)[1:] == (0, [])
+
+
 def test_the_softmax_stands_between_the_two_waits_in_the_machine_code():
     code = "\n".join(disassemble(real_kernel("tma_attention_host")[1].asm))
     (between,) = re.findall(r"DEPBAR.LE gsb0, 0x1(.*?)DEPBAR.LE gsb0, 0x0", code, re.DOTALL)

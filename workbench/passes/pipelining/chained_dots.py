@@ -18,6 +18,8 @@ from workbench.walks import reachable
 
 #: What a softmax and the loop's scalars take beside the tensors of the dots.
 _OTHER_REGISTERS = 40
+#: What dropout's random numbers take. Their generator, Philox, is known by the high half of its products.
+_RANDOM_REGISTERS = 32
 
 
 class Chain(NamedTuple):
@@ -47,7 +49,8 @@ class Chain(NamedTuple):
         """Those of a thread, while both dots run."""
         loads = [op for op in self.first.block.ops if row_of(op).load and _is_for_threads(op)]
         held = [*(dot.operands[0] for dot in self), *(op.result for op in (*self, *loads))]
-        return _OTHER_REGISTERS + sum(_registers(value.type) for value in held)
+        draws = any(op.name == "tt.mulhiui" and _registers(op.result.type) for op in self.first.block.ops)
+        return _OTHER_REGISTERS + _RANDOM_REGISTERS * draws + sum(_registers(value.type) for value in held)
 
 
 def _is_for_threads(load: Op) -> bool:

@@ -99,7 +99,7 @@ def _consume(nest: list[Op], channels: list[Channel]) -> Iterator[Step]:
     late = next((each for each in channels if chain and fits and each.readers() == [chain.second]), None)
     if chain and late and late.landed and chain.depth >= _BOUND_BY_SHARED_MEMORY:
         yield from hold_left_operand(chain, registers)
-    if not late and (channels[0].distance > 1 or chain):
+    if not late and (fits if chain else channels[0].distance > 1):
         yield from overlap_dots(loop, behind)
     for channel in channels:
         yield channel.release(behind)
