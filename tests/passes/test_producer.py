@@ -113,7 +113,9 @@ def test_dropouts_random_numbers_leave_no_room_for_a_producer():
     drawing = "%high = tt.mulhiui %places, %down : tensor<128x128xi32>\n"
     drawing += "%drawn = arith.sitofp %high : tensor<128x128xi32> to tensor<128x128xf32>\n"
     drawing += "%kept = arith.mulf %scores, %drawn : tensor<128x128xf32>\n"
-    text = BY_POINTERS.text.replace("%shares = arith.truncf %scores", f"{drawing}%shares = arith.truncf %kept")
+    text = BY_POINTERS.text.replace(
+        "%shares = arith.truncf %scores", f"{drawing}%shares = arith.truncf %kept"
+    )
     assert steps(middle(BY_POINTERS, warps=8), "producer") and not steps(middle(text, warps=8), "producer")
 
 
@@ -197,7 +199,9 @@ def test_a_tiles_store_runs_on_into_the_next_tile(name):
 @pytest.mark.parametrize("in_loop", [False, True])
 def test_a_store_runs_on_only_if_its_tensor_map_stays_the_same(in_loop):
     tile = "tensor<128x128xf32>"
-    making = f"%map = tt.make_tensor_descriptor %logs, [%c1024, %c128], [%long128, %long1] : <f32>, <{tile}>\n"
+    making = (
+        f"%map = tt.make_tensor_descriptor %logs, [%c1024, %c128], [%long128, %long1] : <f32>, <{tile}>\n"
+    )
     store = f"tt.descriptor_store %map[%c0, %c0], %total : !tt.tensordesc<{tile}>, {tile}\n"
     text = replace(BY_TMA, chained=None, a=TMA, nested=True, specialised=True).text
     text = text.replace("scf.yield %total", f"{store}scf.yield %total")
