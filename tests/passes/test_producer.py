@@ -72,6 +72,14 @@ def test_groups_that_take_turns_are_right_for_any_number_of_trips(machine, loop)
         loop.check(partial(machine.launch, kernel, 1), *bounds)
 
 
+def test_the_producer_computes_again_what_stands_before_an_early_return():
+    leaving = "%none = arith.cmpi eq, %lower, %c11 : i32\ncf.cond_br %none, ^leave, ^stay\n"
+    text = BY_POINTERS.text.replace("%ends:6 =", f"{leaving}^leave: tt.return\n^stay: %ends:6 =")
+    kernel = wb.compile(wb.parse(text), "cuda:90", num_warps=8)
+    assert steps(kernel.trace, "producer")
+    BY_POINTERS.check(wb.emulate(kernel)[1], *BOUNDS[0])
+
+
 @pytest.mark.parametrize(
     ("name", "constants", "producer"),
     [
@@ -99,6 +107,22 @@ def test_attention_takes_turns_unasked(name, constants, producer):
 
 def test_a_small_attention_gets_no_producer_as_two_programs_fit():
     assert not steps(real_kernel("attention")[1].trace, "producer")
+
+
+def test_dropouts_random_numbers_leave_no_room_for_a_producer():
+    drawing = "%high = tt.mulhiui %places, %down : tensor<128x128xi32>\n"
+    drawing += "%drawn = arith.sitofp %high : tensor<128x128xi32> to tensor<128x128xf32>\n"
+    drawing += "%kept = arith.mulf %scores, %drawn : tensor<128x128xf32>\n"
+    text = BY_POINTERS.text.replace(
+        "%shares = arith.truncf %scores", f"{drawing}%shares = arith.truncf %kept"
+    )
+    assert steps(middle(BY_POINTERS, warps=8), "producer") and not steps(middle(text, warps=8), "producer")
+
+
+def test_chained_dots_run_one_at_a_time_where_the_registers_do_not_hold_both():
+    kernel = real_kernel("specialised_attention", WIDTH=64, BN=256)[1]
+    assert steps(kernel.trace, "producer") and not steps(kernel.trace, "async-dot")
+    assert assemble(kernel.asm)[1:] == (0, [])
 
 
 def test_the_softmax_stands_between_the_two_waits_in_the_machine_code():
@@ -139,6 +163,13 @@ def test_no_dot_runs_on_beside_one_whose_registers_last_the_whole_loop():
     assert not steps(trace, "async-dot") and "ptxas" in steps(trace, "wait-for-dot")[-1].why
 
 
+def test_a_slot_is_kept_while_its_dot_runs_on_past_another_reader():
+    text = replace(BY_TMA, second_user=True, specialised=True).text.replace("arith.extf %b", "arith.extf %c")
+    trace = middle(text, warps=8)
+    assert steps(trace, "async-dot")
+    assert [step.decision for step in steps(trace, "release")] == ["its own slot", "the slot before"]
+
+
 def test_an_arrival_by_warps_must_count_them():
     text = str(middle(BY_TMA, warps=8).module).replace(", 8 {workbench", ", 2 {workbench")
     with pytest.raises(wb.Error, match="must count 8, one for each warp"):
@@ -163,3 +194,17 @@ def test_a_tiles_store_runs_on_into_the_next_tile(name):
     run = case.launch()
     wb.emulate(kernel)[run.grid](*run.args)
     run.check()
+
+
+@pytest.mark.parametrize("in_loop", [False, True])
+def test_a_store_runs_on_only_if_its_tensor_map_stays_the_same(in_loop):
+    tile = "tensor<128x128xf32>"
+    making = (
+        f"%map = tt.make_tensor_descriptor %logs, [%c1024, %c128], [%long128, %long1] : <f32>, <{tile}>\n"
+    )
+    store = f"tt.descriptor_store %map[%c0, %c0], %total : !tt.tensordesc<{tile}>, {tile}\n"
+    text = replace(BY_TMA, chained=None, a=TMA, nested=True, specialised=True).text
+    text = text.replace("scf.yield %total", f"{store}scf.yield %total")
+    before = "%total =" if in_loop else "%all ="
+    trace = middle(text.replace(before, making + before), warps=8, stages=2)
+    assert steps(trace, "producer") and bool(steps(trace, "async-store")) != in_loop
