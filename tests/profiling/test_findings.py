@@ -11,6 +11,7 @@ from support.kernels.slow import SLOW
 from support.ptxas import assemble
 from tests import needs
 from tests.profiling.profiled import COUNTS, TIMES, assert_counts, folder_of, profile_of, tritons_profile
+from workbench.course import with_tile
 
 ALL = [slow.case for slow in SLOW.values()]
 #: Their edits are promises or options.
@@ -100,3 +101,13 @@ def test_a_saved_kernel_has_counts_but_no_ir_to_explain(tmp_path):
 
 def test_auto_encodings_are_resolved_first():
     assert wb.load(needs.CASES / "reports" / "auto_layout_through_reshape.mlir").findings() == []
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda:90"])
+@pytest.mark.parametrize("columns", [4, 8])
+def test_from_ttir_a_narrow_tile_is_told_to_widen(target, columns):
+    rows, x = 512 // columns, np.ones((256, 64), np.float32)
+    kernel = wb.compile(with_tile("brighten_ttir", ROWS=rows, COLUMNS=columns), target)
+    launch = (kernel if target == "cpu" else wb.emulate(kernel))[256 // rows, 64 // columns]
+    edits = {finding.edit for finding in launch(x, x.copy(), *x.shape, profile=True).findings}
+    assert edits == ({"make the tile at least 8 elements wide along dimension 1"} if columns < 8 else set())

@@ -108,10 +108,10 @@ def _of_ours(kernel: cuda.CudaKernel, file: str, compiled: Kernel | None = None)
     code = PtxKernel(
         f"\n{kernel.ptx}", file, gpu, kernel.signature, _sources_of(compiled) if compiled else None
     )
-    known = Code("workbench's PTX", gpu, compiled.module if compiled else None, lambda: kernel.ptx)
+    known = Code("workbench's PTX", gpu, None, lambda: kernel.ptx)
     launcher = code.launcher()
     launcher.plan.path = compiled.module.graph.path if compiled else ""
-    return Emulation(launcher, code.signature, known)
+    return Emulation(launcher, code.signature, _with_ir_of(compiled, known) if compiled else known)
 
 
 def emulation_of(kernel: Kernel) -> Emulation:
@@ -122,9 +122,13 @@ def emulation_of(kernel: Kernel) -> Emulation:
         raise kernel.signature.error(
             f"code for {kernel.target} cannot be run: profile wb.compile(module, 'cpu')"
         )
-    return Emulation(
-        kernel.executable, kernel.signature, _lowered("workbench's lowering", kernel.gpu, kernel.module)
-    )
+    code = _with_ir_of(kernel, _lowered("workbench's lowering", kernel.gpu, kernel.module))
+    return Emulation(kernel.executable, kernel.signature, code)
+
+
+def _with_ir_of(kernel: Kernel, code: Code) -> Code:
+    is_laid_out = any(record.name == "assign-layouts" for record in kernel.trace.passes)
+    return code._replace(module=kernel.module, has_our_layouts=is_laid_out)
 
 
 def _lowered(description: str, gpu: Gpu, module: Module) -> Code:

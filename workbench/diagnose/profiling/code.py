@@ -28,6 +28,8 @@ class Code(NamedTuple):
     passes: Callable[[], History] | None = None
     #: Of the arguments, where the IR's may not be those in the source.
     names: Sequence[str] = ()
+    #: Whether `wb.compile` chose its layouts.
+    has_our_layouts: bool = False
 
     @property
     def metadata(self) -> Metadata:

@@ -218,8 +218,8 @@ class _Inquiry:
         runs = f"its layout gives a thread runs of {self.layout.run(dim)} along dimension {dim}"
         cause = f"{runs}, where the addresses are consecutive in runs of {info.contiguity[dim]}"
         edit = f"give it a layout with {self.wanted} elements a thread, then lanes, along dimension {dim}"
-        if self.evidence.code.ttir:
-            # Triton chose the layout, and only the tile's shape is the user's.
+        if self.evidence.code.ttir or self.evidence.code.has_our_layouts:
+            # A compiler chose the layout, and only the tile's shape is the user's.
             if info.contiguity[dim] * self.size >= SECTOR_BYTES:
                 return None
             edit = f"make the tile at least {SECTOR_BYTES // self.size} elements wide along dimension {dim}"
