@@ -130,11 +130,15 @@ class Notebook:
     def run_all(self):
         """Run every cell, and fail if one of them raises."""
         self.command("notebook:run-all-cells")
-        outputs = self.page.evaluate(
-            "jupyterapp.shell.currentWidget.model.toJSON().cells.flatMap((cell) => cell.outputs ?? [])"
-        )
+        outputs = self.outputs()
         errors = ["\n".join(output["traceback"]) for output in outputs if output["output_type"] == "error"]
         assert not errors, errors[0]
+
+    def outputs(self):
+        """Those of all cells. They are complete once a run ends, whereas the page draws them later."""
+        return self.page.evaluate(
+            "jupyterapp.shell.currentWidget.model.toJSON().cells.flatMap((cell) => cell.outputs ?? [])"
+        )
 
     def show(self, code):
         """Run code as the first cell, and give the view that it shows."""

@@ -22,7 +22,13 @@ class Reader:
             matches = driver.find_elements(By.CSS_SELECTOR, selector)
             return next((each for each in matches if text in each.text and each.is_displayed()), None)
 
-        return self._wait.until(first, message=f"no {selector} with {text!r}")
+        message = f"no {selector} with {text!r}"
+        self._wait.until(first, message=message)
+        # A view fits itself to its room in the next frame, and this driver does not wait for that.
+        self.driver.execute_async_script(
+            "const [done] = arguments; requestAnimationFrame(() => requestAnimationFrame(() => done()));"
+        )
+        return self._wait.until(first, message=message)
 
     def press(self, keys):
         self.see(".wb").send_keys(keys)

@@ -42,7 +42,7 @@ def test_the_still_picture_follows_the_open_line(notebook):
     expect(image).not_to_have_attribute("src", before)
 
 
-def test_a_page_of_two_kernels_fits_each_on_a_projector(page, tmp_path):
+def test_a_page_of_two_kernels_fits_each_on_a_projector_and_has_one_theme(page, tmp_path):
     kernel, x = gather(), np.zeros(4096, np.int32)
     profiles = [kernel[1](np.arange(64, dtype=np.int32) * stride, x, profile=True) for stride in (64, 2)]
     save_profiles(profiles, tmp_path / "page.html")
@@ -51,3 +51,7 @@ def test_a_page_of_two_kernels_fits_each_on_a_projector(page, tmp_path):
     expect(page.locator(".verdict")).to_have_text([f"✕ {n} sectors, where 4 would do" for n in (32, 8)])
     expect(page.locator(".sector.touched").nth(31)).to_be_in_viewport(ratio=1)
     expect(page.locator(".heated h4", has_text="gather.py").first).to_contain_text("not at hand")
+    page.get_by_role("button", name="Light or dark").first.click()
+    expect(page.locator(".wb")).to_have_count(4)
+    for frame in page.locator(".wb").all():
+        expect(frame).to_have_css("background-color", "rgb(22, 25, 31)")

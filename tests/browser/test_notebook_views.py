@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import workbench as wb
+from support.lab import KERNEL
 from tests.browser.actions import click_cell, colour_of_cell, hover_cell, open_tab, press, saved_svg, select
 
 BLOCKED = (
@@ -84,6 +85,32 @@ def test_banks_show_the_lanes_that_collide(notebook):
     )
 
 
+@pytest.mark.parametrize(("target", "banks"), [("cuda:90", 32), ("hip:gfx950", 64)])
+def test_the_legend_names_every_bank(notebook, target, banks):
+    type_ = f"!ttg.memdesc<8x64xf32, {PLAIN}, #ttg.shared_memory>"
+    view = notebook.show(f"import workbench as wb\nwb.layout({type_!r}).show(target={target!r})")
+    keys = view.locator(".legend .key")
+    expect(keys).to_have_text([f"{first}\N{EN DASH}{first + 3}" for first in range(0, banks, 4)])
+    expect(keys.last).to_be_in_viewport(ratio=1)
+    red, green, blue, _ = colour_of_cell(view, 0, banks - 1)
+    paint = """(key) => {
+        const context = document.createElement("canvas").getContext("2d");
+        context.fillStyle = getComputedStyle(key).backgroundColor;
+        context.fillRect(0, 0, 1, 1);
+        return [...context.getImageData(0, 0, 1, 1).data];
+    }"""
+    assert keys.last.evaluate(paint)[:3] == pytest.approx([red, green, blue], abs=1)
+
+
+def test_a_layouts_still_picture_follows_its_colour(notebook):
+    view = notebook.show(LAYOUT + "layout")
+    image = notebook.page.locator(".wb-picture img")
+    before = image.get_attribute("src")
+    press(view, "lane")
+    expect(image).not_to_have_attribute("src", before)
+    assert "lane 31" in base64.b64decode(image.get_attribute("src").partition(",")[2]).decode()
+
+
 def test_a_conversion_says_how_far_an_element_goes(notebook):
     other = BLOCKED.replace("[1, 4]", "[1, 2]").replace("[8, 4]", "[4, 8]")
     view = notebook.show(LAYOUT + f"layout.convert_to({other!r}, 'f32')")
@@ -109,6 +136,25 @@ def test_python_and_the_view_share_position_and_selection(notebook):
     view.press("ArrowRight")
     notebook.wait_until("w.position == [1, 8]")
     assert notebook.page.locator(".jp-Cell").count() == 1
+
+
+def test_a_move_from_python_keeps_what_the_reader_has_just_chosen(notebook):
+    view = notebook.show(
+        "import workbench as wb\nw = wb.example('gluon').run('resolve-auto-encodings').show()\nw"
+    )
+    view.get_by_role("tab", name="Source").evaluate(
+        f"(tab) => {{ tab.click(); {KERNEL}.requestExecute({{ code: 'w.position = [1, 7]' }}); }}"
+    )
+    expect(view.locator(".position")).to_contain_text("Step 7 of")
+    notebook.wait_until("(w.position, w.panel) == ([1, 7], 'source')")
+    expect(view.get_by_role("tab", name="Source")).to_have_attribute("aria-selected", "true")
+    select(view, "%row = ")
+    notebook.wait_until("w.selected is not None")
+    notebook.evaluate(
+        "[setattr(w, 'position', [0, None]), setattr(w, 'selected', w.subject.id_of('%cst', 0))]"
+    )
+    expect(view.locator(".position")).to_have_text("Input")
+    expect(view.locator(".status")).to_contain_text("%cst")
 
 
 def test_running_a_cell_again_frees_its_view_unless_it_is_held(notebook):
@@ -152,6 +198,15 @@ def test_the_workbench_picks_examples_and_runs_passes(bench):
     expect(bench.locator(".stop[aria-current=true]")).to_contain_text("allocate-shared-memory")
 
 
+def test_the_workbench_does_what_was_asked_while_it_was_busy(bench):
+    bench.get_by_label("Example").evaluate(
+        """(example) => {
+            for (example.value of ["softmax", "transpose"]) example.dispatchEvent(new Event("change"));
+        }"""
+    )
+    expect(bench.locator(".title")).to_have_text("transpose.ttgir")
+
+
 def test_the_workbench_shows_an_error_at_its_line(bench):
     press(bench, "Paste")
     bench.get_by_label("IR or a dump").fill("tt.func @f() {\n  %x = arith.addi %y, %y : i32\n  tt.return\n}")
@@ -177,8 +232,7 @@ def test_the_workbench_takes_a_gzip(bench):
     expect(bench.locator(".caption").last).to_contain_text("After inline")
 
 
-def test_long_work_shows_progress_and_stops(notebook):
-    code = """
+DAWDLING = """
 import threading, time, workbench as wb
 
 @wb.compiler_pass
@@ -190,7 +244,10 @@ def dawdle(graph):
         yield wb.Step("wait", "It is in no hurry.")
 
 wb.Workbench("add")"""
-    view = notebook.show(code)
+
+
+def test_long_work_shows_progress_and_stops(notebook):
+    view = notebook.show(DAWDLING)
     view.get_by_role("textbox", name="Passes").fill("dawdle")
     press(view, "Run")
     expect(view.locator(".working")).to_contain_text(re.compile(r"dawdle: \d+ steps"))
@@ -213,9 +270,8 @@ def test_a_saved_notebook_shows_pictures_without_its_kernel(lab, page, trusted):
         saved.write_text(saved.read_text().replace("wb.example('add')", "wb.example('add') "))
     lab.open(page, name)
     expect(page.locator(".wb-picture img:visible")).to_have_count(2)
-    assert all(
-        page.locator(".wb-picture img").evaluate_all("(images) => images.map((image) => image.naturalWidth)")
-    )
+    for image in page.locator(".wb-picture img").all():
+        assert image.evaluate("(image) => image.decode().then(() => image.naturalWidth)")
     if trusted:
         expect(page.get_by_text("model not found")).to_have_count(2)
     assert not re.search("model not found|Loading widget", page.locator(".jp-Notebook").inner_text())
@@ -294,8 +350,10 @@ def test_the_thread_fields_and_the_answer_agree(notebook):
 def test_an_edited_layout_is_marked_and_belongs_to_no_other_value(notebook):
     view = notebook.show("import workbench as wb\nwb.example('add').show(select='%index_3', panel='layout')")
     for undo in (lambda: press(view, "Reset"), lambda: select(view, "%index_2 =")):
+        view.get_by_label("order").scroll_into_view_if_needed()
         view.get_by_label("sizePerThread").fill("[1]")
-        expect(view.locator(".chip.warn")).to_have_text("edited")
+        expect(view.locator(".chip.warn")).to_have_text(["edited"] * 2)
+        expect(view.locator(".fields").get_by_role("button", name="Reset")).to_be_in_viewport(ratio=1)
         undo()
         expect(view.get_by_label("sizePerThread")).to_have_value("[4]")
         expect(view.locator(".chip.warn")).to_have_count(0)
@@ -330,6 +388,8 @@ kernel.show(at="lower-to-llvm", select="arith.addf", panel="layout", fill="panel
     assert len({tuple(colour_of_cell(view, 0, column)) for column in range(3)}) == 3
     click_cell(view, 0, 0)
     expect(view.locator(".registers li").first).to_have_text("r0 [0] = 14536.5")
+    hover_cell(view, 0, 3)
+    expect(view.locator(".readout")).to_contain_text("[3] = 14536.5 ")
     notebook.evaluate("kernel[1](x, x + 6, np.empty_like(x), 1024) and None")
     notebook.evaluate("None")  # The view hears of a launch when a cell ends.
     expect(view.locator(".registers li").first).to_have_text("r0 [0] = 14542.5")
@@ -382,4 +442,18 @@ def test_keys_return_to_the_notebook_and_a_restart_is_explained(lab, page):
     page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     press(view, "Run")
     expect(view.locator(".failure")).to_contain_text("Run the cell again")
+    notebook.shut_down()
+
+
+def test_work_that_a_restart_cut_off_can_be_stopped(lab, page):
+    notebook = lab.open(page, "cut_off.ipynb", [DAWDLING])
+    notebook.run_all()
+    view = page.locator(".wb")
+    view.get_by_role("textbox", name="Passes").fill("dawdle")
+    press(view, "Run")
+    expect(view.locator(".working")).to_contain_text("dawdle: ")
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    press(view, "Stop")
+    expect(view.locator(".failure")).to_contain_text("Run the cell again")
+    expect(view.locator(".working")).to_be_hidden()
     notebook.shut_down()

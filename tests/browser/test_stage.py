@@ -46,6 +46,16 @@ def test_the_propagation_graph_fills_the_screen(presented):
     expect(view.locator(".listing .row.added").first).to_be_in_viewport()
 
 
+def test_a_long_reason_is_shown_whole(presented):
+    trace = wb.example("matmul_ttir").run("assign-layouts")
+    trace.steps[0].why = " ".join([max((step.why for step in trace.steps), key=len)] * 2)
+    view = presented(trace)
+    for _ in "beside the pass's code", "with one pane":
+        expect(view.locator(".why")).to_have_text(trace.steps[0].why)
+        expect(view.locator(".why")).to_be_in_viewport(ratio=0.999)
+        view.press("v")
+
+
 def test_the_marked_source_stays_in_sight(presented):
     view = presented(wb.compile(wb.example("add"), "cuda:90"))
     open_tab(view, "Source")

@@ -52,7 +52,7 @@ def test_stepping_shows_each_reason_and_change(show):
     view.press("Shift+ArrowLeft")
     expect(view.locator(".position")).to_have_text("Input")
     view.press(" ")
-    expect(view.locator(".position")).to_have_text(re.compile("Step [2-9] of"))
+    expect(view.locator(".position")).to_have_text(re.compile(r"Step (?!1 )\d+ of"))
     press(view, "Pause")
 
 
@@ -95,7 +95,7 @@ def test_a_def_chain_marks_loop_carried_edges_grows_and_saves(show):
     expect(view.locator(".edge.carried").first).to_contain_text("next iteration")
     before = view.locator(".node").count()
     view.locator(".more").first.press("Enter")
-    assert view.locator(".node").count() > before
+    expect(view.locator(".node").nth(before)).to_be_attached()
     assert "next iteration" in "".join(ElementTree.fromstring(saved_svg(view)).itertext())
 
 
@@ -221,6 +221,15 @@ def test_a_shared_load_shows_its_banks(show):
     expect(view.locator(".banks .stack")).to_have_count(32)
 
 
+def test_all_64_banks_of_a_load_are_in_sight(show):
+    view = show('wb.example("matmul_gfx950")')
+    select(view, "ttg.local_load")
+    open_tab(view, "Layout")
+    expect(view.locator(".banks .stack")).to_have_count(64)
+    for last in view.locator(".stack").last, view.locator(".legend .key", has_text="63"):
+        expect(last).to_be_in_viewport(ratio=0.99)
+
+
 def test_a_dump_says_which_pass_made_an_op(show):
     view = show(DUMP)
     expect(view.locator(".stop.folded").first).to_contain_text("unchanged")
@@ -275,6 +284,20 @@ def test_a_long_listing_has_few_rows_in_the_page(show):
     select(view, "%v2999 = ")
     expect(view.locator(".node.selected")).to_contain_text("%v2999")
     assert view.locator(".listing .row").count() < 100
+
+
+def test_a_click_survives_a_scroll_while_the_button_is_down(exported, page):
+    view = exported(wb.example("attention"))
+    scroller, rows = view.locator(".listing .scroller"), view.locator(".listing .row")
+    find(view, "tt.dot").locator(".t-op").hover()
+    first = rows.first.inner_text()
+    page.mouse.down()
+    scroller.evaluate("(scroller) => (scroller.scrollTop += 200)")
+    expect(rows.first).not_to_have_text(first, use_inner_text=True)
+    scroller.evaluate("(scroller) => (scroller.scrollTop -= 200)")
+    expect(rows.first).to_have_text(first, use_inner_text=True)
+    page.mouse.up()
+    expect(view.locator(".status")).to_contain_text("tt.dot")
 
 
 def test_source_ir_llvm_and_assembly_are_linked(show):

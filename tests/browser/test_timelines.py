@@ -28,8 +28,7 @@ def test_a_file_name_stays_text(show):
 def test_an_error_that_ends_a_cell_shows_its_timeline(notebook):
     with pytest.raises(AssertionError, match="in a race with"):
         notebook.show(f"import workbench as wb\n{RACE}raise try_on_cpu(module).error")
-    outputs = notebook.page.evaluate("jupyterapp.shell.currentWidget.model.toJSON().cells[0].outputs")
-    assert sum("text/html" in output.get("data", ()) for output in outputs) == 1
+    assert sum("text/html" in output.get("data", ()) for output in notebook.outputs()) == 1
     expect(notebook.page.locator(".wb .title")).to_have_text("A race in program (0, 0, 0)")
 
 

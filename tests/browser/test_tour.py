@@ -45,7 +45,7 @@ def test_a_reader_loads_steps_clicks_and_runs(lab, page):
     expect(resolved.locator(".node", has_text="%row_8").first).to_be_attached()
 
     expect(histogram.locator(".reason")).to_contain_text("popcount")
-    printed = "".join(page.locator(".jp-OutputArea-output pre").all_text_contents())
+    printed = "".join(output.get("text", "") for output in notebook.outputs())
     assert re.findall(r"NumPy(?:'s)?: (\w+)", printed) == ["True"] * 3
     assert not notebook.evaluate("'triton' in __import__('sys').modules")
     notebook.shut_down()

@@ -3,6 +3,7 @@ import json
 import re
 import subprocess
 import sys
+from itertools import pairwise, product
 from xml.etree import ElementTree
 
 import numpy as np
@@ -16,6 +17,8 @@ BLOCKED = (
     "#ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [8, 4], warpsPerCTA = [2, 2], order = [1, 0]}>"
 )
 SHARED = "#ttg.swizzled_shared<{vec = 4, perPhase = 1, maxPhase = 8, order = [1, 0]}>"
+PADDING = "#ttg.padded_shared<[32:+4] {order = [1, 0], shape = [8, 32]}>"
+PADDED = f"!ttg.memdesc<8x32xf32, {PADDING}, #ttg.shared_memory>"
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +43,52 @@ def test_everything_that_is_shown_has_a_picture(trace):
     assert "BankConflicts" in picture_text(wb.bank_conflicts(layout, SHARED, "f32"))
     assert "Conversion" in picture_text(layout.convert_to(layout, "f32"))
     assert "differ" in picture_text(wb.compare(trace, wb.example("gluon").run()))
+
+
+def fills_and_keys(shown):
+    """The colour of each cell in a still picture's first grid, by its corner, and the legend's colours."""
+    root = ElementTree.fromstring(shown.picture().svg())
+    grid = next(each for each in root.iter() if each.get("transform", "").startswith("translate(12 "))
+    boxes = [
+        (path.get("fill"), *map(int, box))
+        for path in grid.findall("{*}path")
+        for box in re.findall(r"M(\d+) (\d+)h(\d+)v(\d+)", path.get("d"))
+    ]
+    keys = {key.text: box.get("fill") for box, key in pairwise(root.iter()) if box.get("width") == "11"}
+    return boxes, keys
+
+
+@pytest.mark.parametrize(
+    ("shown", "options", "name"),
+    [
+        (wb.layout(BLOCKED, (16, 32)), {}, lambda owner: f"warp {owner.warp}"),
+        (wb.layout(BLOCKED, (16, 32)), {"colour": "lane"}, lambda owner: f"lane {owner.lane}"),
+        (wb.layout(BLOCKED, (16, 32)), {"colour": "register"}, lambda owner: f"register {owner.register}"),
+        (wb.layout(PADDED), {}, lambda owner: f"banks {owner.offset & 28}-{owner.offset & 28 | 3}"),
+        (
+            wb.layout(PADDED),
+            {"target": "hip:gfx950"},
+            lambda owner: f"banks {owner.offset & 60}-{owner.offset & 60 | 3}",
+        ),
+    ],
+)
+def test_a_layouts_picture_has_the_colours_that_were_asked_for(shown, options, name):
+    boxes, keys = fills_and_keys(shown.show(**options))
+    assert len(set(keys.values())) == len(keys)
+    size = max(x + width for _, x, _, width, _ in boxes) // shown.shape[1]
+    for fill, x, y, width, height in boxes:
+        for element in product(range(y // size, (y + height) // size), range(x // size, (x + width) // size)):
+            assert keys[name(shown.owners(element)[0])] == fill
+
+
+def test_a_conversions_picture_is_of_movement_unless_told_otherwise():
+    other = BLOCKED.replace("[1, 4]", "[1, 2]").replace("[8, 4]", "[4, 8]")
+    conversion = wb.layout(BLOCKED, (16, 32)).convert_to(other, "f32")
+    boxes, keys = fills_and_keys(conversion.show())
+    fills = {(y // 13, x // 13): fill for fill, x, y, _, _ in boxes}
+    moves = ["stays in its thread", "moves within a warp", "crosses warps"]
+    assert [fills[row, 0] for row in (0, 1, 4)] == [keys[move] for move in moves]
+    assert "lane 31" in picture_text(conversion.show(colour="lane"))
 
 
 @pytest.mark.parametrize(

@@ -49,3 +49,15 @@ def styles(*names: str) -> str:
 def palette() -> list[str]:
     """The categorical colours of the theme."""
     return re.findall(r"--c\d: (#\w+);", styles())
+
+
+@cache
+def shades() -> list[str]:
+    """Those colours in each of the shades that the scripts give them, for more categories."""
+    (listed,) = re.findall(r"WHITENESS = \[(.*)\]", (FRONT / "colours.js").read_text("utf-8"))
+
+    def mixed(colour: str, whiteness: float) -> str:
+        channels = bytes.fromhex(colour[1:])
+        return "#" + bytes(round(c + whiteness * (255 - c if whiteness > 0 else c)) for c in channels).hex()
+
+    return [mixed(colour, float(whiteness)) for whiteness in listed.split(",") for colour in palette()]

@@ -13,7 +13,7 @@ from IPython.display import display, update_display
 from workbench.errors import Error
 from workbench.widgets.cells import note_shown
 from workbench.widgets.fallback import Picture
-from workbench.widgets.questions import Json, Question, answer, to_json, topic
+from workbench.widgets.questions import Json, Question, answer, to_json
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
@@ -23,6 +23,7 @@ class View(anywidget.AnyWidget):
     scene = traitlets.Unicode().tag(sync=True)
     height = traitlets.Int(min=240).tag(sync=True)
     picture_id = traitlets.Unicode().tag(sync=True)
+    pictures_asked = traitlets.Int().tag(sync=True)
 
     def __init__(self, **traits: Any) -> None:
         super().__init__(picture_id=uuid.uuid4().hex, **traits)
@@ -33,13 +34,13 @@ class View(anywidget.AnyWidget):
 
     def answerers(self) -> tuple[object, ...]:
         """The objects whose topics the front end may ask about."""
-        raise NotImplementedError
+        return ()
 
     def after_cell(self) -> None:
         """Catch up with whatever a cell has done since the view was shown."""
 
-    @topic
-    def keep_picture(self) -> None:
+    @traitlets.observe("pictures_asked")
+    def _keep_picture(self, _change: object) -> None:
         """Make the still picture show what the reader now sees."""
         update_display(self.picture().bundle(self.picture_id), raw=True, display_id=self.picture_id)
 

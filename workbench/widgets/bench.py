@@ -81,6 +81,9 @@ class Workbench(Stepper):
             choices={"example": self._example, "passes": listed, "target": target, "back": ""},
         )
 
+    def answerers(self) -> tuple[object, ...]:
+        return self, *super().answerers()
+
     @topic
     def receive(self, start: int, size: int, part: memoryview | bytes = b"") -> None:
         check_size(size, "the upload")

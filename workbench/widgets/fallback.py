@@ -11,17 +11,14 @@ from html import escape
 from textwrap import wrap
 from typing import TYPE_CHECKING, NamedTuple
 
-from workbench.layouts.gf2 import all_sums, log2
-from workbench.widgets.assets import palette
+from workbench.widgets.assets import palette, shades
+from workbench.widgets.colouring import CELLS_ACROSS, Cell, coloured, layouts_in
 
 if TYPE_CHECKING:
     from workbench.widgets.questions import Json
 
-Cell = tuple[int, str]
-
 WIDTH, LINE, COLUMNS = 920, 17, 122
-ROWS_SHOWN, CELLS_ACROSS = 22, 64
-KEYS_ACROSS, KEY_WIDTH = 8, 90
+ROWS_SHOWN, MOST_KEYS = 22, 64
 MAP_HEIGHT = 200
 WASHES = {"+": "#e2f6ef", "-": "#fdeee6", ">": "#e6edff"}
 _DEAD_WIDGET = ".jp-OutputArea-child:has(+ .jp-OutputArea-child .wb-picture):not(:has(.wb))"
@@ -207,8 +204,7 @@ def _of_access(access: Json) -> Picture:
             x = 12 + bank * across
             shapes += [_text(x, 11, str(bank))] if across > 20 or bank % 4 == 0 else []
             for y, (_, lanes) in zip(range(14, bottom, 14), held, strict=False):
-                fill = palette()[bank // 4 % len(palette())]
-                shapes += [_box(x, y, across - 1, 13, fill), _text(x, y + 11, str(lanes[0]))]
+                shapes += [_box(x, y, across - 1, 13, _shade(bank // 4)), _text(x, y + 11, str(lanes[0]))]
     return of_text("", words).over(Picture("", [], shapes, bottom))
 
 
@@ -231,15 +227,14 @@ def of_timeline(scene: Json) -> Picture:
     return of_graph(f'<svg {size}><g text-anchor="middle">{"".join(shapes)}</g></svg>')
 
 
-def of_layouts(title: str, words: str, layouts: Sequence[Json]) -> Picture:
-    """Layouts side by side."""
-    by_warp = "lane" in str(layouts[0]["inputs"])
-    key = "Colours are warps." if by_warp else "Colours are 16-byte parts of 128 bytes, before padding."
-    corner = max(layouts[0]["shape"], default=1) > CELLS_ACROSS and len(layouts[0]["shape"]) > 1
-    heading = of_text(title, f"{words}\n{key}{' This is the top left corner.' * corner}")
-    room = (WIDTH - 12) // len(layouts)
+def of_layouts(title: str, words: str, shown: Json, colour: str | None = None) -> Picture:
+    """A layout, the buffer of an access to banks, or the two sides of a conversion."""
+    colour, grids = coloured(shown, colour)
+    shape = layouts_in(shown)[0]["shape"]
+    corner = max(shape, default=1) > CELLS_ACROSS and len(shape) > 1
+    heading = of_text(title, f"{words}\nColoured by {colour}.{' This is the top left corner.' * corner}")
+    room = (WIDTH - 12) // len(grids)
     shapes, height = list(heading.shapes), 0
-    grids = [_categories(layout) for layout in layouts]
     for at, grid in enumerate(grids):
         size = max(4, min(24, (room - 12) // len(grid[0]), 384 // len(grid)))
         shapes += [
@@ -248,29 +243,18 @@ def of_layouts(title: str, words: str, layouts: Sequence[Json]) -> Picture:
             "</g>",
         ]
         height = max(height, size * len(grid))
-    bottom = heading.height + height + 16
-    for at, colour in enumerate(sorted({colour for grid in grids for row in grid for colour, _ in row})):
-        x, y = 12 + at % KEYS_ACROSS * KEY_WIDTH, bottom + at // KEYS_ACROSS * LINE
-        name = f"{'warp' if by_warp else 'part'} {colour}"
-        shapes += [_box(x, y, 11, 11, palette()[colour % len(palette())]), _text(x + 16, y + 10, name)]
+    keys = sorted({(cell.category, cell.key) for grid in grids for row in grid for cell in row})
+    across = 30 + 8 * max(len(key) for _, key in keys)
+    bottom = y = heading.height + height + 16
+    for at, (category, key) in enumerate(keys if len(keys) <= MOST_KEYS else ()):
+        row, column = divmod(at, (WIDTH - 12) // across)
+        x, y = 12 + column * across, bottom + row * LINE
+        shapes += [_box(x, y, 11, 11, _shade(category)), _text(x + 16, y + 10, key)]
     return heading._replace(shapes=shapes, height=y + LINE)
 
 
-def _categories(layout: Json) -> list[list[Cell]]:
-    """The colour and label of each cell in the top left corner of the first slice."""
-    bits = {entry["name"]: len(entry["bases"]) for entry in layout["inputs"]}
-    *outer, inner = layout["owners"] or [[]]
-    across = log2(CELLS_ACROSS)
-    rows, columns = all_sums((outer[-1] if outer else inner[across:])[:across]), all_sums(inner[:across])
-
-    def cell(owner: int) -> Cell:
-        if "lane" in bits:
-            warp, lane = divmod(owner >> bits["register"], 1 << bits["lane"])
-            return warp, f"w{warp} t{lane}"
-        group = owner * (layout["memory"] or {}).get("elementBytes", 1) // 16 % 8
-        return group, str(group)
-
-    return [[cell(row ^ column) for column in columns] for row in rows]
+def _shade(category: int) -> str:
+    return shades()[category % len(shades())]
 
 
 def _cells(grid: list[list[Cell]], size: int) -> Iterator[str]:
@@ -283,8 +267,8 @@ def _cells(grid: list[list[Cell]], size: int) -> Iterator[str]:
     labels = []
     for row in range(0, len(grid), down):
         for column in range(0, len(grid[0]), across):
-            (colour, label), x, y = grid[row][column], column * size, row * size
-            boxes[palette()[colour % len(palette())]] += f"M{x} {y}h{width}v{height}h-{width}z"
+            (category, _, label), x, y = grid[row][column], column * size, row * size
+            boxes[_shade(category)] += f"M{x} {y}h{width}v{height}h-{width}z"
             if height >= 12 and width >= 7 * len(label) + 2:
                 labels.append(_text(x + width // 2, y + height // 2 + 4, label))
     for fill, outline in boxes.items():

@@ -23,8 +23,5 @@ class HeatView(View):
         self._scene = heat_data.scene(profile, line)
         super().__init__(scene=to_json(self._scene), opened=self._scene["opened"], height=height)
 
-    def answerers(self) -> tuple[object, ...]:
-        return (self,)
-
     def picture(self) -> fallback.Picture:
         return fallback.of_heat(self._scene, *self.opened)

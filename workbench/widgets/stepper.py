@@ -78,7 +78,7 @@ class Stepper(View):
         self.launches = self.subject.launches
 
     def answerers(self) -> tuple[object, ...]:
-        return self, self.subject, self.subject.layouts, Histograms()
+        return self.subject, self.subject.layouts, Histograms()
 
     def picture(self) -> fallback.Picture:
         number, step = self.position

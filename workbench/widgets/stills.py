@@ -118,11 +118,11 @@ class Still:
         if row and (question := self.listing["movements"].get(row[1])):
             found = self._ask(*question)
             ways = f"{found['ways']}-way: " if "ways" in found else ""
-            return fallback.of_layouts("", ways + found["summary"], found.get("layouts") or [found["shared"]])
+            return fallback.of_layouts("", ways + found["summary"], found)
         if not value:
             return None
         found = self._ask("layout", self.listing["types"][value[2]][1])
-        return fallback.of_layouts("", f"{value[1]}: {found['text']}\n{found['summary']}", [found])
+        return fallback.of_layouts("", f"{value[1]}: {found['text']}\n{found['summary']}", found)
 
     def _encodings(self) -> Picture | None:
         if self.listing.get("propagation") and "same" not in self.entry:

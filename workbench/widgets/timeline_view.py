@@ -20,9 +20,6 @@ class TimelineView(View):
         fitted = min(max(_LOWEST, self._scene["height"] + _FRAME), _HIGHEST)
         super().__init__(scene=to_json(self._scene), height=fitted if height is None else height)
 
-    def answerers(self) -> tuple[object, ...]:
-        return ()
-
     def picture(self) -> fallback.Picture:
         heading = fallback.of_text(self._scene["title"], self._scene["cause"])
         words = [*heading.lines, *repr(self._timeline).splitlines()[1:]]

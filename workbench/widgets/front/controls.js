@@ -6,6 +6,9 @@ import { field, h, iconButton, problem, replace } from "./dom.js";
 const UPLOAD_PART = 4 * 2 ** 20;
 
 export class Controls {
+  /** What the reader last asked for while other work was under way. */
+  #next = null;
+
   /** `report` sends where the reader is at once, so that it cannot arrive after other IR is shown. */
   constructor(source, model, report) {
     Object.assign(this, { source, model, report });
@@ -20,7 +23,10 @@ export class Controls {
     const file = h("input", {
       type: "file",
       hidden: true,
-      onchange: () => this.#upload(file.files[0]).then(() => (file.value = "")),
+      onchange: () => {
+        this.#upload(file.files[0]);
+        file.value = "";
+      },
     });
     this.text = h("textarea", {
       "aria-label": "IR or a dump",
@@ -56,7 +62,7 @@ export class Controls {
     );
     this.run = h("button.tool.primary", { onclick: () => this.#run() }, "Run");
     this.back = h("button.link", { onclick: () => this.#work("go_back") });
-    this.stop = iconButton("pause", "Stop", () => source.call("stop"), "Stop");
+    this.stop = iconButton("pause", "Stop", () => this.#stop(), "Stop");
     this.progress = h("span.muted", { role: "status" });
     this.working = h(".bar.working", { hidden: true }, h("progress"), this.progress, h(".spacer"), this.stop);
     this.failure = h(".failure");
@@ -95,6 +101,12 @@ export class Controls {
     );
   }
 
+  #stop() {
+    this.#next = null;
+    // If the kernel has gone, the work fails too, and says so.
+    this.source.call("stop").catch(() => {});
+  }
+
   async #upload(file) {
     if (!file) return;
     await this.#showProgress(async (onProgress) => {
@@ -115,7 +127,7 @@ export class Controls {
   }
 
   async #showProgress(work) {
-    if (!this.working.hidden) return;
+    if (!this.working.hidden) return void (this.#next = work);
     this.report();
     replace(this.failure);
     [this.working.hidden, this.progress.textContent] = [false, "Working…"];
@@ -123,5 +135,8 @@ export class Controls {
       replace(this.failure, problem(error.message)),
     );
     this.working.hidden = true;
+    const next = this.#next;
+    this.#next = null;
+    if (next) await this.#showProgress(next);
   }
 }

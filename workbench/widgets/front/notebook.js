@@ -20,3 +20,9 @@ export function widget(mount) {
   }
   return { render };
 }
+
+/** Have the still picture drawn again. This travels with the state, since a message could overtake that. */
+export function keepPicture(model) {
+  model.set("pictures_asked", model.get("pictures_asked") + 1);
+  model.save_changes();
+}

@@ -47,7 +47,11 @@ export class Shell {
 
   #toggleTheme() {
     const dark = getComputedStyle(this.element).getPropertyValue("--dark") === "1";
-    this.element.dataset.theme = dark ? "light" : "dark";
+    // In an exported page, all the frames are parts of one document.
+    const isPage = this.element.parentElement === document.body;
+    for (const frame of isPage ? document.querySelectorAll("body > .wb") : [this.element]) {
+      frame.dataset.theme = dark ? "light" : "dark";
+    }
   }
 
   #togglePresenting() {

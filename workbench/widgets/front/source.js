@@ -23,22 +23,18 @@ export function liveSource(model) {
     else request.resolve(JSON.parse(new TextDecoder().decode(buffers[0])));
   }
 
-  function post(id, question, buffers) {
-    try {
-      model.send({ id, question }, undefined, buffers);
-      return true;
-    } catch {
-      return false;
-    }
-  }
-
   function send(question, { buffers, onProgress } = {}) {
     return new Promise((resolve, reject) => {
       const id = `${prefix}${sent++}`;
       const timer = onProgress ? 0 : setTimeout(() => source.onWaiting(true, true), PATIENCE_MS);
       waiting.set(id, { resolve, reject, onProgress, timer });
       source.onWaiting(true, false);
-      if (!post(id, question, buffers)) receive({ id, error: KERNEL_GONE });
+      try {
+        model.send({ id, question }, undefined, buffers);
+      } catch {
+        // What was asked earlier will get no answer either.
+        for (const id of [...waiting.keys()]) receive({ id, error: KERNEL_GONE });
+      }
     });
   }
 
@@ -48,8 +44,6 @@ export function liveSource(model) {
     onWaiting() {},
     send,
     call: (...question) => send(question),
-    /** Have something done, and wait for no answer. */
-    tell: (...question) => post("", question),
     ask(...question) {
       const key = JSON.stringify(question);
       const answer = kept.get(key) ?? send(question);

@@ -9,6 +9,8 @@ import { byBank } from "./schemes.js";
 
 /** A taller stack of words is folded into columns, so that its lanes stay readable. */
 const TALLEST = 8;
+/** Further banks go below these in a narrow pane. */
+const BANKS_IN_A_ROW = 32;
 
 export class BanksView {
   #slice = [];
@@ -103,7 +105,9 @@ export class BanksView {
 
 /** For each bank, the words that it serves in turn, each as [address, lanes]. */
 export function bankStacks(banks) {
-  return h(".stacks", null, banks.map(stack));
+  const stacks = banks.map(stack);
+  const row = (at) => h(".stacks", null, stacks.slice(at * BANKS_IN_A_ROW, (at + 1) * BANKS_IN_A_ROW));
+  return h(".bank-rows", null, range(Math.ceil(banks.length / BANKS_IN_A_ROW)).map(row));
 }
 
 function stack(words, bank) {

@@ -17,6 +17,8 @@ const MOVES = [
 export class ConversionView {
   #colour = "movement";
   #slice = [];
+  /** Told what the reader chooses to colour by. */
+  onColour() {}
 
   constructor(source, colour = null) {
     if (COLOURS.includes(colour)) this.#colour = colour;
@@ -41,6 +43,7 @@ export class ConversionView {
       this.tools,
       choice("Colour by", colours, this.#colour, (name) => {
         this.#colour = name;
+        this.onColour(name);
         this.#draw();
       }),
       sliceFields(conversion.layouts[0].shape, this.#slice, () => this.#draw()),

@@ -24,12 +24,8 @@ export function legend(entries) {
 
 export function legendOf(plane, input) {
   if (input === "bank") {
-    return legend(
-      range(Math.min(HUES, plane.layout.memory.banks / 4)).map((at) => [
-        at,
-        `${at ? "" : "banks "}${4 * at}–${4 * at + 3}`,
-      ]),
-    );
+    const key = (at) => h("span.key", { style: `background: ${category(at)}` }, `${4 * at}–${4 * at + 3}`);
+    return h(".legend.of-banks", null, "banks", range(plane.layout.memory.banks / 4).map(key));
   }
   const size = plane.size(input);
   return plane.inputs.has(input) && size <= HUES

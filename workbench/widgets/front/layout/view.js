@@ -16,6 +16,8 @@ export class LayoutView {
   #edits = 0;
   /** Whether the picture is of an encoding that the reader has edited. */
   edited = false;
+  /** Told what the reader chooses to colour by. */
+  onColour() {}
 
   constructor(source, colour = null) {
     this.source = source;
@@ -30,6 +32,8 @@ export class LayoutView {
     this.held = h(".held");
     this.fields = h(".fields");
     this.bases = h(".bases");
+    // In a narrow pane, the picture's tools and the fields are never in sight together.
+    this.marks = { picture: h("span.edited"), fields: h("span.edited") };
     const main = h(".main", null, this.tools, this.grid.element, this.readout);
     this.element = h(".layout", null, main, h(".aside", null, this.held, this.fields, this.bases));
   }
@@ -74,7 +78,10 @@ export class LayoutView {
         this.#thread = names.some((each) => typed[each] !== null) ? plane.pack(typed) : null;
         this.#draw();
       });
-    const reset = h("button.link", { onclick: () => this.show(...this.given) }, "Reset");
+    for (const mark of Object.values(this.marks)) {
+      const reset = h("button.link", { onclick: () => this.show(...this.given) }, "Reset");
+      replace(mark, this.edited && [h("span.chip.warn", null, "edited"), reset]);
+    }
     replace(
       this.tools,
       choice(
@@ -83,12 +90,13 @@ export class LayoutView {
         this.#colour,
         (name) => {
           this.#colour = name;
+          this.onColour(name);
           this.#draw();
         },
       ),
       sliceFields(this.layout.shape, this.#slice, () => this.#draw()),
       h(".spacer"),
-      this.edited && [h("span.chip.warn", null, "edited"), reset],
+      this.marks.picture,
       h(".bar.thread", null, names.map(threadField)),
     );
   }
@@ -207,6 +215,6 @@ export class LayoutView {
       field("shape", shape),
       inputs.map(([name, control]) => field(name, control)),
     );
-    replace(this.fields, h("h4", null, layout.name), form, result);
+    replace(this.fields, h("h4", null, layout.name, this.marks.fields), form, result);
   }
 }

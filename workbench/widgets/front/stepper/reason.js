@@ -30,6 +30,7 @@ export class Reason {
           ? this.#step(step)
           : this.#wholePass(),
     );
+    this.element.classList.toggle("of-step", Boolean(step));
     this.#drawCode(step?.line);
   }
 

@@ -73,14 +73,18 @@ export class Scroller {
     const inSight = [Math.floor(scrollTop / ROW), Math.ceil((scrollTop + clientHeight) / ROW)];
     const [first, last] = inSight.map((index) => Math.min(index, this.items.length));
     if (!redraw && first >= this.#drawn[0] && last <= this.#drawn[1]) return;
+    const [wasFrom, wasTo] = this.#drawn;
     const [from, to] = (this.#drawn = [first - SPARE, last + SPARE].map((index) =>
       clamp(index, 0, this.items.length),
     ));
+    const rows = (start, end) =>
+      range(Math.max(0, end - start)).map((at) => this.drawRow(this.items[start + at], start + at));
     this.window.style.top = `${from * ROW}px`;
-    replace(
-      this.window,
-      range(to - from).map((at) => this.drawRow(this.items[from + at], from + at)),
-    );
+    if (redraw || from >= wasTo || to <= wasFrom) return replace(this.window, rows(from, to));
+    // Rows that stay are left alone: a click is lost if its row is replaced while the button is down.
+    [...this.window.children].forEach((row, at) => (wasFrom + at < from || wasFrom + at >= to) && row.remove());
+    this.window.prepend(...rows(from, wasFrom));
+    this.window.append(...rows(wasTo, to));
   }
 }
 
