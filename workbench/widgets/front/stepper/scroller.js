@@ -82,7 +82,9 @@ export class Scroller {
     this.window.style.top = `${from * ROW}px`;
     if (redraw || from >= wasTo || to <= wasFrom) return replace(this.window, rows(from, to));
     // Rows that stay are left alone: a click is lost if its row is replaced while the button is down.
-    [...this.window.children].forEach((row, at) => (wasFrom + at < from || wasFrom + at >= to) && row.remove());
+    for (const [at, row] of [...this.window.children].entries()) {
+      if (wasFrom + at < from || wasFrom + at >= to) row.remove();
+    }
     this.window.prepend(...rows(from, wasFrom));
     this.window.append(...rows(wasTo, to));
   }
