@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from support.ports import is_listening
+
 PATIENCE_SECONDS = 180
 ADDRESS = re.compile(r"(http://127\.0\.0\.1:\d+)/\S*token=(\w+)")
 
@@ -57,7 +59,7 @@ def served(command, home, **environment):
         )
     try:
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while not (address := ADDRESS.search(log.read_text())):
+        while not ((address := ADDRESS.search(log.read_text())) and is_listening(address[1])):
             assert process.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
         yield Server(*address.groups())
