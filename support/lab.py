@@ -13,6 +13,8 @@ from urllib.parse import urlsplit
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
+from support.ports import is_listening
+
 ROOT = Path(__file__).parents[1]
 PATIENCE_MS = 120_000
 SETTINGS = {
@@ -82,7 +84,7 @@ class Lab:
                 stderr=output,
             )
         deadline = time.monotonic() + PATIENCE_MS / 1000
-        while not (url := self._announced_url()):
+        while not ((url := self._announced_url()) and is_listening(url)):
             if self._server.poll() is not None or time.monotonic() > deadline:
                 self._server.kill()
                 raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
